@@ -48,6 +48,8 @@ fn every_command_in_the_manual_runs() {
                 let job = if command.contains("logs job") { &good.id } else { &warned.id };
                 let mut command =
                     command.replace(" 12", &format!(" {job}")).replace("cpn-07", "n1");
+                // At the tests' tick of a second, all of the past would take 20,000 requests.
+                command = command.replace("import-power --days 90", "import-power --days 1");
                 if NEED_MORE.iter().any(|it| line.contains(it)) {
                     command += " --help";
                 }
