@@ -42,6 +42,7 @@ def median_seconds(work: Callable[[], object], runs: int = 5) -> float:
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: int
     output: str
 
@@ -49,9 +50,9 @@ class Cost(NamedTuple):
 def cost_of(command: Command) -> Cost:
     """Through GNU time, since a child of this process would start with its peak memory."""
     with tempfile.NamedTemporaryFile("r") as file:
-        output = output_of(["time", "--format=%e %M", f"--output={file.name}", *command])
-        seconds, kibibytes = file.read().split()
-    return Cost(float(seconds), int(kibibytes) * 1024 // 10**6, output)
+        output = output_of(["time", "--format=%e %U %S %M", f"--output={file.name}", *command])
+        seconds, user, system, kibibytes = map(float, file.read().split())
+    return Cost(seconds, round(user + system, 2), int(kibibytes * 1024 / 1e6), output)
 
 
 def show(results: object) -> None:

@@ -26,7 +26,7 @@ def measure(folder: Path, share: float, with_peer: bool) -> dict[str, object]:
     for name, command in commands.items():
         cost = cost_of(command)
         told = {key: it for key, it in json.loads(cost.output).items() if key in ["auc", "steps"]}
-        results[name] = {"seconds": cost.seconds, "megabytes": cost.megabytes, **told}
+        results[name] = cost._asdict() | {"output": told}
     return results
 
 

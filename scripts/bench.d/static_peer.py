@@ -17,6 +17,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 FOLDS = [0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 1.0]
 MOST_BOOSTED = 200_000
+# About as many as scull trains on.
+MOST_STEPS = 1_000_000
 JOB_KINS = [["user"], ["user", "NNodes", "TimelimitRaw"], ["user", "JobName"]]
 STEP_KINS = [["user"], ["user", "StepName"]]
 REQUEST = ["NNodes", "AllocCPUS", "TimelimitRaw", "Partition"]
@@ -72,7 +74,10 @@ def past(cases: Table, ended: Table, kin: list[str]) -> dict[str, Any]:
 
 class Dataset:
     def __init__(self, jobs: Table, steps: Table, moment: str) -> None:
-        cases = steps if moment == "step" else jobs
+        cases = jobs
+        if moment == "step":
+            draws = np.random.default_rng(0).random(steps.index.max())
+            cases = steps[draws[steps.index - steps.number] < MOST_STEPS / len(steps)]
         cases = cases.assign(now=cases.Submit if moment == "submit" else cases.Start)
         cases = cases.sort_values("now", kind="stable").reset_index(drop=True)
         columns = [cases[name] for name in [*REQUEST, "number"]]

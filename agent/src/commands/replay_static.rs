@@ -11,7 +11,7 @@ use scull_policy::{
     static_policy::{FeatureSet, Site, replay, state_tables, walk_forward},
 };
 use scull_report::static_replay::StaticReplay;
-use scull_store::Store;
+use scull_store::{StepUsage, Store};
 
 use crate::{
     commands::import,
@@ -63,7 +63,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Some(folder) => import::into_new_store(args.history, folder.path())?,
         None => Store::open_existing(&context.state_dir)?,
     };
-    let jobs = store.training_history()?;
+    let is_live = args.features.iter().all(|set| FeatureSet::LIVE.contains(set));
+    let jobs =
+        store.training_history(if is_live { StepUsage::LeftOut } else { StepUsage::Kept })?;
     let inventory = static_site::inventory(config, &store, &jobs)?;
     let site = Site { jobs: &jobs, inventory: &inventory };
 

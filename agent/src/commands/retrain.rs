@@ -11,7 +11,7 @@ use scull_policy::{
     static_policy::{Kind, Site, StaticModel, showing},
     succession::Showing,
 };
-use scull_store::{ModelRecord, Policy, Standing, Store};
+use scull_store::{ModelRecord, Policy, Standing, StepUsage, Store};
 
 use super::{train_dynamic, train_static};
 use crate::{
@@ -177,7 +177,7 @@ impl Round<'_> {
         else {
             return Ok(Vec::new());
         };
-        let jobs = self.store.training_history()?;
+        let jobs = self.store.training_history(StepUsage::LeftOut)?;
         let site =
             Site { inventory: &static_site::inventory(config, &self.store, &jobs)?, jobs: &jobs };
         let settings = static_site::settings(config, ModelChoice::Tree, &[]);

@@ -8,7 +8,7 @@ use scull_policy::{
     static_policy::{FeatureSet, Site, StaticModel, train},
 };
 use scull_report::static_training::{Trained, Training};
-use scull_store::{Policy, Standing, Store};
+use scull_store::{Policy, Standing, StepUsage, Store};
 
 use crate::{
     context::{Context, now},
@@ -42,7 +42,7 @@ fn train_and_save(args: Args, context: &Context) -> Result<Training> {
     let settings = static_site::settings(&context.config, args.model, &args.features);
     settings.ensure_live()?;
     let store = Store::open_existing(&context.state_dir)?;
-    let jobs = store.training_history()?;
+    let jobs = store.training_history(StepUsage::LeftOut)?;
     let inventory = static_site::inventory(&context.config, &store, &jobs)?;
     let active = store
         .model_standing(Policy::Static, Standing::Active)?

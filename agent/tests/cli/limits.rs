@@ -50,8 +50,21 @@ fn a_history_with_an_endless_line_or_endless_nesting_is_refused() {
     let admin = Admin::new();
     huge(&admin, "jobs.txt", &crate::history(20));
     assert!(refusal(&admin, "import jobs.txt").contains("line 22: longer than the limit"));
-    admin.write("jobs.json", &format!("{{\"jobs\": {}", "[".repeat(10_000_000)));
+    admin.write("jobs.json", &format!("{{\"jobs\": [{{\"name\": {}", "[".repeat(10_000_000)));
     assert!(refusal(&admin, "import jobs.json").contains("recursion limit"));
+}
+
+#[test]
+fn a_job_in_json_may_have_many_steps_but_no_endless_entry() {
+    let (admin, mebibyte) = (Admin::new(), "x".repeat(1 << 20));
+    let export = |name: &str, steps: &str| {
+        let job = format!(r#""steps": [{steps}], "name": "{name}", "job_id": 1"#);
+        admin.write("jobs.json", &format!(r#"{{"jobs": [{{{job}, "state": {{}}}}]}}"#));
+        refusal(&admin, "import jobs.json")
+    };
+    assert!(export(&mebibyte.repeat(17), "").contains("limit of 16 MiB"));
+    let steps = vec![format!(r#"{{"step": {{"id": "batch", "name": "{mebibyte}"}}}}"#); 20];
+    assert!(export("", &steps.join(",")).contains(r#"entry 1 (job 1): state """#));
 }
 
 #[test]

@@ -27,8 +27,6 @@ pub use lookout::{Lookout, Noted, Prediction};
 pub use miner::{Miner, PhraseId, Template};
 pub use model::Model;
 pub use names::{Naming, NodeId, Nodes};
+use scull_policy::Map;
 pub use settings::Settings;
 pub use tenancy::{SKEW_S, Tenancy};
-
-/// Seeded afresh in each process, since anyone may choose the keys.
-type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;

@@ -116,8 +116,8 @@ mod tests {
             let failed =
                 is_doomed(user, node) || dice.random_bool(if user == 0 { 0.5 } else { 0.1 });
             Job {
-                user: format!("u{user}"),
-                node_list: format!("n{node}"),
+                user: format!("u{user}").into(),
+                node_list: format!("n{node}").into(),
                 state: if failed { State::Failed } else { State::Completed },
                 ..Job::default()
             }

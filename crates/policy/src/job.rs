@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Text that many jobs repeat, and can share: a history of millions must fit in memory.
+pub type Text = arcstr::ArcStr;
+
 /// Seconds since the Unix epoch.
 pub type Timestamp = i64;
 
@@ -175,13 +178,13 @@ pub struct Job {
     /// As sacct prints it: `7`, `7_2` for an array task, `8+1` for a heterogeneous component.
     pub id: String,
     /// Empty where the history names none.
-    pub user: String,
+    pub user: Text,
     /// The owner's text; never trust it.
-    pub name: String,
+    pub name: Text,
     /// The bank account.
-    pub account: String,
+    pub account: Text,
     /// The partition it ran in.
-    pub partition: String,
+    pub partition: Text,
     /// When it entered the queue.
     pub submit: Timestamp,
     /// `None` for a job that was cancelled in the queue.
@@ -199,7 +202,7 @@ pub struct Job {
     /// The highest CPU frequency it asked for.
     pub cpu_khz: Option<u32>,
     /// Its nodes, as a Slurm host list.
-    pub node_list: String,
+    pub node_list: Text,
     /// How it ended.
     pub state: State,
     /// What was measured over the run.
@@ -217,7 +220,7 @@ pub struct Step {
     /// Its place in the job, from 0.
     pub number: u32,
     /// The program's name unless the owner gave another.
-    pub name: String,
+    pub name: Text,
     /// When it started.
     pub start: Timestamp,
     /// When it ended.
@@ -229,11 +232,11 @@ pub struct Step {
     /// The highest CPU frequency it asked for.
     pub cpu_khz: Option<u32>,
     /// Its nodes, as a Slurm host list.
-    pub node_list: String,
+    pub node_list: Text,
     /// How it ended.
     pub state: State,
-    /// What was measured over the run.
-    pub usage: Usage,
+    /// What was measured over the run, if anything was.
+    pub usage: Option<Box<Usage>>,
 }
 
 /// Statistics that exist only once a run has ended, so no live model may read them.
@@ -244,6 +247,20 @@ pub struct Usage {
     pub disk_write_bytes: Option<f64>,
     pub virtual_memory_bytes: Option<f64>,
     pub energy_joules: Option<f64>,
+}
+
+impl Usage {
+    /// As a step holds it.
+    pub fn if_any(self) -> Option<Box<Usage>> {
+        (self != Usage::default()).then(|| self.into())
+    }
+}
+
+impl Step {
+    /// What was measured over the run.
+    pub fn usage(&self) -> Usage {
+        self.usage.as_deref().copied().unwrap_or_default()
+    }
 }
 
 impl Job {

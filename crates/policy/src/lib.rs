@@ -19,3 +19,7 @@ pub mod static_policy;
 pub mod succession;
 pub mod text;
 pub mod tuning;
+
+/// For look-ups made once a line or a sample, where the standard hasher would take most of the time.
+/// It is seeded afresh in each process, since anyone may choose the keys.
+pub type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;

@@ -58,12 +58,12 @@ pub(crate) fn run(
         let end = now + course.ticks as i64 * TICK_S;
         records.push(Step {
             number,
-            name: family.name.to_owned(),
+            name: family.name.into(),
             start: now,
             end,
             nodes: nodes as u32,
             tasks: Some(cpus),
-            node_list: node_list.clone(),
+            node_list: node_list.as_str().into(),
             state: course.step_state(),
             ..Step::default()
         });
@@ -73,10 +73,10 @@ pub(crate) fn run(
     let gpus = nodes as u32 * hardware.gpus;
     let job = Job {
         id: id.to_string(),
-        user: request.user.clone(),
-        name: family.name.to_owned(),
-        account: family.name.to_owned(),
-        partition: hardware.name.to_owned(),
+        user: request.user.as_str().into(),
+        name: family.name.into(),
+        account: family.name.into(),
+        partition: hardware.name.into(),
         submit,
         start: Some(start),
         end: now,
@@ -84,7 +84,7 @@ pub(crate) fn run(
         time_limit_s: Some(limit as i64 * TICK_S),
         resources: Resources { nodes: nodes as u32, cpus, gpus, billing: None },
         requested_cpus: Some(cpus),
-        node_list,
+        node_list: node_list.into(),
         state: last.state,
         steps: records,
         ..Job::default()

@@ -78,6 +78,8 @@ pub(crate) fn time_limit(text: &str) -> Result<Option<i64>> {
 
 /// A requested CPU frequency in kHz; `None` for a governor or a word such as `High`.
 pub(crate) fn frequency_khz(text: &str) -> Option<u32> {
+    // Most rows have none, and with RUST_BACKTRACE set an error costs more than the rest of a row.
+    text.chars().next().filter(char::is_ascii_digit)?;
     // sacct abbreviates kHz as if they were Hz: 2.40G is 2,400,000 kHz.
     let scale = if text.ends_with(char::is_alphabetic) { 1e-3 } else { 1.0 };
     let khz = quantity(text, 1000.0).ok()? * scale;

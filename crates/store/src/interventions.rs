@@ -142,8 +142,14 @@ mod tests {
         ];
         for (id, state, end) in endings {
             let (run, node_list) = (Run { id: id.into(), start: 0 }, format!("n{id}"));
-            let job =
-                Job { id: id.into(), start: Some(0), end, state, node_list, ..Job::default() };
+            let job = Job {
+                id: id.into(),
+                start: Some(0),
+                end,
+                state,
+                node_list: node_list.into(),
+                ..Job::default()
+            };
             store.put_job(&job).unwrap();
             let holder =
                 Holder { run, user: "ann".into(), resources, signal: "USR1".into(), cost_s: 60 };

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use rusqlite::{Params, Row, params, types::Type};
 use scull_policy::{
+    Map,
     decision::Run,
-    job::{Job, Resources, State, Step, Timestamp, Usage},
+    job::{Job, Resources, State, Step, Text, Timestamp, Usage},
 };
 
 use crate::Store;
@@ -12,6 +13,15 @@ use crate::Store;
 /// A place in the order in which jobs reached the store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
 pub struct Arrival(i64);
+
+/// Whether steps come with what was measured of them, which doubles their size and which no live
+/// model reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum StepUsage {
+    Kept,
+    LeftOut,
+}
 
 impl Store {
     /// Stores a job with its steps, and says whether it is new. A run that is there already only
@@ -24,9 +34,9 @@ impl Store {
         let (held, used) = (job.resources, job.usage);
         #[rustfmt::skip]
         let values = params![
-            job.id, job.user, job.name, job.account, job.partition, job.submit, job.start, job.end, job.elapsed_s,
+            job.id, &*job.user, &*job.name, &*job.account, &*job.partition, job.submit, job.start, job.end, job.elapsed_s,
             job.time_limit_s, held.nodes, held.cpus, held.gpus, held.billing, job.requested_cpus, job.cpu_khz,
-            job.node_list, job.state.name(), used.disk_read_bytes, used.disk_write_bytes, used.virtual_memory_bytes,
+            &*job.node_list, job.state.name(), used.disk_read_bytes, used.disk_write_bytes, used.virtual_memory_bytes,
             used.energy_joules,
         ];
         self.insert_or_fill(
@@ -46,10 +56,10 @@ impl Store {
 
     /// Stores a step, before or after its job, and says whether it is new.
     pub fn put_step(&self, job_id: &str, step: &Step) -> Result<bool> {
-        let used = step.usage;
+        let used = step.usage();
         #[rustfmt::skip]
         let values = params![
-            job_id, step.start, step.number, step.name, step.end, step.nodes, step.tasks, step.cpu_khz, step.node_list,
+            job_id, step.start, step.number, &*step.name, step.end, step.nodes, step.tasks, step.cpu_khz, &*step.node_list,
             step.state.name(), used.disk_read_bytes, used.disk_write_bytes, used.virtual_memory_bytes, used.energy_joules,
         ];
         self.insert_or_fill(
@@ -73,7 +83,11 @@ impl Store {
 
     /// Every job whose ending is its own and not scull's doing, in order of submission.
     pub fn history(&self) -> Result<Vec<Job>> {
-        self.select_jobs("SELECT * FROM history ORDER BY submit, arrival", [])
+        self.history_with(StepUsage::Kept)
+    }
+
+    pub(crate) fn history_with(&self, usage: StepUsage) -> Result<Vec<Job>> {
+        self.select_with("SELECT * FROM history ORDER BY submit, arrival", [], usage)
     }
 
     /// When the first to end did, of the history's jobs that arrived after `seen`.
@@ -160,18 +174,26 @@ impl Store {
                  AND (?2 - submit) % 900 = 0 AND abs(?2 - submit) <= 26 * 3600
                  AND ?3 - start = ?2 - submit AND ?4 - end = ?2 - submit",
         )?;
-        let values = params![job.id, job.submit, job.start, job.end, before.0, job.user];
+        let values = params![job.id, job.submit, job.start, job.end, before.0, &*job.user];
         Ok(twins.query_map(values, |row| row.get(0))?.next().transpose()?)
     }
 
     pub(crate) fn select_jobs(&self, query: &str, values: impl Params) -> Result<Vec<Job>> {
-        let mut jobs: Vec<Job> = self
-            .connection
-            .prepare_cached(query)?
-            .query_map(values, job_of)?
-            .collect::<Result<_, _>>()?;
-        jobs.iter_mut().try_for_each(|job| self.add_steps(job))?;
-        Ok(jobs)
+        self.select_with(query, values, StepUsage::Kept)
+    }
+
+    fn select_with(&self, query: &str, values: impl Params, usage: StepUsage) -> Result<Vec<Job>> {
+        let mut texts = Map::default();
+        let whole = |job: rusqlite::Result<Job>| {
+            let mut job = job?;
+            self.add_steps(&mut job)?;
+            if usage == StepUsage::LeftOut {
+                job.steps.iter_mut().for_each(|step| step.usage = None);
+            }
+            share_texts(&mut job, &mut texts);
+            Ok(job)
+        };
+        self.connection.prepare_cached(query)?.query_map(values, job_of)?.map(whole).collect()
     }
 
     pub(crate) fn add_steps(&self, job: &mut Job) -> Result<()> {
@@ -189,10 +211,10 @@ impl Store {
 pub(crate) fn job_of(row: &Row<'_>) -> rusqlite::Result<Job> {
     Ok(Job {
         id: row.get(1)?,
-        user: row.get(2)?,
-        name: row.get(3)?,
-        account: row.get(4)?,
-        partition: row.get(5)?,
+        user: text_of(row, 2)?,
+        name: text_of(row, 3)?,
+        account: text_of(row, 4)?,
+        partition: text_of(row, 5)?,
         submit: row.get(6)?,
         start: row.get(7)?,
         end: row.get(8)?,
@@ -206,7 +228,7 @@ pub(crate) fn job_of(row: &Row<'_>) -> rusqlite::Result<Job> {
         },
         requested_cpus: row.get(15)?,
         cpu_khz: row.get(16)?,
-        node_list: row.get(17)?,
+        node_list: text_of(row, 17)?,
         state: state_of(row, 18)?,
         usage: usage_of(row, 19)?,
         stands_for: 0,
@@ -218,15 +240,28 @@ fn step_of(row: &Row<'_>) -> rusqlite::Result<Step> {
     Ok(Step {
         start: row.get(1)?,
         number: row.get(2)?,
-        name: row.get(3)?,
+        name: text_of(row, 3)?,
         end: row.get(4)?,
         nodes: row.get(5)?,
         tasks: row.get(6)?,
         cpu_khz: row.get(7)?,
-        node_list: row.get(8)?,
+        node_list: text_of(row, 8)?,
         state: state_of(row, 9)?,
-        usage: usage_of(row, 10)?,
+        usage: usage_of(row, 10)?.if_any(),
     })
+}
+
+fn text_of(row: &Row<'_>, column: usize) -> rusqlite::Result<Text> {
+    Ok(row.get_ref(column)?.as_str()?.into())
+}
+
+/// Has a job hold the one copy of each of its texts.
+fn share_texts(job: &mut Job, known: &mut Map<Text, ()>) {
+    let Job { user, name, account, partition, node_list, steps, .. } = job;
+    let of_steps = steps.iter_mut().flat_map(|step| [&mut step.name, &mut step.node_list]);
+    for text in [user, name, account, partition, node_list].into_iter().chain(of_steps) {
+        *text = known.entry(text.clone()).insert_entry(()).key().clone();
+    }
 }
 
 fn state_of(row: &Row<'_>, column: usize) -> rusqlite::Result<State> {

@@ -33,7 +33,7 @@ pub use choices::{Choice, ChoiceKey};
 pub use coverage::Basis;
 pub use decisions::DecisionId;
 pub use interventions::InterventionId;
-pub use jobs::Arrival;
+pub use jobs::{Arrival, StepUsage};
 pub use lineage::{ModelRecord, Policy, Standing};
 pub use node_acts::ActId;
 pub use opinions::Opinion;

@@ -51,7 +51,7 @@ impl Store {
     pub fn watched_jobs(&self, accounting: Accounting) -> Result<Vec<WatchedJob>> {
         let mut labels = self.labels()?;
         let mut watched = Vec::new();
-        for job in self.training_history()? {
+        for job in self.training_history(crate::StepUsage::LeftOut)? {
             let Some(start) = job.start else { continue };
             let steps = self.step_power(&job.id, start, job.end)?;
             if !steps.is_empty() {

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use anyhow::Result;
 use scull_policy::job::{Job, State, Timestamp};
 
-use crate::Store;
+use crate::{StepUsage, Store};
 
 impl Store {
     /// The history, with each spared job standing for the stopped ones beside it, and each job
     /// that an admin has labelled ending as they say, even one that scull stopped.
-    pub fn training_history(&self) -> Result<Vec<Job>> {
+    pub fn training_history(&self, usage: StepUsage) -> Result<Vec<Job>> {
         let mut stand_ins = HashMap::new();
         for decision in self.spared_since(Timestamp::MIN, None)? {
             let stands_for =
@@ -19,7 +19,7 @@ impl Store {
                 self.ran_on(&decision)?.into_iter().map(|job| ((job.id, job.start), stands_for)),
             );
         }
-        let mut jobs = self.history()?;
+        let mut jobs = self.history_with(usage)?;
         for (was_right, state) in [(true, State::Failed), (false, State::Completed)] {
             let query = "SELECT jobs.* FROM jobs JOIN opinions ON id = job_id AND jobs.start = opinions.start
                          WHERE by_admin AND was_right = ?";

@@ -72,7 +72,7 @@ fn training_weights_a_spared_job_and_takes_an_admins_label_but_not_an_owners() {
     }
     let expected =
         [Job { stands_for: 9, ..job("1", 0) }, Job { state: State::Failed, ..job("3", 0) }];
-    assert_eq!(store.training_history().unwrap(), expected);
+    assert_eq!(store.training_history(scull_store::StepUsage::Kept).unwrap(), expected);
 }
 
 #[test]

@@ -160,7 +160,7 @@ impl Args {
         static_site::group_by_pattern(config, &mut inventory)?;
         let lost: Vec<_> = jobs
             .into_iter()
-            .map(|job| LostJob { end: job.end, node_list: job.node_list })
+            .map(|job| LostJob { end: job.end, node_list: job.node_list.to_string() })
             .collect();
         let mut sifted = nodes.failures.sift_record(&events, &lost)?;
         sifted.failures.retain(|failure| failure.at >= since);

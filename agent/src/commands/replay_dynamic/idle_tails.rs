@@ -38,7 +38,7 @@ impl IdleTails {
             .filter(|watched| watched.ending == Ending::Stalled && watched.idle_tail_s > 0)
             .map(|WatchedJob { job, unit, idle_tail_s, .. }| JobTail {
                 job: job.id.clone(),
-                user: job.user.clone(),
+                user: job.user.to_string(),
                 cpu_hours: job.resources.hours(*unit, *idle_tail_s),
             })
             .collect();

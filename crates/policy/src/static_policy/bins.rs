@@ -1,12 +1,14 @@
 //! Sorts each feature's values into at most 255 bins, so that finding a split is a count.
 
-use super::dataset::Dataset;
+use super::{dataset::Dataset, tree::Side};
 
 /// The bin of a value that isn't known.
 pub(super) const MISSING: u8 = 0;
 const MOST_CUTS: usize = 254;
 /// Cuts are placed on a sample of this size.
 const SAMPLE: usize = 20_000;
+/// So many rows stay in the cache while each column is binned.
+const BLOCK: usize = 256;
 
 pub(super) struct Column {
     /// Its place in the dataset's rows.
@@ -16,26 +18,50 @@ pub(super) struct Column {
     pub bins: Vec<u8>,
 }
 
+impl Column {
+    /// These rows, in order, on each side of a split whose highest bin below is `bin`.
+    pub fn part(&self, rows: &[u32], bin: u8, missing: Option<Side>) -> [Vec<u32>; 2] {
+        let lowest = if missing == Some(Side::Below) { MISSING } else { MISSING + 1 };
+        let (mut below, mut above, mut count) = (vec![0; rows.len()], vec![0; rows.len()], 0);
+        // Each row is written to both sides, since a branch here would be guessed wrong half the time.
+        for (place, &row) in rows.iter().enumerate() {
+            (below[count], above[place - count]) = (row, row);
+            count += usize::from(self.bins[row as usize].wrapping_sub(lowest) <= bin - lowest);
+        }
+        below.truncate(count);
+        above.truncate(rows.len() - count);
+        [below, above]
+    }
+
+    /// The bin of a known value.
+    pub fn bin_of(&self, value: f32) -> u8 {
+        1 + self.cuts.partition_point(|&cut| cut < value) as u8
+    }
+}
+
 /// The chosen features of a subset, without those that never vary.
 pub(super) fn columns(data: &Dataset<'_>, subset: &[usize], features: &[usize]) -> Vec<Column> {
     let stride = subset.len().div_ceil(SAMPLE).max(1);
-    let empty_column = |&feature: &usize| {
-        let values = subset.iter().step_by(stride).map(|&sample| data.row(sample)[feature]);
-        Column {
-            feature,
-            cuts: cuts(values.filter(|value| !value.is_nan()).collect()),
-            bins: Vec::with_capacity(subset.len()),
+    // In one pass, since each row that is read is a trip to memory.
+    let mut drawn = vec![Vec::with_capacity(subset.len() / stride + 1); features.len()];
+    for row in subset.iter().step_by(stride).map(|&sample| data.row(sample)) {
+        for (values, &feature) in drawn.iter_mut().zip(features) {
+            values.extend(Some(row[feature]).filter(|value| !value.is_nan()));
         }
+    }
+    let empty_column = |(&feature, values)| Column {
+        feature,
+        cuts: cuts(values),
+        bins: vec![MISSING; subset.len()],
     };
-    let mut columns: Vec<_> = features.iter().map(empty_column).collect();
-    for row in subset.iter().map(|&sample| data.row(sample)) {
-        for Column { feature, cuts, bins } in &mut columns {
-            let value = row[*feature];
-            bins.push(if value.is_nan() {
-                MISSING
-            } else {
-                1 + cuts.partition_point(|&cut| cut < value) as u8
-            });
+    let mut columns: Vec<_> = features.iter().zip(drawn).map(empty_column).collect();
+    for (block, samples) in subset.chunks(BLOCK).enumerate() {
+        for column in &mut columns {
+            for (place, &sample) in (block * BLOCK..).zip(samples) {
+                let value = data.row(sample)[column.feature];
+                let bin = column.bin_of(value);
+                column.bins[place] = if value.is_nan() { MISSING } else { bin };
+            }
         }
     }
     columns.retain(|column| column.bins.iter().any(|&bin| bin != column.bins[0]));

@@ -1,15 +1,20 @@
 //! A history as rows of features, with what became of each job.
 
-use std::collections::HashMap;
+use std::hash::Hash;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 use super::{
-    feature::{Evidence, Feature},
+    evidence::Evidence,
+    feature::{Feature, FeatureSet},
     stakes::Stake,
     sweep::{Case, Fate, sweep},
     track::Class,
     train::{Settings, Site},
 };
 use crate::{
+    Map,
     decision::Moment,
     job::{Accounting, Job, Timestamp, submission_id},
     savings::{Chance, Crossing, Exposure},
@@ -40,23 +45,32 @@ impl<'a> Dataset<'a> {
     }
 
     pub fn of_history(site: Site<'a>, moment: Moment, settings: &Settings) -> Dataset<'a> {
-        Dataset::of_features(
-            site,
-            moment,
-            Feature::catalogue(moment, &settings.sets, site.jobs, site.inventory),
-            settings,
-        )
+        let features = Feature::catalogue(moment, &settings.sets, site.jobs, site.inventory);
+        Dataset::of_jobs(site, moment, features, settings, |_| true)
     }
 
-    pub fn of_features(
+    /// The same in bounded memory. A job is in or out with all of its steps.
+    pub fn for_training(site: Site<'a>, moment: Moment, settings: &Settings) -> Dataset<'a> {
+        let features = Feature::catalogue(moment, &settings.sets, site.jobs, site.inventory);
+        let cases = |job: &Job| if moment == Moment::Step { job.steps.len() } else { 1 };
+        let values = features.len() * site.jobs.iter().map(cases).sum::<usize>();
+        let share = (settings.most_values as f64 / values.max(1) as f64).min(1.0);
+        let mut rng = ChaCha8Rng::seed_from_u64(0);
+        let drawn: Vec<_> = site.jobs.iter().map(|_| rng.random_bool(share)).collect();
+        Dataset::of_jobs(site, moment, features, settings, |job| drawn[job])
+    }
+
+    pub fn of_jobs(
         site: Site<'a>,
         moment: Moment,
         features: Vec<Feature>,
         settings: &Settings,
+        is_wanted: impl Fn(usize) -> bool,
     ) -> Dataset<'a> {
         let mut data = Dataset::empty(site, features);
-        sweep(site.jobs, site.inventory, moment, |case, evidence| {
-            evidence.hindsight = Some(case.hindsight(site.jobs));
+        sweep(site.jobs, site.inventory, moment, is_wanted, |case, evidence| {
+            let wants_hindsight = settings.sets.iter().any(|set| !FeatureSet::LIVE.contains(set));
+            evidence.hindsight = wants_hindsight.then(|| case.hindsight(site.jobs));
             data.push(case, evidence, settings);
             Fate::Ran
         });
@@ -113,14 +127,10 @@ impl<'a> Dataset<'a> {
     pub fn weights(&self, subset: &[usize]) -> Vec<f32> {
         let jobs = || subset.iter().map(|&sample| self.job(sample));
         let mut weights: Vec<_> = jobs().map(|job| 1.0 + job.stands_for as f32).collect();
+        cap(&mut weights, jobs().map(|job| submission_id(&job.id)), HEAVIEST_SUBMISSION);
         cap(
             &mut weights,
-            jobs().map(|job| (submission_id(&job.id), 0)).collect(),
-            HEAVIEST_SUBMISSION,
-        );
-        cap(
-            &mut weights,
-            jobs().map(|job| (job.user.as_str(), job.submit.div_euclid(86_400))).collect(),
+            jobs().map(|job| (job.user.as_str(), job.submit.div_euclid(86_400))),
             HEAVIEST_USER_DAY,
         );
         weights
@@ -133,7 +143,7 @@ impl<'a> Dataset<'a> {
         accounting: Accounting,
         score: impl Fn(usize) -> Option<f32>,
     ) -> Vec<Exposure> {
-        let mut owners = HashMap::new();
+        let mut owners = Map::default();
         let by_job = subset.chunk_by(|&a, &b| self.samples[a].case.job == self.samples[b].case.job);
         let expose = |samples: &[usize]| {
             let job = self.job(samples[0]);
@@ -154,16 +164,23 @@ impl<'a> Dataset<'a> {
     }
 }
 
-pub(super) fn cap(weights: &mut [f32], groups: Vec<(&str, i64)>, heaviest: f32) {
-    let mut totals = HashMap::<_, f32>::new();
-    groups
-        .iter()
-        .zip(&*weights)
-        .for_each(|(group, weight)| *totals.entry(group).or_default() += weight);
-    groups
-        .iter()
-        .zip(weights)
-        .for_each(|(group, weight)| *weight *= (heaviest / totals[group]).min(1.0));
+/// Scales down each group whose weights add up to more than `heaviest`.
+pub(super) fn cap(
+    weights: &mut [f32],
+    groups: impl Iterator<Item = impl Hash + Eq>,
+    heaviest: f32,
+) {
+    let mut numbers = Map::default();
+    let number = |group| {
+        let next = numbers.len();
+        *numbers.entry(group).or_insert(next)
+    };
+    let groups: Vec<_> = groups.map(number).collect();
+    let mut totals = vec![0f32; numbers.len()];
+    groups.iter().zip(&*weights).for_each(|(&group, weight)| totals[group] += weight);
+    for (&group, weight) in groups.iter().zip(weights) {
+        *weight *= (heaviest / totals[group]).min(1.0);
+    }
 }
 
 pub(super) fn chance(job: &Job, case: Case, p_failed: f32, accounting: Accounting) -> Chance {

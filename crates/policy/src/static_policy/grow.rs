@@ -80,16 +80,18 @@ impl<O: Objective> Grower<'_, O> {
 
     fn histograms(&self, rows: &[u32]) -> Vec<Histogram> {
         let mut histograms = vec![[Sums::default(); 256]; self.columns.len()];
+        let mut samples = Vec::with_capacity(BLOCK);
         for rows in rows.chunks(BLOCK) {
-            let samples: Vec<_> = rows.iter().map(|&row| self.samples[row as usize]).collect();
+            samples.clear();
+            samples.extend(rows.iter().map(|&row| self.samples[row as usize]));
             // Four columns at once, or each sum would wait for the one before it in the same bin.
-            for (columns, histograms) in self.columns.chunks(4).zip(histograms.chunks_mut(4)) {
-                for (&row, &sample) in rows.iter().zip(&samples) {
-                    for (column, bins) in columns.iter().zip(&mut *histograms) {
-                        let bin = &mut bins[usize::from(column.bins[row as usize])];
-                        *bin = *bin + sample;
-                    }
-                }
+            let ((fours, ones), (of_fours, of_ones)) =
+                (self.columns.as_chunks::<4>(), histograms.as_chunks_mut());
+            for (columns, histograms) in fours.iter().zip(of_fours) {
+                add_up(columns, rows, &samples, histograms);
+            }
+            for (&column, histogram) in ones.iter().zip(of_ones) {
+                add_up(&[column], rows, &samples, std::array::from_mut(histogram));
             }
         }
         histograms
@@ -132,11 +134,7 @@ impl<O: Objective> Grower<'_, O> {
         let best =
             candidates.reduce(|best, next| if next.gain > best.gain + 1e-9 { next } else { best });
         let split = best.map(|Candidate { gain, column, bin, missing }| {
-            let goes_below = |&row: &u32| match column.bins[row as usize] {
-                MISSING => missing == Some(Side::Below),
-                own => own <= bin,
-            };
-            let (below, above): (Vec<_>, Vec<_>) = rows.iter().copied().partition(goes_below);
+            let [below, above] = column.part(&rows, bin, missing);
             let [of_below, of_above] = if depth > 1 {
                 self.divide(histograms, &below, &above)
             } else {
@@ -182,6 +180,23 @@ impl<O: Objective> Grower<'_, O> {
             }
         }
         best
+    }
+}
+
+/// `samples` has one for each of `rows`.
+fn add_up<const N: usize>(
+    columns: &[&Column; N],
+    rows: &[u32],
+    samples: &[Sums],
+    histograms: &mut [Histogram; N],
+) {
+    // Of one length, so that a row's bounds are checked once.
+    let bins = columns.map(|column| &column.bins[..columns[0].bins.len()]);
+    for (&row, &sample) in rows.iter().zip(samples) {
+        for (bins, histogram) in bins.iter().zip(&mut *histograms) {
+            let sums = &mut histogram[usize::from(bins[row as usize])];
+            *sums = *sums + sample;
+        }
     }
 }
 

@@ -1,9 +1,6 @@
 //! What the endings seen so far say about users, their kinds of job, and nodes.
 
-use std::{
-    collections::HashMap,
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,9 +10,13 @@ use super::{
     track::{Class, Finish, Shares, Track},
 };
 use crate::{
+    Map,
     decision::Moment,
-    job::{Job, array_id},
+    job::{Job, Text, array_id},
 };
+
+/// Each name and array is a track, and a large site never stops making them. These take 71 MB.
+const MOST_TRACKS: usize = 450_000;
 
 /// Which earlier runs count as related to the one that is judged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,12 +77,12 @@ impl Kin {
 /// in which they end.
 #[derive(Debug, Clone, Default)]
 pub struct History {
-    tracks: HashMap<u64, Track>,
+    tracks: Map<u64, Track>,
     /// For each user, of jobs and of steps.
-    shares: HashMap<String, [Shares; 2]>,
-    recent: HashMap<String, Recent>,
+    shares: Map<Text, [Shares; 2]>,
+    recent: Map<Text, Recent>,
     /// For each node, its jobs' recent failure rate and their run of failures.
-    node_failures: HashMap<String, (f32, f32)>,
+    node_failures: Map<String, (f32, f32)>,
     empty: Track,
 }
 
@@ -100,6 +101,9 @@ impl History {
         // A job that never ran says nothing of its owner's code.
         if job.start.is_none() {
             return;
+        }
+        if self.tracks.len() >= MOST_TRACKS {
+            self.forget_half();
         }
         let subject = Subject::recall(job, Moment::Launch, None);
         let finish = |class, submit, end, ran_s: i64| {
@@ -139,6 +143,16 @@ impl History {
         }
     }
 
+    /// The half that has longest had no ending.
+    fn forget_half(&mut self) {
+        let mut ages: Vec<_> = self.tracks.iter().map(|(&key, it)| (it.last_end(), key)).collect();
+        let middle = ages.len() / 2;
+        let newest_forgotten = *ages.select_nth_unstable(middle).1;
+        self.tracks.retain(|&key, track| (track.last_end(), key) > newest_forgotten);
+        // Or the marks that removals leave would make the table double.
+        self.tracks.shrink_to_fit();
+    }
+
     pub(super) fn relatives(&self, subject: &Subject<'_>) -> Relatives<'_> {
         let step_name = subject.step.as_ref().map_or("", |step| step.name);
         let track =
@@ -176,5 +190,29 @@ impl Relatives<'_> {
     pub fn failure_span_s(&self) -> Option<f32> {
         let longest = |kin| self.track(kin)?.longest_failure_s();
         [Kin::Array, Kin::Shape, Kin::Name, Kin::User].into_iter().find_map(longest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::track::Measure, *};
+
+    #[test]
+    fn a_flood_of_new_names_forgets_the_oldest_and_not_one_that_recurs() {
+        let job =
+            |name: &str, end| Job { name: name.into(), start: Some(0), end, ..Job::default() };
+        let mut history = History::default();
+        // Each name makes two tracks.
+        for end in 0..MOST_TRACKS as i64 * 3 / 4 {
+            let name = if end % 10_000 == 0 { "nightly".to_owned() } else { format!("run{end}") };
+            history.observe(&job(&name, end));
+        }
+        let endings = ["nightly", "run1", "run337499"].map(|name| {
+            let job = job(name, 0);
+            let relatives = history.relatives(&Subject::recall(&job, Moment::Launch, None));
+            relatives.track(Kin::Name).unwrap().measure(Measure::Count, 0, 0)
+        });
+        assert_eq!(endings, [34.0, 0.0, 1.0]);
+        assert!(history.tracks.len() <= MOST_TRACKS + 2);
     }
 }

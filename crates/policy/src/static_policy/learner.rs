@@ -113,7 +113,7 @@ impl<'a> Learner<'a> {
             .max(25.0);
         cap(
             &mut weights,
-            folds.samples.iter().map(|&sample| (self.data.job(sample).user.as_str(), 0)).collect(),
+            folds.samples.iter().map(|&sample| self.data.job(sample).user.as_str()),
             heaviest,
         );
         weights

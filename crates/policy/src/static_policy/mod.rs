@@ -7,6 +7,7 @@ mod boosting;
 mod calibration;
 mod comparison;
 mod dataset;
+mod evidence;
 mod feature;
 mod grow;
 mod history;

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     boosting::Boosting,
     calibration::Calibration,
-    feature::{Evidence, Feature, FeatureSet},
+    evidence::Evidence,
+    feature::{Feature, FeatureSet},
     history::History,
     stakes::{Stake, Stakes},
     subject::Subject,

@@ -306,6 +306,8 @@ fn total<'a>(jobs: impl Iterator<Item = &'a &'a Job>, unit: Unit) -> f64 {
 /// 1 for each sample whose user's last finished job failed, whatever features the model may read.
 fn previous_job_failed(site: Site<'_>, moment: Moment, settings: &Settings) -> Vec<f32> {
     let data =
-        Dataset::of_features(site, moment, vec![Feature::JobShare(Class::Failed, 1)], settings);
+        Dataset::of_jobs(site, moment, vec![Feature::JobShare(Class::Failed, 1)], settings, |_| {
+            true
+        });
     (0..data.samples.len()).map(|sample| f32::from(data.row(sample)[0] == 1.0)).collect()
 }

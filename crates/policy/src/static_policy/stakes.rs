@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::feature::Evidence;
+use super::evidence::Evidence;
 use crate::job::Unit;
 
 /// From this chance up, a failure that may be short is stopped like any other.

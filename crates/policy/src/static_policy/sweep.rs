@@ -1,7 +1,8 @@
 //! Walks through a history in order of time, so that each decision sees only earlier endings.
 
 use super::{
-    feature::{Evidence, Feature, FeatureSet, Hindsight},
+    evidence::{Evidence, Hindsight},
+    feature::{Feature, FeatureSet},
     history::History,
     subject::Subject,
 };
@@ -27,16 +28,18 @@ pub(super) enum Fate {
     Stopped,
 }
 
-/// Visits each job that ran, or each of their steps, with the evidence of its moment.
+/// Visits each wanted job that ran, or each of their steps, with the evidence of its moment. The
+/// others are evidence too.
 pub(super) fn sweep(
     jobs: &[Job],
     inventory: &Inventory,
     moment: Moment,
+    is_wanted: impl Fn(usize) -> bool,
     mut visit: impl FnMut(Case, &mut Evidence<'_>) -> Fate,
 ) {
     let mut cases = Vec::new();
     for (index, job) in jobs.iter().enumerate() {
-        let Some(start) = job.start else { continue };
+        let Some(start) = job.start.filter(|_| is_wanted(index)) else { continue };
         let case = |time, step| Case { time, job: index, step };
         match moment {
             Moment::Submit => cases.push(case(job.submit, None)),
@@ -73,7 +76,7 @@ impl Case {
             return Hindsight {
                 elapsed_s: step.end - step.start,
                 nodes: step.nodes,
-                usage: step.usage,
+                usage: step.usage(),
             };
         }
         // Slurm measures steps, so a job has only what they add up to.
@@ -81,7 +84,7 @@ impl Case {
             of(&job.usage).or(job
                 .steps
                 .iter()
-                .filter_map(|step| of(&step.usage))
+                .filter_map(|step| of(&step.usage()))
                 .reduce(|a, b| a + b))
         };
         let usage = Usage {
@@ -103,8 +106,14 @@ pub fn sweep_features(
     mut visit: impl FnMut(Timestamp, usize, Vec<(&Feature, f32)>),
 ) {
     let features = Feature::catalogue(moment, &FeatureSet::LIVE, jobs, inventory);
-    sweep(jobs, inventory, moment, |case, evidence| {
-        visit(case.time, case.job, features.iter().zip(evidence.row(&features)).collect());
-        Fate::Ran
-    });
+    sweep(
+        jobs,
+        inventory,
+        moment,
+        |_| true,
+        |case, evidence| {
+            visit(case.time, case.job, features.iter().zip(evidence.row(&features)).collect());
+            Fate::Ran
+        },
+    );
 }

@@ -137,6 +137,10 @@ impl Track {
         }
     }
 
+    pub fn last_end(&self) -> Timestamp {
+        self.last.end
+    }
+
     /// The longest of the latest failures, once there have been two.
     pub fn longest_failure_s(&self) -> Option<f32> {
         self.failures_ran_s[1].and(self.failures_ran_s.into_iter().flatten().reduce(f32::max))

@@ -54,6 +54,8 @@ pub struct Settings {
     pub depth: usize,
     /// The fewest jobs in one of its leaves.
     pub min_leaf: usize,
+    /// Past so many values of features, training reads a random share of the jobs.
+    pub most_values: usize,
     /// What counts as hours, and as a good job.
     pub accounting: Accounting,
     pub(super) stakes: Stakes,
@@ -69,6 +71,7 @@ impl Settings {
             sets: FeatureSet::LIVE.to_vec(),
             depth: 5,
             min_leaf: 100,
+            most_values: 175_000_000,
             accounting,
             stakes,
         }
@@ -117,7 +120,7 @@ pub struct Quality {
 pub fn train(site: Site<'_>, moment: Moment, settings: &Settings) -> Result<Fit> {
     settings.ensure_live()?;
     site.ensure_has(settings.accounting.unit)?;
-    let data = Dataset::of_history(site, moment, settings);
+    let data = Dataset::for_training(site, moment, settings);
     let all = data.by_submission();
     ensure_enough(&data, &all, moment, settings)?;
     let (tree, boosting) = (

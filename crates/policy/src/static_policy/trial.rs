@@ -15,9 +15,9 @@ pub fn showing(
     model: &MomentModel,
     since: Timestamp,
 ) -> Showing {
-    let data = Dataset::of_features(site, moment, model.features().to_vec(), settings);
-    let mut later = data.by_submission();
-    later.retain(|&sample| data.job(sample).submit > since);
+    let is_later = |job: usize| site.jobs[job].submit > since;
+    let data = Dataset::of_jobs(site, moment, model.features().to_vec(), settings, is_later);
+    let later = data.by_submission();
     let score = |sample| model.score(data.row(sample));
     let stoppable = |sample: usize| {
         Some(score(sample)).filter(|&p| data.samples[sample].stake.is_worth_stopping(p))

@@ -72,49 +72,55 @@ fn live_through(
     let (mut weeks, mut weeks_acting, mut held_by_brakes, mut tallies) =
         (0, 0, 0, [Tally::default(); 2]);
 
-    sweep(site.jobs, site.inventory, moment, |case, evidence| {
-        if case.time >= *next_training.get_or_insert(case.time + WEEK_S) {
-            next_training = Some(case.time + WEEK_S);
-            past_stops.retain(|stop| case.time - stop.at < REPEAT_WINDOW_S);
-            let mut known = data.by_submission();
-            known.retain(|&sample| {
-                data.job(sample).end < case.time && !stopped[data.samples[sample].case.job]
-            });
-            if ensure_enough(&data, &known, moment, settings).is_ok() {
-                let (learner, folds) = Learner::best(&data, settings.kind, settings, &known);
-                let (calibration, thresholds) = learner.tune(&folds);
-                model = Some((learner.fit(&known), calibration, thresholds));
-                first_training.get_or_insert(case.time);
-                weeks += 1;
-                weeks_acting += u32::from(thresholds.of(level).is_some());
+    sweep(
+        site.jobs,
+        site.inventory,
+        moment,
+        |_| true,
+        |case, evidence| {
+            if case.time >= *next_training.get_or_insert(case.time + WEEK_S) {
+                next_training = Some(case.time + WEEK_S);
+                past_stops.retain(|stop| case.time - stop.at < REPEAT_WINDOW_S);
+                let mut known = data.by_submission();
+                known.retain(|&sample| {
+                    data.job(sample).end < case.time && !stopped[data.samples[sample].case.job]
+                });
+                if ensure_enough(&data, &known, moment, settings).is_ok() {
+                    let (learner, folds) = Learner::best(&data, settings.kind, settings, &known);
+                    let (calibration, thresholds) = learner.tune(&folds);
+                    model = Some((learner.fit(&known), calibration, thresholds));
+                    first_training.get_or_insert(case.time);
+                    weeks += 1;
+                    weeks_acting += u32::from(thresholds.of(level).is_some());
+                }
             }
-        }
-        data.push(case, evidence, settings);
-        let (sample, job) = (data.samples.len() - 1, &site.jobs[case.job]);
-        let Some((predictor, calibration, thresholds)) = &model else { return Fate::Ran };
-        let p_failed = calibration.apply(predictor.predict(data.row(sample)));
-        if !data.samples[sample].stake.is_worth_stopping(p_failed)
-            || thresholds.verdict(level, p_failed) != Verdict::Stop
-        {
-            return Fate::Ran;
-        }
-        let target = Some((job.id.as_str(), case.step.map(|step| job.steps[step].number)));
-        let stop = PastStop { at: case.time, user: &job.user, name: &job.name, target };
-        if brakes.hold(&stop, &past_stops, None).is_some() {
-            held_by_brakes += 1;
-            return Fate::Ran;
-        }
-        past_stops.push(stop);
-        stopped[case.job] = true;
-        for (tally, unit) in tallies.iter_mut().zip([accounting.unit, Unit::Cpu]) {
-            *tally += Tally::of_stop(
-                job.ending(accounting),
-                job.hours(unit),
-                &chance(job, case, p_failed, Accounting { unit, ..accounting }),
-            );
-        }
-        Fate::Stopped
-    });
+            data.push(case, evidence, settings);
+            let (sample, job) = (data.samples.len() - 1, &site.jobs[case.job]);
+            let Some((predictor, calibration, thresholds)) = &model else { return Fate::Ran };
+            let p_failed = calibration.apply(predictor.predict(data.row(sample)));
+            if !data.samples[sample].stake.is_worth_stopping(p_failed)
+                || thresholds.verdict(level, p_failed) != Verdict::Stop
+            {
+                return Fate::Ran;
+            }
+            let target = Some((job.id.as_str(), case.step.map(|step| job.steps[step].number)));
+            let stop = PastStop { at: case.time, user: &job.user, name: &job.name, target };
+            if brakes.hold(&stop, &past_stops, None).is_some() {
+                held_by_brakes += 1;
+                return Fate::Ran;
+            }
+            past_stops.push(stop);
+            stopped[case.job] = true;
+            for (tally, unit) in tallies.iter_mut().zip([accounting.unit, Unit::Cpu]) {
+                *tally += Tally::of_stop(
+                    job.ending(accounting),
+                    job.hours(unit),
+                    &chance(job, case, p_failed, Accounting { unit, ..accounting }),
+                );
+            }
+            Fate::Stopped
+        },
+    );
 
     let first_training = first_training.unwrap_or(Timestamp::MAX);
     let jobs = || site.jobs.iter().filter(|job| job.start >= Some(first_training));

@@ -22,19 +22,19 @@ fn job() -> impl Strategy<Value = Job> {
             let (start, node_list) = (submit + wait, format!("n[1-{}]", kind + 1));
             let step = |(number, (after, ran_for, state)): (usize, (i64, i64, usize))| Step {
                 number: number as u32,
-                name: format!("program{kind}"),
+                name: format!("program{kind}").into(),
                 start: start + after.min(ran),
                 end: start + (after + ran_for).min(ran),
                 nodes: kind + 1,
-                node_list: node_list.clone(),
+                node_list: node_list.as_str().into(),
                 state: STATES[state],
                 ..Step::default()
             };
             Job {
                 id: format!("{user}_{submit}"),
-                user: user.to_string(),
-                name: format!("script{kind}"),
-                account: kind.to_string(),
+                user: user.to_string().into(),
+                name: format!("script{kind}").into(),
+                account: kind.to_string().into(),
                 submit,
                 start: Some(start),
                 end: start + ran,
@@ -43,7 +43,7 @@ fn job() -> impl Strategy<Value = Job> {
                 resources: Resources { nodes: kind + 1, cpus: 8, ..Resources::default() },
                 state: STATES[state],
                 steps: steps.into_iter().enumerate().map(step).collect(),
-                node_list,
+                node_list: node_list.into(),
                 ..Job::default()
             }
         },
@@ -110,7 +110,7 @@ fn a_nodes_health_is_what_was_known_when_the_job_started() {
         submit: start,
         start: Some(start),
         end: start + 9,
-        node_list: "n1".to_owned(),
+        node_list: "n1".into(),
         ..Job::default()
     };
     let mut seen = Vec::new();

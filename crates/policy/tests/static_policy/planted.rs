@@ -168,7 +168,7 @@ fn the_end_of_job_sets_serve_the_tables_and_no_live_model() {
 #[test]
 fn walking_forward_the_brakes_let_the_same_work_through_after_two_stops() {
     let mut jobs = history(3000, 900, is_largest);
-    jobs.iter_mut().for_each(|job| job.name.clear());
+    jobs.iter_mut().for_each(|job| job.name = "".into());
     let mut settings = settings();
     settings.sets = vec![FeatureSet::C];
     let lived = &walk_forward(site(&jobs), Moment::Launch, &settings, Brakes::default()).unwrap()
@@ -176,4 +176,16 @@ fn walking_forward_the_brakes_let_the_same_work_through_after_two_stops() {
     // Each of the 20 users has one name for all their work, and the history is under 32 days long.
     assert_eq!(lived.hours.tally.stops(), 40);
     assert!(lived.held_by_brakes > 40 && lived.kept_budget, "{lived:?}");
+}
+
+#[test]
+fn a_history_past_the_bound_on_memory_is_sampled_and_its_cause_still_found() {
+    let (jobs, mut settings) = (history(8000, 900, is_largest), settings());
+    let whole = train(site(&jobs), Moment::Launch, &settings).unwrap();
+    settings.most_values = 250_000;
+    let sampled = train(site(&jobs), Moment::Launch, &settings).unwrap();
+    assert_eq!(whole.samples, 8000);
+    assert!((1500..3000).contains(&sampled.samples), "{}", sampled.samples);
+    assert_eq!(sampled.model.importances()[0].0, whole.model.importances()[0].0);
+    assert!(Level::STOPPING.iter().all(|&level| sampled.model.thresholds.of(level).is_some()));
 }

@@ -1,11 +1,12 @@
 //! `sacct --json`, whose schema changes between releases: numbers gain a `{set, infinite, number}`
 //! wrapper in 23.02, and states become arrays in 23.11.
 
-use std::{fmt, io::BufRead};
+mod entries;
+
+use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
-use scull_policy::job::{Job, Resources, State, Step, Usage};
-use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use scull_policy::job::{Job, Resources, State, Step, Text, Usage};
 use serde_json::Value;
 
 use super::{
@@ -16,83 +17,34 @@ use crate::values::{self, Tres};
 
 /// Slurm's marks for "not set" and "no limit" in a 32-bit field.
 const NO_VALUE: i64 = 0xffff_fffe;
+/// 25 times Slurm's default for MaxStepCount.
+const MOST_STEPS: usize = 1_000_000;
 
-pub(super) fn read(mut input: impl BufRead, sink: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-    let mut jobs = Jobs { sink, failure: None, found: false, cluster: OneCluster::default() };
-    // Exports may be concatenated.
-    while skip_to_value(&mut input)? {
-        let parsed =
-            (&mut jobs).deserialize(&mut serde_json::Deserializer::from_reader(&mut input));
-        jobs.failure.take().map_or(parsed.context("it is not whole JSON from sacct"), Err)?;
-    }
-    ensure!(jobs.found, "the JSON has no \"jobs\" list; is it from `sacct --json`?");
-    Ok(())
-}
-
-fn skip_to_value(input: &mut impl BufRead) -> Result<bool> {
-    while input.fill_buf()?.first().is_some_and(u8::is_ascii_whitespace) {
-        input.consume(1);
-    }
-    Ok(!input.fill_buf()?.is_empty())
-}
-
-/// Hands jobs on one at a time, since a year of them is many gigabytes of JSON.
-struct Jobs<'a> {
-    sink: &'a mut dyn FnMut(Row) -> Result<()>,
-    failure: Option<anyhow::Error>,
-    found: bool,
-    cluster: OneCluster,
-}
-
-impl<'de> DeserializeSeed<'de> for &mut Jobs<'_> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for &mut Jobs<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object with a list of jobs")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(key) = map.next_key::<String>()? {
-            if key == "jobs" {
-                map.next_value_seed(&mut *self)?;
-            } else {
-                map.next_value::<IgnoredAny>()?;
+pub(super) fn read(input: impl BufRead, sink: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+    let (mut cluster, mut steps) = (OneCluster::default(), Ok(Vec::new()));
+    entries::read(input, &mut |entry| match entry {
+        entries::Entry::Step(step) => {
+            let Ok(rows) = &mut steps else { return Ok(()) };
+            ensure!(rows.len() < MOST_STEPS, "a job has more than the limit of {MOST_STEPS} steps");
+            match step_row(&step) {
+                Ok(row) => rows.push(row),
+                Err(error) => steps = Err(error),
             }
+            Ok(())
         }
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        self.found = true;
-        for place in 1.. {
-            let Some(job) = list.next_element::<Value>()? else { break };
+        entries::Entry::Job { place, job } => {
             let bad = |error| {
-                vec![Row::Bad {
-                    place: format!("entry {place} (job {})", job["job_id"]),
-                    why: format!("{error:#}"),
-                }]
+                let place = format!("entry {place} (job {})", job["job_id"]);
+                vec![Row::Bad { place, why: format!("{error:#}") }]
             };
-            let noted = self.cluster.note(&text(&job["cluster"]));
-            if let Err(error) = noted.and_then(|()| {
-                rows(&job).unwrap_or_else(bad).into_iter().try_for_each(&mut *self.sink)
-            }) {
-                self.failure = Some(error);
-                return Err(de::Error::custom("stopped"));
-            }
+            cluster.note(&text(&job["cluster"]))?;
+            let steps = std::mem::replace(&mut steps, Ok(Vec::new()));
+            rows(&job, steps).unwrap_or_else(bad).into_iter().try_for_each(&mut *sink)
         }
-        Ok(())
-    }
+    })
 }
 
-fn rows(job: &Value) -> Result<Vec<Row>> {
+fn rows(job: &Value, steps: Result<Vec<Row>>) -> Result<Vec<Row>> {
     let raw_id = number(&job["job_id"]).context("it has no job_id")?;
     let family = |key: &str| number(&job[key]["job_id"]).filter(|&id| id > 0);
     let id = match (family("array"), family("het").zip(number(&job["het"]["job_offset"]))) {
@@ -107,9 +59,10 @@ fn rows(job: &Value) -> Result<Vec<Row>> {
         Some(state) => Row::Job(finished_job(job, id.clone(), state)?),
         None => Row::Unfinished,
     }];
-    for step in job["steps"].as_array().into_iter().flatten() {
-        rows.push(step_row(step, &id)?);
-    }
+    rows.extend(steps?.into_iter().map(|row| match row {
+        Row::Step { step, .. } => Row::Step { job_id: id.clone(), step },
+        other => other,
+    }));
     Ok(rows)
 }
 
@@ -155,7 +108,8 @@ fn finished_job(job: &Value, id: String, state: State) -> Result<Job> {
     })
 }
 
-fn step_row(step: &Value, job_id: &str) -> Result<Row> {
+/// Its job's id is left empty, since that may come later in the file.
+fn step_row(step: &Value) -> Result<Row> {
     // `0` or `"batch"` in 22.05, `{"step_id": "0"}` in 23.02, and `"7.0"` since.
     let id = &step["step"]["id"];
     let id = id.get("step_id").unwrap_or(id);
@@ -187,9 +141,10 @@ fn step_row(step: &Value, job_id: &str) -> Result<Row> {
             energy_joules: self::number(&step["statistics"]["energy"]["consumed"])
                 .filter(|&joules| joules > 0)
                 .map(|joules| joules as f64),
-        },
+        }
+        .if_any(),
     };
-    Ok(Row::Step { job_id: job_id.to_owned(), step })
+    Ok(Row::Step { job_id: String::new(), step })
 }
 
 fn state(value: &Value) -> Result<Option<State>> {
@@ -201,7 +156,7 @@ fn state(value: &Value) -> Result<Option<State>> {
         .iter()
         .find(|word| ["REQUEUED", "RESIZING"].contains(&word.as_str()))
         .or(words.first());
-    let word = word.map_or("", String::as_str);
+    let word = word.map_or("", Text::as_str);
     final_state(word).with_context(|| format!("state {word:?}"))
 }
 
@@ -222,11 +177,11 @@ fn time(record: &Value, key: &str) -> Option<i64> {
     number(&record["time"][key]).filter(|&time| time > 0)
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or("").trim().to_owned()
+fn text(value: &Value) -> Text {
+    value.as_str().unwrap_or("").trim().into()
 }
 
-fn node_list(value: &Value) -> String {
+fn node_list(value: &Value) -> Text {
     Some(text(value)).filter(|list| !values::is_blank(list)).unwrap_or_default()
 }
 

@@ -111,10 +111,10 @@ impl<S: AsRef<str>> Record<'_, S> {
         );
         Ok(Job {
             id: id.to_owned(),
-            user: self.text(Column::User).to_owned(),
-            name: self.text(Column::JobName).to_owned(),
-            account: self.text(Column::Account).to_owned(),
-            partition: self.text(Column::Partition).to_owned(),
+            user: self.text(Column::User).into(),
+            name: self.text(Column::JobName).into(),
+            account: self.text(Column::Account).into(),
+            partition: self.text(Column::Partition).into(),
             submit,
             start: start.filter(|_| !never_ran),
             end,
@@ -123,7 +123,7 @@ impl<S: AsRef<str>> Record<'_, S> {
             resources,
             requested_cpus,
             cpu_khz: values::frequency_khz(self.text(Column::CpuFrequency)),
-            node_list: self.node_list()?,
+            node_list: self.node_list()?.into(),
             state,
             usage: self.usage(),
             stands_for: 0,
@@ -135,15 +135,15 @@ impl<S: AsRef<str>> Record<'_, S> {
         let times = self.times()?;
         Ok(Step {
             number,
-            name: self.text(Column::JobName).to_owned(),
+            name: self.text(Column::JobName).into(),
             start: times.start.context("the step has no Start")?,
             end: times.end,
             nodes: self.resources(Some(0))?.nodes,
             tasks: self.optional(Column::Tasks, values::count)?,
             cpu_khz: values::frequency_khz(self.text(Column::CpuFrequency)),
-            node_list: self.node_list()?,
+            node_list: self.node_list()?.into(),
             state,
-            usage: self.usage(),
+            usage: self.usage().if_any(),
         })
     }
 

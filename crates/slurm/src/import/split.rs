@@ -5,6 +5,8 @@ use std::borrow::Cow;
 
 use super::columns::Layout;
 
+const USUAL_WIDTH: usize = 32;
+
 pub(super) type Fields<'a> = Vec<Cow<'a, str>>;
 
 pub(super) struct Splitter {
@@ -22,7 +24,13 @@ impl Splitter {
     }
 
     fn split_plain<'a>(&self, line: &'a str) -> Fields<'a> {
-        line.split(self.delimiter.as_str()).map(Cow::Borrowed).collect()
+        let mut fields = Vec::with_capacity(USUAL_WIDTH);
+        match *self.delimiter.as_bytes() {
+            // A search for a string would cost more to set up than a field does to read.
+            [mark] => fields.extend(line.split([char::from(mark)]).map(Cow::Borrowed)),
+            _ => fields.extend(line.split(self.delimiter.as_str()).map(Cow::Borrowed)),
+        }
+        fields
     }
 
     fn split_quoted(&self, line: &str) -> Option<Fields<'static>> {

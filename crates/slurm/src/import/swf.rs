@@ -90,10 +90,10 @@ fn row(line: &str, origin: Timestamp) -> Result<Row> {
     let name = |number: Option<u32>| number.map(|number| number.to_string()).unwrap_or_default();
     Ok(Row::Job(Job {
         id: id.context("it has no job number")?.to_string(),
-        user: name(user),
-        name: name(program),
-        account: name(group),
-        partition: name(queue),
+        user: name(user).into(),
+        name: name(program).into(),
+        account: name(group).into(),
+        partition: name(queue).into(),
         submit,
         start: run.map(|_| start),
         end: start + elapsed_s,

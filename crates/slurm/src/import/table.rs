@@ -255,7 +255,7 @@ impl Table {
                     cpu_khz: job.cpu_khz,
                     node_list: job.node_list,
                     state: job.state,
-                    usage: job.usage,
+                    usage: job.usage.if_any(),
                 };
                 Row::Step { job_id: job.id, step }
             }

@@ -20,7 +20,7 @@ const RELEASES: [(&str, &str, &str); 3] = [release!("22.05"), release!("24.11"),
 fn finished(file: &str, names_users: bool) -> Vec<String> {
     let describe = |row| match row {
         Row::Job(mut job) => {
-            job.user.retain(|_| names_users);
+            job.user = if names_users { job.user } else { "".into() };
             Some(format!("{job:?}"))
         }
         Row::Step { .. } | Row::Bad { .. } => Some(format!("{row:?}")),
@@ -53,5 +53,7 @@ fn concatenated_exports_are_read_and_a_cut_or_bottomless_one_is_refused() {
     assert_eq!(rows(format!("sacct: warning: {{odd}}\n{json}")), rows(json));
     let error = |file: &str| try_rows(file, &options()).unwrap_err();
     assert!(error(&json[..json.len() / 2]).contains("not whole JSON"));
-    assert!(error(&format!("{{\"jobs\":{}", "[".repeat(100_000))).contains("recursion limit"));
+    let bottomless = |start| error(&format!("{start}{}", "[".repeat(100_000)));
+    assert!(bottomless(r#"{"jobs":"#).contains("expected a job"));
+    assert!(bottomless(r#"{"jobs":[{"name":"#).contains("recursion limit"));
 }

@@ -111,16 +111,16 @@ pub fn read_job(folder: &Path) -> Result<ArchivedJob> {
     let cpus = meta.num_hwthreads.max(nodes);
     let job = Job {
         id: meta.job_id.to_string(),
-        user: meta.user,
-        account: meta.project,
-        partition: meta.partition,
+        user: meta.user.into(),
+        account: meta.project.into(),
+        partition: meta.partition.into(),
         submit: meta.submit_time.filter(|&time| time > 0).unwrap_or(meta.start_time),
         start: Some(meta.start_time),
         end: meta.start_time.saturating_add(elapsed_s),
         elapsed_s,
         time_limit_s: meta.walltime.filter(|&limit| limit > 0),
         resources: Resources { nodes, cpus, gpus: meta.num_acc, billing: None },
-        node_list: hosts.join(","),
+        node_list: hosts.join(",").into(),
         state,
         ..Job::default()
     };
