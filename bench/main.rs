@@ -1,5 +1,6 @@
 //! scull's side of the benchmarks that no `scull` command can run. `scripts/bench` calls it.
 
+mod logs;
 mod scoring;
 mod verdicts;
 
@@ -14,6 +15,8 @@ enum Benchmark {
     Replay(scoring::ReplayArgs),
     /// Asks a running agent for verdicts at a steady rate
     Verdicts(verdicts::Args),
+    /// Mines and predicts from a log that is in memory
+    Logs(logs::Args),
 }
 
 fn main() -> Result<()> {
@@ -21,6 +24,7 @@ fn main() -> Result<()> {
         Benchmark::Scoring(args) => scoring::tick(&args),
         Benchmark::Replay(args) => scoring::replay(&args),
         Benchmark::Verdicts(args) => verdicts::run(&args),
+        Benchmark::Logs(args) => logs::run(&args),
     };
     println!("{}", result?);
     Ok(())

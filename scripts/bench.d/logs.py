@@ -12,13 +12,13 @@ import statistics
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from drain3 import TemplateMiner
 from drain3.masking import MaskingInstruction
 from drain3.template_miner_config import TemplateMinerConfig
-from harness import REPOSITORY, SCULL, median_seconds, output_of, show
+from harness import BUILD, REPOSITORY, SCULL, json_of, median_seconds, output_of, show
 
 # The masks that Loghub's own benchmark gives Drain for each sample, at a similarity of 0.5.
 LOGHUB_MASKS = {"BGL": r"core\.\d+", "HPC": r"=\d+", "Thunderbird": r"(\d+\.){3}\d+"}
@@ -56,15 +56,14 @@ class Bench:
         return output_of([SCULL, "--state", self.folder / "state", "logs", *arguments])
 
     def speeds(self, log: Path, messages: Sequence[str]) -> dict[str, float]:
-        """scull starts, loads its model, and reads and parses the file. drain3 only mines."""
-        works: dict[str, Callable[[], object]] = {
-            "drain3": lambda: drain3_groups(messages),
-            "templates": lambda: self.logs("templates", log),
-            "templates_and_prediction": lambda: self.logs("predict", log),
+        """drain3 only mines, from memory. The command also starts, and reads and parses the log."""
+        own = json_of([BUILD / "scull-bench", "logs", f"--past={self.folder / 'past.log'}", log])
+        seconds = {
+            "drain3": median_seconds(lambda: drain3_groups(messages), RUNS),
+            "from_memory": statistics.median(own["seconds"]),
+            "whole_command": median_seconds(lambda: self.logs("predict", log), RUNS),
         }
-        return {
-            name: round(len(messages) / median_seconds(work, RUNS)) for name, work in works.items()
-        }
+        return {name: round(len(messages) / it) for name, it in seconds.items()}
 
     def simulated(self) -> dict[str, object]:
         """Also learns the model that every prediction here is made with."""

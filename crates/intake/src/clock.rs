@@ -71,7 +71,9 @@ impl Clock {
     /// `2026-03-01T14:30:00Z`, `2026-03-01 14:30:00`, `Mar  1 14:30:00` or `1772375400.000000`;
     /// perhaps with a weekday before, and a zone or a year after.
     pub fn take_time(&self, words: &mut Words<'_>) -> Option<Timestamp> {
-        take_if(words, |word| WEEKDAYS.iter().any(|day| day.eq_ignore_ascii_case(word)));
+        if words.rest().starts_with(char::is_alphabetic) {
+            take_if(words, |word| WEEKDAYS.iter().any(|day| day.eq_ignore_ascii_case(word)));
+        }
         let (text, first) = (words.rest(), words.next()?);
         if first.starts_with(|c: char| c.is_ascii_digit()) {
             if first.as_bytes().get(10) == Some(&b'.') {

@@ -88,7 +88,7 @@ pub struct Words<'a>(pub &'a str);
 impl<'a> Words<'a> {
     pub fn next(&mut self) -> Option<&'a str> {
         let text = self.rest();
-        let end = text.bytes().position(|byte| byte == b' ' || byte == b'\t');
+        let end = memchr::memchr2(b' ', b'\t', text.as_bytes());
         let (word, rest) = text.split_at(end.unwrap_or(text.len()));
         self.0 = rest;
         Some(word).filter(|word| !word.is_empty())

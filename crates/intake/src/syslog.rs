@@ -28,7 +28,7 @@ fn traditional<'a>(text: &'a str, clock: &Clock) -> Option<Line<'a>> {
 pub fn tagged<'a>(at: i64, host: &'a str, words: Words<'a>) -> Line<'a> {
     let mut after_tag = words;
     match after_tag.next().and_then(|word| word.strip_suffix(':')) {
-        Some(tag) => Line::new(at, host, tag.split('[').next().unwrap_or(tag), after_tag.rest()),
+        Some(tag) => Line::new(at, host, tag.split(['[']).next().unwrap_or(tag), after_tag.rest()),
         None => Line::new(at, host, "", words.rest()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -136,6 +136,8 @@ impl Settings {
 
 /// Finds all the named phrases in one pass over a message.
 pub(crate) struct Marker {
+    /// Most lines have no phrase, and only a search that stops at the first can use SIMD to say so.
+    any_phrase: AhoCorasick,
     phrases: AhoCorasick,
     bits: Vec<u8>,
 }
@@ -145,12 +147,16 @@ impl Marker {
         let lists = settings.lists().into_iter().enumerate();
         let (bits, phrases): (Vec<u8>, Vec<_>) =
             lists.flat_map(|(bit, list)| list.iter().map(move |phrase| (1 << bit, phrase))).unzip();
-        let phrases = AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(phrases)?;
-        Ok(Marker { phrases, bits })
+        let build = |kind| {
+            AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).match_kind(kind).build(&phrases)
+        };
+        let (any_phrase, phrases) = (build(MatchKind::LeftmostFirst)?, build(MatchKind::Standard)?);
+        Ok(Marker { any_phrase, phrases, bits })
     }
 
     pub fn marks(&self, message: &str) -> Marks {
-        let found = self.phrases.find_overlapping_iter(message);
+        let Some(first) = self.any_phrase.find(message) else { return Marks::default() };
+        let found = self.phrases.find_overlapping_iter(&message[first.start()..]);
         Marks(found.fold(0, |marks, found| marks | self.bits[found.pattern()]))
     }
 }
