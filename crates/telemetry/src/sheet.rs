@@ -34,7 +34,12 @@ pub fn text_at(path: &Path) -> Result<String> {
 /// All of an input's text, with plain line endings.
 pub(crate) fn text_of(input: impl Read) -> Result<String> {
     let bytes = LARGEST.read(DecodeReaderBytesBuilder::new().strip_bom(true).build(input))?;
-    Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text.into()
+    })
 }
 
 /// A table whose header has been found.
@@ -90,18 +95,22 @@ impl<'a> Sheet<'a> {
         let (mut reader, mut record) =
             (reader(self.text, self.delimiter), csv::StringRecord::new());
         let line_of = |record: &csv::StringRecord| record.position().map_or(0, csv::Position::line);
+        let first_title = self.titles().next().unwrap_or_default();
         while reader.read_record(&mut record).with_context(|| file.to_owned())? {
-            let mut fields = record.iter().map(|it| it.trim().trim_start_matches('\u{feff}'));
-            let is_blank = fields.clone().all(str::is_empty) || record[0].trim().starts_with('#');
-            let is_header = record.len() == self.header.len()
-                && fields.clone().zip(self.titles()).all(|(a, b)| a.eq_ignore_ascii_case(b));
+            let fields = || record.iter().map(|it| it.trim().trim_start_matches('\u{feff}'));
+            let (width, own_width) = (self.header.len(), record.len());
+            let first = fields().next().unwrap_or_default();
+            let is_blank =
+                first.starts_with('#') || first.is_empty() && fields().all(str::is_empty);
+            let is_header = first.eq_ignore_ascii_case(first_title)
+                && own_width == width
+                && fields().zip(self.titles()).all(|(a, b)| a.eq_ignore_ascii_case(b));
             if line_of(&record) <= line_of(&self.header) || is_blank || is_header {
                 continue;
             }
-            let (width, own_width) = (self.header.len(), record.len());
             let mut read = || {
                 ensure!(
-                    fields.by_ref().skip(width).all(str::is_empty),
+                    own_width <= width || fields().skip(width).all(str::is_empty),
                     "the row has {own_width} fields, and the header {width}"
                 );
                 visit(Row(&record))
@@ -115,7 +124,11 @@ impl<'a> Sheet<'a> {
 impl<'a> Row<'a> {
     /// Empty where the table has no such column, or the row ends before it.
     pub fn get(&self, place: Option<usize>) -> &'a str {
-        place.and_then(|place| self.0.get(place)).unwrap_or_default().trim()
+        let cell = place.and_then(|place| self.0.get(place)).unwrap_or_default();
+        let is_trimmed = [cell.bytes().next(), cell.bytes().next_back()]
+            .iter()
+            .all(|end| end.is_none_or(|byte| byte.is_ascii_graphic()));
+        if is_trimmed { cell } else { cell.trim() }
     }
 }
 
@@ -131,10 +144,9 @@ pub fn is_gap(text: &str) -> bool {
 
 /// A decimal comma is read as one, unless it might as well separate thousands.
 pub fn number(text: &str) -> Option<f64> {
-    let parsed = match text.split_once(',') {
-        Some((_, decimals)) if decimals.len() == 3 => return None,
-        Some(_) => text.replace(',', ".").parse(),
-        None => text.parse(),
-    };
-    parsed.ok().filter(|number: &f64| number.is_finite())
+    let parsed = text.parse().ok().or_else(|| {
+        let (_, decimals) = text.split_once(',')?;
+        text.replace(',', ".").parse().ok().filter(|_| decimals.len() != 3)
+    });
+    parsed.filter(|number: &f64| number.is_finite())
 }

@@ -1,9 +1,8 @@
 //! One reading of each sensor of each node.
 
-use std::collections::HashMap;
-
 use anyhow::{Result, ensure};
 use regex::Regex;
+use scull_policy::Map;
 
 use super::quantity::Quantity;
 
@@ -55,8 +54,8 @@ pub(super) struct Node {
 pub struct Snapshot {
     pub(super) nodes: Vec<Node>,
     pub(super) sensors: Vec<Sensor>,
-    node_places: HashMap<String, usize>,
-    sensor_places: HashMap<String, usize>,
+    node_places: Map<String, usize>,
+    sensor_places: Map<String, usize>,
     cells: usize,
 }
 
@@ -99,7 +98,9 @@ impl Snapshot {
         }
         let value = reading.value.filter(|&value| sensor.quantity.can_be(value));
         sensor.values[node] = value.unwrap_or(f64::NAN);
-        if let Err(before) = own.listed.binary_search(&(place as u32)) {
+        if own.listed.last().is_none_or(|&last| last < place as u32) {
+            own.listed.push(place as u32);
+        } else if let Err(before) = own.listed.binary_search(&(place as u32)) {
             own.listed.insert(before, place as u32);
         }
         own.alarms.retain(|alarm| alarm.0 != place);

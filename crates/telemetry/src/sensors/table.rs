@@ -1,10 +1,11 @@
 //! A table of readings: a row for each (`node,sensor,value`), or a column for each sensor.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use scull_nodes::sensors::{Reading, Snapshot};
+use scull_policy::Map;
 
 use crate::{
     failure_file::{NODE, clock_for},
@@ -42,12 +43,15 @@ pub fn add(snapshot: &mut Snapshot, text: &str, file: &str) -> Result<bool> {
     // Only the order of the times matters, so any zone will do.
     let clock = time.map(|_| clock_for(&sheet, time, TimeZone::UTC, None));
     let mut newest = None;
-    sheet.each_row(file, |row| {
-        newest = newest.max(clock.as_ref().and_then(|it| it.instant(row.get(time)).ok()?));
-        Ok(())
-    })?;
+    if let Some(clock) = &clock {
+        sheet.each_row(file, |row| {
+            newest = newest.max(clock.instant(row.get(time)).ok().flatten());
+            Ok(())
+        })?;
+    }
     let is_in_doubt = sensor.is_none() && value.is_some();
-    let (mut latest, mut spellings, mut seen) = (HashMap::new(), HashMap::new(), HashSet::new());
+    let (mut latest, mut spellings, mut seen) =
+        (Map::default(), Spellings::default(), HashSet::new());
     sheet.each_row(file, |row| {
         let [node, time, kind, name, value, unit] = places.map(|place| row.get(place));
         ensure!(!node.is_empty(), "the row names no node");
@@ -58,7 +62,7 @@ pub fn add(snapshot: &mut Snapshot, text: &str, file: &str) -> Result<bool> {
             !is_in_doubt || seen.insert((node.to_owned(), time.to_owned())),
             "{node} has several values, and no column named sensor tells them apart"
         );
-        let name = spellings.entry(name.to_lowercase()).or_insert_with(|| name.to_owned()).as_str();
+        let name = spellings.first_of(name);
         let node = snapshot.add_node(node);
         if !kind.is_empty() {
             snapshot.declare(node, kind);
@@ -77,8 +81,8 @@ pub fn add(snapshot: &mut Snapshot, text: &str, file: &str) -> Result<bool> {
             let (text, own_unit) = cell.split_once(char::is_whitespace).unwrap_or((cell, unit));
             let value = sheet.number(text);
             let is_digits = |text: &str| {
-                text.contains(|c: char| c.is_ascii_digit())
-                    && text.chars().all(|c| c.is_ascii_digit() || ",.-".contains(c))
+                text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b',' | b'.' | b'-'))
+                    && text.bytes().any(|byte| byte.is_ascii_digit())
             };
             ensure!(
                 !(value.is_none() && is_digits(text) || is_digits(own_unit)),
@@ -98,6 +102,20 @@ pub fn add(snapshot: &mut Snapshot, text: &str, file: &str) -> Result<bool> {
         columns.iter().try_for_each(|&(place, title)| add(title, row.get(Some(place))))
     })?;
     Ok(true)
+}
+
+/// Sensors' names, each as it was first spelled in any letter case.
+#[derive(Default)]
+struct Spellings(Map<String, String>);
+
+impl Spellings {
+    fn first_of(&mut self, name: &str) -> &str {
+        if !self.0.contains_key(name) {
+            let first = self.0.entry(name.to_lowercase()).or_insert(name.to_owned()).clone();
+            self.0.insert(name.to_owned(), first);
+        }
+        &self.0[name]
+    }
 }
 
 #[cfg(test)]
