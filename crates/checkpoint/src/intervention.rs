@@ -88,11 +88,6 @@ impl Intervention {
         }
     }
 
-    /// Whether it asks for a checkpoint.
-    pub fn is_signal(&self) -> bool {
-        matches!(self.kind, Kind::Planned | Kind::Proactive)
-    }
-
     /// Whether it was or may have been done; in shadow mode, whether it would have been.
     pub fn counts(&self, enforces: bool) -> bool {
         matches!(self.outcome, Outcome::Acting | Outcome::Done)

@@ -1,7 +1,7 @@
 //! The law of the time between failures.
 
 use serde::{Deserialize, Serialize};
-use statrs::function::{erf::erfc, gamma::gamma};
+use statrs::function::erf::erfc;
 
 use crate::{HOUR_S, failure::Failure};
 
@@ -40,11 +40,6 @@ impl Weibull {
             *(if slope(middle) < 0.0 { &mut low } else { &mut high }) = middle;
         }
         Some(Weibull { shape: low, scale_hours: longest * power_mean(low).powf(1.0 / low) })
-    }
-
-    /// The mean gap.
-    pub fn mean_hours(&self) -> f64 {
-        self.scale_hours * gamma(1.0 + 1.0 / self.shape)
     }
 
     /// The chance that a gap is at most this long.
@@ -142,7 +137,6 @@ mod tests {
         let (bursty, steady) = (laws(0.6), laws(1.0));
         let law = bursty.weibull.unwrap().law;
         assert!((law.shape - 0.6).abs() < 0.01 && (law.scale_hours - 100.0).abs() < 1.0, "{law:?}");
-        assert!((law.mean_hours() - 150.5).abs() < 2.0);
         assert!(bursty.p_exponential.unwrap() < 1e-9 && steady.p_exponential.unwrap() > 0.5);
     }
 
