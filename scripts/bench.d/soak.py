@@ -26,8 +26,13 @@ def main() -> None:
             (folder / "next").write_text(time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(to)))
             (folder / "next").replace(folder / "clock")
 
-        def has_ticked(at: int) -> bool:
-            return metric(metrics, "scull_last_tick_timestamp_seconds") >= at
+        def step_to(now: int) -> None:
+            """A step that lands in the tail of a tick is skipped, as after any overrun."""
+            set_clock(now)
+            skipped_by, last = time.monotonic() + 5, "scull_last_tick_timestamp_seconds"
+            while metric(metrics, last) < now and time.monotonic() < skipped_by:
+                time.sleep(0.02)
+            time.sleep(0.02)
 
         (folder / "scull.toml").write_text(
             f"""state_dir = "{folder}/state"
@@ -50,13 +55,12 @@ def main() -> None:
         with running(command, folder / "agent.log", environment) as agent:
             wait_until("the agent", lambda: "ready" in (folder / "agent.log").read_text())
             for now in range(start + asked.tick, start + asked.days * DAY_S + 1, asked.tick):
-                set_clock(now)
-                wait_until("a tick", lambda: has_ticked(now), 0.02)  # noqa: B023
-                time.sleep(0.01)
+                step_to(now)
                 if (now - start) % (10 * DAY_S) == 0:
                     files = (folder / "state").iterdir()
                     figures = {
                         "day": (now - start) // DAY_S,
+                        "ticks": metric(metrics, "scull_tick_duration_seconds_count"),
                         "memory_megabytes": megabytes(agent, "VmRSS"),
                         "store_megabytes": round(sum(it.stat().st_size for it in files) / 1e6, 1),
                         "open_files": len(list(Path(f"/proc/{agent}/fd").iterdir())),

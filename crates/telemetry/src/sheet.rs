@@ -123,6 +123,7 @@ impl<'a> Sheet<'a> {
 
 impl<'a> Row<'a> {
     /// Empty where the table has no such column, or the row ends before it.
+    #[inline]
     pub fn get(&self, place: Option<usize>) -> &'a str {
         let cell = place.and_then(|place| self.0.get(place)).unwrap_or_default();
         let is_trimmed = [cell.bytes().next(), cell.bytes().next_back()]

@@ -106,15 +106,22 @@ pub fn add(snapshot: &mut Snapshot, text: &str, file: &str) -> Result<bool> {
 
 /// Sensors' names, each as it was first spelled in any letter case.
 #[derive(Default)]
-struct Spellings(Map<String, String>);
+struct Spellings {
+    firsts: Vec<String>,
+    places: Map<String, usize>,
+}
 
 impl Spellings {
     fn first_of(&mut self, name: &str) -> &str {
-        if !self.0.contains_key(name) {
-            let first = self.0.entry(name.to_lowercase()).or_insert(name.to_owned()).clone();
-            self.0.insert(name.to_owned(), first);
-        }
-        &self.0[name]
+        let place = self.places.get(name).copied().unwrap_or_else(|| {
+            let place = *self.places.entry(name.to_lowercase()).or_insert_with(|| {
+                self.firsts.push(name.to_owned());
+                self.firsts.len() - 1
+            });
+            self.places.insert(name.to_owned(), place);
+            place
+        });
+        &self.firsts[place]
     }
 }
 
