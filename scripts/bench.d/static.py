@@ -11,7 +11,7 @@ import mistral
 from harness import SCULL, Command, cost_of, show
 
 
-def measure(folder: Path, share: float, with_peer: bool) -> dict[str, object]:
+def measure(folder: Path, share: float, with_peer: bool) -> None:
     history = folder / "jobs.txt"
     mistral.write(history, share)
     scull: Command = [SCULL, "--json", "--state", folder / "state"]
@@ -22,12 +22,10 @@ def measure(folder: Path, share: float, with_peer: bool) -> dict[str, object]:
     }
     if with_peer:
         commands["peer"] = [sys.executable, Path(__file__).with_name("static_peer.py"), history]
-    results: dict[str, object] = {"share": share}
     for name, command in commands.items():
         cost = cost_of(command)
         told = {key: it for key, it in json.loads(cost.output).items() if key in ["auc", "steps"]}
-        results[name] = cost._asdict() | {"output": told}
-    return results
+        show({"share": share, name: cost._asdict() | {"output": told}})
 
 
 def main() -> None:
@@ -37,7 +35,7 @@ def main() -> None:
     asked = parser.parse_args()
     for share in asked.shares:
         with tempfile.TemporaryDirectory() as folder:
-            show(measure(Path(folder), share, share <= asked.peer_up_to))
+            measure(Path(folder), share, share <= asked.peer_up_to)
 
 
 if __name__ == "__main__":
