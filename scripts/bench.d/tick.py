@@ -8,7 +8,7 @@ import argparse
 import json
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from harness import (
@@ -28,9 +28,15 @@ from stand_in import World
 
 TICK_S = 60
 TICKS_BEHIND, TICKS_AHEAD = 120, 30
+OUTAGE_S = 1800
 
 
-def load_power(world: World, server: str, now: int) -> None:
+def idle_watts(node: int, at: int) -> int:
+    """With some noise, since the agent distrusts a reading that never changes."""
+    return 70 + (at // TICK_S + node) * 7 % 5
+
+
+def load_power(world: World, server: str, now: int, has_outage: bool = False) -> None:
     """Also that of the minutes to come, so that loading takes nothing from the agent."""
     first, last = now - TICKS_BEHIND * TICK_S, now + TICKS_AHEAD * TICK_S
     samples = defaultdict(list)
@@ -42,7 +48,11 @@ def load_power(world: World, server: str, now: int) -> None:
     lines = []
     for node, spells in samples.items():
         labels = {"__name__": "watts", "node": f"n{node:06}", "instance": f"n{node:06}-bmc:9290"}
-        values = [job.watts(node, at) for job, times in spells for at in times]
+        values = [
+            idle_watts(node, at) if has_outage and at > now - OUTAGE_S else job.watts(node, at)
+            for job, times in spells
+            for at in times
+        ]
         stamps = [1000 * at for _, times in spells for at in times]
         lines.append(json.dumps({"metric": labels, "values": values, "timestamps": stamps}))
         if len(lines) == 2000 or node == len(samples) - 1:
@@ -67,7 +77,7 @@ def victoria_metrics(folder: Path, address: str) -> list[str | Path]:
     return ["victoria-metrics", *options, "-search.maxQueryDuration=5m", "-memory.allowedBytes=2GB"]
 
 
-def measure(share: float, history_days: int, ticks: int) -> dict[str, float]:
+def measure(share: float, history_days: int, ticks: int, has_outage: bool) -> dict[str, object]:
     now = int(time.time()) // TICK_S * TICK_S
     world = World(share, now - history_days * 86_400, TICK_S, 30, 720)
     server, metrics = free_address(), free_address()
@@ -78,25 +88,23 @@ def measure(share: float, history_days: int, ticks: int) -> dict[str, float]:
         stored = json_of([*scull, "--json", "import", folder / "jobs.txt"])["jobs"]
         with running(victoria_metrics(folder, server), folder / "server.log"):
             wait_until("the server", lambda: metric(server, "vm_app_uptime_seconds"))
-            load_power(world, server, now)
+            load_power(world, server, now, has_outage)
             with running([*scull, "agent"], folder / "agent.log", environment) as agent:
 
-                def after_tick(number: int) -> list[float]:
+                def after_tick(number: int) -> dict[str, float]:
                     count = "scull_tick_duration_seconds_count"
                     wait_until("a tick", lambda: metric(metrics, count) >= number, 2)
                     time.sleep(TICK_S - 5 - time.time() % TICK_S % (TICK_S - 5))
-                    requests = metric(server, 'vm_http_requests_total{path="/api/v1/query')
-                    return [
-                        cpu_seconds(agent),
-                        (folder / "calls").read_text().count("\n"),
-                        requests,
-                    ]
+                    return {
+                        "cpu_s": cpu_seconds(agent),
+                        "server": metric(server, 'vm_http_requests_total{path="/api/v1/query'),
+                        **Counter((folder / "calls").read_text().split()),
+                    }
 
                 # The first ticks fetch the past, and record every step that has already hung.
                 before, after = after_tick(3), after_tick(3 + ticks)
-                cpu_s, calls, requests = (
-                    (b - a) / ticks for a, b in zip(before, after, strict=True)
-                )
+                calls = {name: (it - before.get(name, 0)) / ticks for name, it in after.items()}
+                cpu_s = calls.pop("cpu_s")
                 if metric(metrics, "scull_failing"):
                     raise SystemExit((folder / "agent.log").read_text())
                 return {
@@ -107,8 +115,7 @@ def measure(share: float, history_days: int, ticks: int) -> dict[str, float]:
                     "cpu_s_a_tick": round(cpu_s, 3),
                     "percent_of_a_core": round(100 * cpu_s / TICK_S, 2),
                     "peak_megabytes": megabytes(agent, "VmHWM"),
-                    "slurm_calls_a_tick": calls,
-                    "server_requests_a_tick": requests,
+                    "calls_a_tick": calls,
                 }
 
 
@@ -117,9 +124,10 @@ def main() -> None:
     parser.add_argument("--ticks", type=int, default=5)
     parser.add_argument("--history-days", type=int, default=1)
     parser.add_argument("--shares", type=float, nargs="+", default=[1, 10], help="of 10,000 nodes")
+    parser.add_argument("--outage", action="store_true", help="every node has fallen idle")
     asked = parser.parse_args()
     for share in asked.shares:
-        show(measure(share, asked.history_days, asked.ticks))
+        show(measure(share, asked.history_days, asked.ticks, asked.outage))
 
 
 if __name__ == "__main__":

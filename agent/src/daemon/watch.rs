@@ -36,8 +36,11 @@ use crate::{
 const CHOICE_LINGERS_S: i64 = 600;
 /// Jobs come back from an outage one by one, and the last are no sicker than the first.
 const CALM_TICKS: u32 = 10;
+/// When a file system hangs, every job looks sick at once, and slurmctld has trouble enough.
+const MOST_CLOSER_LOOKS_A_TICK: usize = 100;
 const NO_POWER: &str = "its power can't be read just now";
 const TOO_OLD: &str = "the tick ran so long that its readings are old";
+const SCRIPT_UNREAD: &str = "its script has not been read yet";
 const BETWEEN_STEPS: &str = "it is between srun steps";
 
 pub struct Watch {
@@ -54,6 +57,7 @@ pub struct Watch {
     had_steps: HashSet<Run>,
     /// What the scripts of the jobs that have looked sick run, if that is idle by design.
     scripts: HashMap<Run, Option<&'static str>>,
+    closer_looks_left: usize,
     ticks_until_calm: u32,
     previous: (Timestamp, Arc<[Allocation]>),
 }
@@ -69,6 +73,7 @@ impl Watch {
             trained: None,
             had_steps: HashSet::new(),
             scripts: HashMap::new(),
+            closer_looks_left: 0,
             ticks_until_calm: 0,
             previous: Default::default(),
         };
@@ -172,7 +177,11 @@ impl Watch {
                 Ok((p_failed, finding)) => {
                     row.p_failed = Some(p_failed);
                     // Their owners can do nothing about a sick cluster, so they aren't even warned.
-                    finding.filter(|_| !many_are_sick).ok_or("it has recovered".to_owned())
+                    match finding.filter(|_| !many_are_sick) {
+                        Some(found) if self.scripts.contains_key(&target.job().run()) => Ok(found),
+                        Some(_) => Err(SCRIPT_UNREAD.to_owned()),
+                        None => Err("it has recovered".to_owned()),
+                    }
                 }
                 Err(why) => {
                     row.skipped = Some(why.clone());
@@ -232,6 +241,7 @@ impl Watch {
         let (config, wishes) = (self.agent.config(), self.agent.store().wishes(None)?);
         let runs: HashSet<_> = targets.iter().map(|target| target.job().run()).collect();
         self.scripts.retain(|run, _| runs.contains(run));
+        self.closer_looks_left = MOST_CLOSER_LOOKS_A_TICK;
         self.scorer.iter_mut().for_each(Scorer::begin_tick);
         let score = |target: &Target<'_>| {
             let traces = self
@@ -250,10 +260,13 @@ impl Watch {
         Ok(targets.iter().map(score).collect())
     }
 
-    /// Questions that cost a query each, and so are asked only of a target that looks sick.
+    /// Questions that cost a query each, and so are asked only of a target that looks sick. One
+    /// that must wait for its turn counts as sick, and is not acted on.
     fn look_closer(&mut self, target: &Target<'_>, finding: &Finding) -> Result<(), Skipped> {
         let (agent, job) = (&self.agent, target.job());
         if !self.scripts.contains_key(&job.run()) {
+            let Some(left) = self.closer_looks_left.checked_sub(1) else { return Ok(()) };
+            self.closer_looks_left = left;
             if target.step.is_none()
                 && ran_steps(agent, target).map_err(|error| format!("{error:#}"))?
             {
