@@ -1,19 +1,18 @@
 //! One tick of the dynamic policy: list what runs, read its power, and judge it.
 
-use std::{
-    collections::{HashMap, HashSet},
-    path::PathBuf,
-    sync::{Arc, atomic::Ordering},
-    time::Instant,
-};
+mod pulse;
+mod scripts;
+
+use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use log::{error, info};
-use scull_policy::{decision::Run, job::Timestamp, text::count};
+use scull_policy::{decision::Run, job::Timestamp};
 use scull_slurm::{Allocation, by_raw_id};
 use scull_store::{Policy, Standing};
 use scull_telemetry::Source;
 
+use self::{pulse::Pulse, scripts::Scripts};
 use super::{
     Agent,
     coverage::Coverage,
@@ -34,10 +33,6 @@ use crate::{
 
 /// How long a choice outlives its job, which may not have been listed yet when it was made.
 const CHOICE_LINGERS_S: i64 = 600;
-/// Jobs come back from an outage one by one, and the last are no sicker than the first.
-const CALM_TICKS: u32 = 10;
-/// When a file system hangs, every job looks sick at once, and slurmctld has trouble enough.
-const MOST_CLOSER_LOOKS_A_TICK: usize = 100;
 const NO_POWER: &str = "its power can't be read just now";
 const TOO_OLD: &str = "the tick ran so long that its readings are old";
 const SCRIPT_UNREAD: &str = "its script has not been read yet";
@@ -55,10 +50,8 @@ pub struct Watch {
     trained: Option<String>,
     /// Such a job between steps is running its script, which says nothing by being idle.
     had_steps: HashSet<Run>,
-    /// What the scripts of the jobs that have looked sick run, if that is idle by design.
-    scripts: HashMap<Run, Option<&'static str>>,
-    closer_looks_left: usize,
-    ticks_until_calm: u32,
+    scripts: Scripts,
+    pulse: Pulse,
     previous: (Timestamp, Arc<[Allocation]>),
 }
 
@@ -72,9 +65,8 @@ impl Watch {
             scorer: None,
             trained: None,
             had_steps: HashSet::new(),
-            scripts: HashMap::new(),
-            closer_looks_left: 0,
-            ticks_until_calm: 0,
+            scripts: Scripts::default(),
+            pulse: Pulse::default(),
             previous: Default::default(),
         };
         watch.trained = watch.trained_model()?;
@@ -131,7 +123,7 @@ impl Watch {
             self.previous = (time, allocations);
             watched.and(tallied)
         });
-        snapshot.many_sick = self.ticks_until_calm > 0;
+        snapshot.many_sick = self.pulse.many_are_sick();
         snapshot.trouble = watched.as_ref().err().map(|error| format!("{error:#}"));
         METRICS.note_tick(&snapshot, began.elapsed().as_secs_f64());
         watched.and(snapshot.save(&self.agent.store()))
@@ -169,7 +161,7 @@ impl Watch {
         }
 
         let scores = self.score(&targets, &choices)?;
-        let many_are_sick = self.take_pulse(&scores);
+        self.pulse.take(&self.agent, &scores);
         let mut first_error = Ok(());
         for (target, scored) in targets.iter().zip(scores).take_while(|_| !schedule.is_stopping()) {
             let mut row = Watched::of(target.job(), target.step.map(|step| step.number));
@@ -177,8 +169,8 @@ impl Watch {
                 Ok((p_failed, finding)) => {
                     row.p_failed = Some(p_failed);
                     // Their owners can do nothing about a sick cluster, so they aren't even warned.
-                    match finding.filter(|_| !many_are_sick) {
-                        Some(found) if self.scripts.contains_key(&target.job().run()) => Ok(found),
+                    match finding.filter(|_| !self.pulse.many_are_sick()) {
+                        Some(found) if self.scripts.has_read(&target.job().run()) => Ok(found),
                         Some(_) => Err(SCRIPT_UNREAD.to_owned()),
                         None => Err("it has recovered".to_owned()),
                     }
@@ -239,9 +231,7 @@ impl Watch {
         choices: &Choices,
     ) -> Result<Vec<Result<Scored, Skipped>>> {
         let (config, wishes) = (self.agent.config(), self.agent.store().wishes(None)?);
-        let runs: HashSet<_> = targets.iter().map(|target| target.job().run()).collect();
-        self.scripts.retain(|run, _| runs.contains(run));
-        self.closer_looks_left = MOST_CLOSER_LOOKS_A_TICK;
+        self.scripts.begin_tick(&targets.iter().map(|target| target.job().run()).collect());
         self.scorer.iter_mut().for_each(Scorer::begin_tick);
         let score = |target: &Target<'_>| {
             let traces = self
@@ -264,50 +254,19 @@ impl Watch {
     /// that must wait for its turn counts as sick, and is not acted on.
     fn look_closer(&mut self, target: &Target<'_>, finding: &Finding) -> Result<(), Skipped> {
         let (agent, job) = (&self.agent, target.job());
-        if !self.scripts.contains_key(&job.run()) {
-            let Some(left) = self.closer_looks_left.checked_sub(1) else { return Ok(()) };
-            self.closer_looks_left = left;
+        if self.scripts.take_turn(&job.run()) {
             if target.step.is_none()
                 && ran_steps(agent, target).map_err(|error| format!("{error:#}"))?
             {
                 self.had_steps.insert(job.run());
                 return Err(BETWEEN_STEPS.to_owned());
             }
-            self.scripts.insert(job.run(), agent.exempt_by_script(job, finding.terms));
+            self.scripts.note(job.run(), agent.exempt_by_script(job, finding.terms));
         }
-        self.scripts[&job.run()]
+        self.scripts
+            .idle_by_design(&job.run())
             .filter(|_| finding.terms.script_may_exempt)
             .map_or(Ok(()), |what| Err(format!("exempt: it is {what}")))
-    }
-
-    /// Whether many jobs look sick, or did a short while ago.
-    fn take_pulse(&mut self, scores: &[Result<Scored, Skipped>]) -> bool {
-        let scored = || scores.iter().flatten();
-        let sick: Vec<_> = scored()
-            .filter_map(|(_, finding)| Some(finding.as_ref()?.decision.user.as_str()))
-            .collect();
-        let were_sick = self.ticks_until_calm > 0;
-        self.ticks_until_calm =
-            match self.agent.config().brakes.are_many_sick(&sick, scored().count()) {
-                true => CALM_TICKS,
-                false => self.ticks_until_calm.saturating_sub(1),
-            };
-        let are_sick = self.ticks_until_calm > 0;
-        self.agent.many_are_sick.store(are_sick, Ordering::Relaxed);
-        if are_sick && !were_sick {
-            let headline = format!(
-                "{} of {} look sick at once",
-                sick.len(),
-                count(scored().count() as u64, "running step")
-            );
-            self.agent.outreach().alert(
-                &headline,
-                "Suspect the file system or the sensors. Nothing is stopped until it passes.",
-            );
-        } else if were_sick && !are_sick {
-            info!("few jobs look sick now, so stops resume");
-        }
-        are_sick
     }
 
     /// Shares the jobs with the gate, and gives the owners' choices for them.
