@@ -6,13 +6,13 @@ mod config;
 mod context;
 mod daemon;
 mod desk;
+mod draft;
 mod dynamic_model;
 mod lineage;
 mod log_site;
 mod logging;
 mod node_site;
 mod outreach;
-mod paper;
 mod static_site;
 
 use std::{io, process::ExitCode};

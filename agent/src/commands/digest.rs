@@ -18,7 +18,7 @@ use crate::{
     context::{Context, now},
     daemon::Fallen,
     desk::status::Snapshot,
-    paper::Filter,
+    draft::Filter,
 };
 
 const WEEK_S: i64 = 7 * 86_400;

@@ -16,8 +16,8 @@ use scull_store::Store;
 
 use crate::{
     context::Context,
+    draft::{self, Draft, Files, Filter},
     dynamic_model,
-    paper::{self, Files, Filter, Paper},
 };
 
 #[derive(clap::Args)]
@@ -66,25 +66,25 @@ fn write_files(
     context: &Context,
 ) -> Result<()> {
     let config = &context.config;
-    let mut paper = Paper::new("scull on this cluster".to_owned(), filter);
+    let mut draft = Draft::new("scull on this cluster".to_owned(), filter);
     let (first, mut good_jobs) = (entries.first().map_or(0, |it| it.decision.at), 0);
     store.each_ending(config.hours, |job, ending| {
         let is_counted = job.end >= first && filter.admits(job.end, Owner::of(job));
         good_jobs += usize::from(is_counted && ending == Ending::Good);
-        paper.add_job(job, ending, 1)
+        draft.add_job(job, ending, 1)
     })?;
-    paper.page.scenarios = Scenario::live(entries, config.hours.unit, good_jobs);
+    draft.page.scenarios = Scenario::live(entries, config.hours.unit, good_jobs);
     let dynamic = dynamic_model::choose(context, None)?;
     let title = |name| {
         if name == dynamic.name() { dynamic_model::title(&dynamic) } else { String::from(name) }
     };
     let models: BTreeSet<_> = entries.iter().map(|entry| entry.decision.model.as_str()).collect();
     let models = models.into_iter().map(title).collect::<Vec<_>>().join(", ");
-    paper.page.notes.extend((!models.is_empty()).then(|| format!("Judged by {models}.")));
+    draft.page.notes.extend((!models.is_empty()).then(|| format!("Judged by {models}.")));
 
     let mut flagged = entries.to_vec();
     store.follow_warnings(&mut flagged, config.hours)?;
-    let model = paper::static_model(store)?;
+    let model = draft::static_model(store)?;
     let has_judged = |moment| entries.iter().any(|entry| entry.decision.moment == moment);
     for moment in [Moment::Tick].into_iter().chain(Moment::STATIC).filter(|&it| has_judged(it)) {
         let tuned = match moment {
@@ -92,8 +92,8 @@ fn write_files(
             _ => model.as_ref().and_then(|(_, it)| Some(it.moments.get(&moment)?.thresholds)),
         };
         let thresholds = config.thresholds(moment).or(tuned.unwrap_or_default());
-        paper.page.curves.extend(Curve::recorded(moment, &flagged, thresholds, config.hours.unit));
+        draft.page.curves.extend(Curve::recorded(moment, &flagged, thresholds, config.hours.unit));
     }
-    paper.page.trees.extend(model.iter().flat_map(paper::trees));
-    paper.write(files, store, context)
+    draft.page.trees.extend(model.iter().flat_map(draft::trees));
+    draft.write(files, store, context)
 }

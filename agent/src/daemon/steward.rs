@@ -16,8 +16,8 @@ use super::{
 use crate::{
     commands::{digest, report},
     context::now,
+    draft::Filter,
     lineage,
-    paper::Filter,
 };
 
 const RECENT_S: i64 = 30 * 86_400;

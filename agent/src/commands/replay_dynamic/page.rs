@@ -10,7 +10,7 @@ use scull_policy::{
 use scull_report::page::{Curve, Scenario, Stop};
 
 use super::results::Results;
-use crate::paper::{Filter, Paper};
+use crate::draft::{Draft, Filter};
 
 pub fn of<'a>(
     model: &str,
@@ -18,9 +18,9 @@ pub fn of<'a>(
     replay: &Replay,
     jobs: &[&'a WatchedJob],
     filter: &'a Filter,
-) -> Result<Paper<'a>> {
-    let mut paper = Paper::new(format!("A replay of the dynamic policy, with {model}"), filter);
-    jobs.iter().for_each(|watched| paper.add_job(&watched.job, watched.ending, 1));
+) -> Result<Draft<'a>> {
+    let mut draft = Draft::new(format!("A replay of the dynamic policy, with {model}"), filter);
+    jobs.iter().for_each(|watched| draft.add_job(&watched.job, watched.ending, 1));
     let threshold = |level| results.levels[&level].threshold;
     let or_never = |level| threshold(level).unwrap_or(f32::INFINITY);
     for level in Level::STOPPING {
@@ -35,15 +35,15 @@ pub fn of<'a>(
             stops.push(Stop::replayed(ended, (Moment::Tick, level), crossing, reason, weight));
         }
         let kept_budget = results.levels[&level].keeps_budget;
-        paper.page.scenarios.push(Scenario::replayed(level, threshold(level), kept_budget, stops));
+        draft.page.scenarios.push(Scenario::replayed(level, threshold(level), kept_budget, stops));
     }
     let is_sound =
         |level: &Level| threshold(*level).is_some() && results.levels[level].keeps_budget;
-    paper.page.opens_with = Level::STOPPING.iter().position(is_sound).unwrap_or(0);
+    draft.page.opens_with = Level::STOPPING.iter().position(is_sound).unwrap_or(0);
 
     let tally = |threshold| Tally::at(replay.exposures(), threshold);
     let fixed = results.curve.iter().map(|point| (point.threshold, tally(point.threshold)));
     let levels = Level::STOPPING.map(|level| (level, threshold(level), tally(or_never(level))));
-    paper.page.curves.push(Curve::replayed(Moment::Tick, fixed, levels));
-    Ok(paper)
+    draft.page.curves.push(Curve::replayed(Moment::Tick, fixed, levels));
+    Ok(draft)
 }
