@@ -1,6 +1,9 @@
-//! Input past each limit of docs/limits.md is refused by name, in little memory.
+//! Input past a limit of docs/limits.md is refused by name, in little memory.
 
-use std::{fs::File, process::Command};
+use std::{
+    fs::{self, File},
+    process::Command,
+};
 
 use crate::Admin;
 
@@ -29,12 +32,15 @@ fn huge(admin: &Admin, name: &str, head: &str) {
 fn a_huge_file_is_refused_unread() {
     let admin = Admin::new();
     huge(&admin, "huge", "");
+    fs::create_dir(admin.0.path().join("job")).unwrap();
+    huge(&admin, "job/data.json", "");
     admin.write("power.csv", "time,node,watts\n0,n1,100\n");
     admin.write("sensors.csv", "node,sensor,value\nn1,Temp,40\n");
     for (line, mebibytes) in [
         ("--config huge jobs", 16),
         ("--config /dev/zero jobs", 16),
         ("score huge", 1024),
+        ("score job", 1024),
         ("score power.csv --model huge", 256),
         ("nodes sensors huge", 1024),
         ("nodes sensors sensors.csv --model huge", 256),
@@ -78,5 +84,8 @@ fn a_host_list_is_counted_and_not_expanded() {
 fn two_readings_that_are_decades_apart_make_no_grid() {
     let admin = Admin::new();
     admin.write("power.csv", "time,node,watts\n1000000000,n1,100\n4000000000,n1,100\n");
-    assert!(refusal(&admin, "score power.csv").contains("too long for 1 nodes"));
+    assert!(
+        refusal(&admin, "score power.csv")
+            .contains("for 1 node is past the limit of 1000000 ticks")
+    );
 }

@@ -4,7 +4,7 @@ mod card;
 mod network;
 mod stream;
 
-use std::{fs, path::Path};
+use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, ensure};
 pub use card::{Card, Data, Period};
@@ -51,9 +51,12 @@ impl Model {
     pub fn load(path: &Path) -> Result<Model> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         let load = || {
-            let is_small = fs::metadata(path)?.len() <= LARGEST_MIB << 20;
+            let (file, most, mut onnx) = (File::open(path)?, LARGEST_MIB << 20, Vec::new());
+            // A pipe tells no length.
+            let is_small = file.metadata()?.len() <= most
+                && file.take(most + 1).read_to_end(&mut onnx)? as u64 <= most;
             ensure!(is_small, "it is larger than the limit of {LARGEST_MIB} MiB");
-            Model::from_onnx(&fs::read(path)?, &name)
+            Model::from_onnx(&onnx, &name)
         };
         load().with_context(|| format!("loading the model {}", path.display()))
     }

@@ -4,7 +4,8 @@ use anyhow::{Result, anyhow, ensure};
 use nodeset::NodeSet;
 
 /// Several times the largest cluster there is.
-pub const MOST_NODES: u64 = 1_000_000;
+const MOST_NODES: u64 = 1_000_000;
+const MOST_MIB_OF_NAMES: u64 = 64;
 
 /// The names in a host list, sorted.
 pub fn expand(list: &str) -> Result<Vec<String>> {
@@ -17,9 +18,36 @@ pub fn expand(list: &str) -> Result<Vec<String>> {
         return Ok(vec![list.to_owned()]);
     }
     ensure!(list.chars().all(|c| is_name(c) || "[],".contains(c)), "{list:?} is not a host list");
-    ensure!(count(list) <= MOST_NODES, "the host list {list:?} names more than {MOST_NODES} nodes");
+    admit(list).map_err(|why| anyhow!("the host list {list:?} {why}"))?;
     let nodes: NodeSet = list.parse().map_err(|_| anyhow!("{list:?} is not a host list"))?;
     Ok(nodes.iter().collect())
+}
+
+/// Refuses a list whose names would not fit in memory.
+pub fn admit(list: &str) -> Result<()> {
+    let nodes = count(list);
+    ensure!(nodes <= MOST_NODES, "names more than {MOST_NODES} nodes");
+    let fits = |name_bytes: usize| nodes * name_bytes as u64 <= MOST_MIB_OF_NAMES << 20;
+    ensure!(
+        fits(list.len()) || fits(longest_name(list)),
+        "expands past the limit of {MOST_MIB_OF_NAMES} MiB"
+    );
+    Ok(())
+}
+
+fn longest_name(list: &str) -> usize {
+    let (mut longest, mut length) = (0, 0);
+    for (index, part) in list.split(['[', ']']).enumerate() {
+        if index % 2 == 1 {
+            length += part.split([',', '-']).map(str::len).max().unwrap_or(0);
+            continue;
+        }
+        for (commas_before, text) in part.split(',').enumerate() {
+            length = text.len() + if commas_before == 0 { length } else { 0 };
+            longest = longest.max(length);
+        }
+    }
+    longest
 }
 
 /// These names as a short host list.
@@ -69,5 +97,9 @@ mod tests {
     fn a_list_too_large_to_be_real_is_refused() {
         let error = expand("a[1-99999]b[1-99999]").unwrap_err();
         assert!(error.to_string().contains("more than 1000000 nodes"));
+        let long = |prefix| format!("login1,{}[1-999,1000]x[001-999],b", "a".repeat(prefix));
+        assert_eq!(longest_name(&long(59)), 67);
+        admit(&long(59)).unwrap();
+        assert!(expand(&long(60)).unwrap_err().to_string().contains("limit of 64 MiB"));
     }
 }

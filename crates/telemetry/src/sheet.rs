@@ -151,3 +151,18 @@ pub fn number(text: &str) -> Option<f64> {
     });
     parsed.filter(|number: &f64| number.is_finite())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_is_trimmed_as_by_the_plain_trim() {
+        let ends = ["", " ", "\t", "\u{a0}", "\u{b}", "x", "°"];
+        for (start, end) in ends.iter().flat_map(|start| ends.map(|end| (start, end))) {
+            for cell in [format!("{start}4 2{end}"), format!("{start}{end}")] {
+                assert_eq!(Row(&vec![&cell].into()).get(Some(0)), cell.trim());
+            }
+        }
+    }
+}

@@ -213,14 +213,7 @@ impl<S: AsRef<str>> Record<'_, S> {
     }
 
     fn node_list(&self) -> Result<String> {
-        let checked = |list: &str| {
-            ensure!(
-                hostlist::count(list) <= hostlist::MOST_NODES,
-                "names more than {} nodes",
-                hostlist::MOST_NODES
-            );
-            Ok(list.to_owned())
-        };
+        let checked = |list: &str| hostlist::admit(list).map(|()| list.to_owned());
         Ok(self.optional(Column::NodeList, checked)?.unwrap_or_default())
     }
 

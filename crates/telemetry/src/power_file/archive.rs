@@ -4,7 +4,6 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{BufReader, Read},
     path::{Path, PathBuf},
 };
 
@@ -14,7 +13,9 @@ use scull_policy::job::{Job, Resources, State, Timestamp};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::grid::{Readings, Recording};
+use crate::MiB;
 
+const LARGEST: MiB = MiB(1024);
 const META: &str = "meta.json";
 const DATA: &str = "data.json";
 const ZIPPED_DATA: &str = "data.json.gz";
@@ -142,13 +143,11 @@ pub fn read_power(folder: &Path, tick_s: u32, metric: Option<&str>) -> Result<Re
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let read = || {
-        let file = File::open(path)?;
-        let bytes: Box<dyn Read> = if path.ends_with(ZIPPED_DATA) {
-            Box::new(GzDecoder::new(file))
-        } else {
-            Box::new(file)
+        let bytes = match path.ends_with(ZIPPED_DATA) {
+            true => LARGEST.read(GzDecoder::new(File::open(path)?))?,
+            false => LARGEST.read_file(path)?,
         };
-        anyhow::Ok(serde_json::from_reader(BufReader::new(bytes))?)
+        anyhow::Ok(serde_json::from_slice(&bytes)?)
     };
     read().with_context(|| format!("reading {}", path.display()))
 }

@@ -47,10 +47,10 @@ impl Readings {
         let tick = |time_s: f64| ((time_s - first) / f64::from(tick_s)).round();
         ensure!(
             tick(last) <= MOST_TICKS && tick(last) * self.0.len() as f64 <= MOST_CELLS,
-            "its times run from {} to {}, too long for {} nodes; correct them, or split the file",
+            "its times run from {} to {}, which for {} is past the limit of {MOST_TICKS} ticks or {MOST_CELLS} node-ticks; correct them, or split the file",
             date(first),
             date(last),
-            self.0.len()
+            scull_policy::text::count(self.0.len() as u64, "node")
         );
         let rows = self.0.into_iter().map(|(node, readings)| {
             let mut sums = vec![(0.0, 0.0); tick(last) as usize + 1];
