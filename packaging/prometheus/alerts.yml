@@ -14,6 +14,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: scull has stopped watching running jobs. See its log.
+      - alert: ScullTicksOverrun
+        expr: increase(scull_ticks_skipped_total[1h]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: Ticks overrun, so hangs are seen late. Suspect slurmctld or the power source.
       - alert: ScullTaskFailing
         expr: scull_failing == 1
         for: 15m
