@@ -57,7 +57,7 @@ fn metrics_name_no_user_and_fill_the_dashboard_and_health_follows_slurm() {
     let metrics = get("/metrics");
     assert!(!metrics.contains("alice") && !metrics.contains("secret"), "{metrics}");
     let alerts = fs::read_to_string(repository().join("packaging/prometheus/alerts.yml")).unwrap();
-    for word in alerts.split([' ', '(', '{', '\n']).filter(|it| it.starts_with("scull_")) {
+    for word in alerts.split([' ', '(', '{', '[', '\n']).filter(|it| it.starts_with("scull_")) {
         assert!(metrics.contains(&format!("# TYPE {word} ")), "{word}");
     }
     for query in dashboard_queries() {
