@@ -4,7 +4,7 @@ mod card;
 mod network;
 mod stream;
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 pub use card::{Card, Data, Period};
@@ -18,8 +18,9 @@ use scull_policy::{
     },
     level::Thresholds,
 };
+use scull_telemetry::MiB;
 
-const LARGEST_MIB: u64 = 256;
+const LARGEST: MiB = MiB(256);
 const SHIPPED: &[u8] = include_bytes!("../../../models/dynamic.onnx");
 
 /// Whatever scores a step's power, with the thresholds that go with its scores.
@@ -50,14 +51,7 @@ impl Model {
     /// notifies.
     pub fn load(path: &Path) -> Result<Model> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let load = || {
-            let (file, most, mut onnx) = (File::open(path)?, LARGEST_MIB << 20, Vec::new());
-            // A pipe tells no length.
-            let is_small = file.metadata()?.len() <= most
-                && file.take(most + 1).read_to_end(&mut onnx)? as u64 <= most;
-            ensure!(is_small, "it is larger than the limit of {LARGEST_MIB} MiB");
-            Model::from_onnx(&onnx, &name)
-        };
+        let load = || Model::from_onnx(&LARGEST.read_file(path)?, &name);
         load().with_context(|| format!("loading the model {}", path.display()))
     }
 
