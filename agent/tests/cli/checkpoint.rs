@@ -57,8 +57,9 @@ fn a_plan_that_makes_no_sense_is_refused_with_the_cause() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_replay_in_the_manual_holds_on_the_public_faults() {
-    let Some(faults) = public_data("failures/infinitehbd.csv") else { return };
+    let faults = public_data("failures/infinitehbd.csv");
     let admin = Admin::new();
     symlink(faults, admin.0.path().join("data")).unwrap();
     let waste = |more: &str| {

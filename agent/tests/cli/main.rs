@@ -14,6 +14,7 @@ mod page;
 mod real_histories;
 mod real_logs;
 mod real_nodes;
+mod released;
 mod retraining;
 mod sparing;
 mod static_policy;
@@ -24,6 +25,7 @@ use std::{
     process::{Command, Output},
 };
 
+use scull_tests::public_data;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -71,15 +73,6 @@ impl Admin {
         assert_eq!((output.status.code(), output.stdout.len()), (Some(status), 0), "{line}");
         String::from_utf8(output.stderr).unwrap()
     }
-}
-
-/// A file of the public data, or a note that the test is skipped.
-fn public_data(name: &str) -> Option<PathBuf> {
-    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(name);
-    if !path.exists() {
-        eprintln!("skipped: {} is absent", path.display());
-    }
-    path.exists().then_some(path)
 }
 
 /// A history in which the jobs on rack 3 fail, and no others.

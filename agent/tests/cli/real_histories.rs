@@ -1,11 +1,11 @@
-//! The figures in docs/static.md hold on the public traces, where those are at hand.
+//! The figures in docs/static.md hold on the public traces.
 
 use scull_policy::level::Level;
 
 use crate::{Admin, public_data};
 
 fn the_tree_holds_up_on(trace: &str) {
-    let Some(path) = public_data(&format!("jobs/{trace}")) else { return };
+    let path = public_data(&format!("jobs/{trace}"));
     let admin = Admin::new();
     std::fs::copy(path, admin.0.path().join(trace)).unwrap();
     admin.text(&format!("import {trace}"));
@@ -22,11 +22,13 @@ fn the_tree_holds_up_on(trace: &str) {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_tree_holds_up_on_mira() {
     the_tree_holds_up_on("mira.sacct");
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_tree_holds_up_on_theta() {
     the_tree_holds_up_on("theta.sacct");
 }

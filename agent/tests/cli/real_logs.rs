@@ -1,4 +1,4 @@
-//! The accuracy in docs/logs.md holds on Loghub's samples, where those are at hand.
+//! The accuracy in docs/logs.md holds on Loghub's samples.
 
 use std::{collections::HashMap, fs, hash::Hash, os::unix::fs::symlink};
 
@@ -11,10 +11,11 @@ fn groups<T: Hash + Eq>(labels: impl Iterator<Item = T>) -> Vec<Vec<usize>> {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn as_many_lines_are_grouped_rightly_as_by_drain3() {
     // The better of its two settings in scripts/bench.d/logs.py, of 2,000 lines.
     for (name, by_drain3) in [("BGL", 1937), ("HPC", 1774), ("Thunderbird", 1910)] {
-        let Some(folder) = public_data("logs") else { return };
+        let folder = public_data("logs");
         let admin = Admin::new();
         symlink(folder.join(format!("{name}_2k.log")), admin.0.path().join("data")).unwrap();
         let mined = admin.json("logs templates data --by-line");

@@ -1,4 +1,4 @@
-//! The figures in docs/nodes.md hold on the public data, where that is at hand.
+//! The figures in docs/nodes.md hold on the public data.
 
 use std::{fs, os::unix::fs::symlink};
 
@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use crate::{Admin, public_data};
 
-fn admin_with(data: &str) -> Option<Admin> {
+fn admin_with(data: &str) -> Admin {
     let admin = Admin::new();
-    symlink(public_data(data)?, admin.0.path().join("data")).unwrap();
-    Some(admin)
+    symlink(public_data(data), admin.0.path().join("data")).unwrap();
+    admin
 }
 
 fn rounded(value: &Value, decimals: usize) -> String {
@@ -17,8 +17,9 @@ fn rounded(value: &Value, decimals: usize) -> String {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_batteries_have_the_reference_moments_and_head_the_default_list() {
-    let Some(admin) = admin_with("sensors") else { return };
+    let admin = admin_with("sensors");
     let is_battery = |it: &&Value| it["sensor"] == "CMOS Battery";
     let plain = admin.json("nodes sensors data --no-grouping");
     let norm = plain["sensors"].as_array().unwrap().iter().find(is_battery).unwrap();
@@ -38,8 +39,9 @@ fn the_batteries_have_the_reference_moments_and_head_the_default_list() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_faults_have_the_reference_law_and_quarantines() {
-    let Some(admin) = admin_with("failures/infinitehbd.csv") else { return };
+    let admin = admin_with("failures/infinitehbd.csv");
     let found = admin.json("nodes failures data");
     let (law, mtbf) = (&found["weibull"], &found["mtbf_hours"]);
     let figures = [rounded(&law["shape"], 3), rounded(&law["scale_hours"], 2), rounded(mtbf, 2)];
@@ -57,8 +59,9 @@ fn the_faults_have_the_reference_law_and_quarantines() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_nodes_ranked_weak_fail_more_in_the_week_after() {
-    let Some(admin) = admin_with("failures/infinitehbd.csv") else { return };
+    let admin = admin_with("failures/infinitehbd.csv");
     let record = fs::read_to_string(admin.0.path().join("data")).unwrap();
     let (mut weak_weeks, mut on_weak, mut all) = (0, 0, 0);
     let mondays =

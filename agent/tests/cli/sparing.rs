@@ -1,6 +1,6 @@
 //! The estimate from spared jobs, on real job sizes. docs/report.md quotes what this prints.
 
-use std::{collections::HashMap, path::Path};
+use std::{collections::HashMap, fs};
 
 use scull_policy::{
     savings::Tally,
@@ -8,7 +8,7 @@ use scull_policy::{
 };
 use serde_json::Value;
 
-use crate::Admin;
+use crate::{Admin, public_data};
 
 const RUNS: u16 = 2000;
 
@@ -66,13 +66,10 @@ fn check(name: &str, all: &[Trial<'_>], figures: &[usize]) {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_estimate_is_unbiased_and_its_interval_covers_on_mira_and_theta() {
     for trace in ["mira", "theta"] {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join(format!("../../shared/data/jobs/{trace}.sacct"));
-        let Ok(file) = std::fs::read_to_string(&path) else {
-            return eprintln!("skipped: {} is absent", path.display());
-        };
+        let file = fs::read_to_string(public_data(&format!("jobs/{trace}.sacct"))).unwrap();
         let admin = Admin::new();
         admin.write(trace, &file);
         admin.text(&format!("import {trace}"));

@@ -3,25 +3,28 @@
 use std::os::unix::fs::symlink;
 
 use scull_telemetry::power_file;
+use scull_tests::public_data;
 
-use crate::site::{Scores, Site, real_data};
+use crate::site::{Scores, Site};
 
-fn emmy() -> Option<Vec<Vec<f32>>> {
-    let recording = power_file::read(&real_data("power/emmy-completed.csv")?, 60, None).unwrap();
-    Some(recording.series.rows().map(<[f32]>::to_vec).collect())
+fn emmy() -> Vec<Vec<f32>> {
+    let recording = power_file::read(&public_data("power/emmy-completed.csv"), 60, None).unwrap();
+    recording.series.rows().map(<[f32]>::to_vec).collect()
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn nearly_every_minute_is_scored_and_none_stops_it() {
-    let Some(rows) = emmy() else { return };
+    let rows = emmy();
     let scores = Site::new().score(&rows);
     assert!(scores.p_failed().iter().flatten().count() * 100 >= 95 * 1441);
     assert!(scores.is_never_stopped());
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn it_is_never_stopped_when_cut_down_or_scaled() {
-    let Some(rows) = emmy() else { return };
+    let rows = emmy();
     let site = Site::new();
     for part in [1, 4, 16].into_iter().flat_map(|nodes| rows.chunks(nodes)) {
         assert!(site.score(part).is_never_stopped(), "{} nodes", part.len());
@@ -33,8 +36,9 @@ fn it_is_never_stopped_when_cut_down_or_scaled() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn any_node_that_drops_to_50_watts_is_stopped_within_15_minutes() {
-    let Some(rows) = emmy() else { return };
+    let rows = emmy();
     let site = Site::new();
     for (node, minute) in (0..rows.len()).flat_map(|node| [10, 60, 1300].map(|at| (node, at))) {
         let mut rows: Vec<_> = rows.iter().map(|row| row[..minute + 16].to_vec()).collect();
@@ -45,8 +49,9 @@ fn any_node_that_drops_to_50_watts_is_stopped_within_15_minutes() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn its_archive_scores_as_its_table_does() {
-    let (Some(rows), Some(archive)) = (emmy(), real_data("power/emmy-archive")) else { return };
+    let (rows, archive) = (emmy(), public_data("power/emmy-archive"));
     let site = Site::new();
     symlink(archive, site.path("archive")).unwrap();
     let [archived, tabled] =
@@ -58,8 +63,9 @@ fn its_archive_scores_as_its_table_does() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_burst_on_one_node_does_not_stop_it() {
-    let Some(rows) = emmy() else { return };
+    let rows = emmy();
     let site = Site::new();
     for (minutes, factor) in [(300..302, 1.5), (300..302, 10.0), (300..310, 1.8), (0..10, 1.8)] {
         for nodes in [2, 32] {
@@ -71,8 +77,9 @@ fn a_burst_on_one_node_does_not_stop_it() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_slow_sensor_that_repeats_its_samples_does_not_stop_it() {
-    let Some(rows) = emmy() else { return };
+    let rows = emmy();
     let site = Site::new();
     for (period, phase) in [3, 5, 10].into_iter().flat_map(|n| (0..n).map(move |at| (n, at))) {
         let hold = |row: &Vec<f32>| {

@@ -1,5 +1,5 @@
-//! The dynamic policy's commands, run as a user runs them. The ignored tests need PyTorch, and
-//! `models/check` runs them.
+//! The dynamic policy's commands, run as a user runs them. The ignored tests need PyTorch
+//! or ../shared, and `scripts/test` runs them.
 
 mod emmy;
 mod idle_rule;

@@ -3,7 +3,7 @@
 use std::{
     fmt::Write,
     fs,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Command, Output},
 };
 
@@ -98,13 +98,4 @@ pub fn table(start: usize, rows: &[Vec<f32>]) -> String {
 /// One node's readings, from runs of (watts, minutes).
 pub fn runs(runs: &[(f32, usize)]) -> Vec<f32> {
     runs.iter().flat_map(|&(watts, minutes)| vec![watts; minutes]).collect()
-}
-
-/// A file of the real data beside the checkout. A test that gets none has been skipped.
-pub fn real_data(name: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(name);
-    if !path.exists() {
-        eprintln!("skipped: ../shared/data/{name} is absent");
-    }
-    path.exists().then_some(path)
 }
