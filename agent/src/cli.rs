@@ -49,14 +49,14 @@ enum Command {
     /// Return to the model before the one in force
     Rollback(models::RollbackArgs),
     #[command(flatten)]
-    Desk(desk::Args),
+    User(user::Args),
     /// Score one step's power, minute by minute
     Score(score::Args),
     /// Write a simulated history with power
     Simulate(simulate::Args),
     /// Show the hours that the agent saved, lost and denied
     Report(report::Args),
-    /// Show the last week as the admin's letter has it
+    /// Print the weekly summary email
     Digest(digest::Args),
     /// Copy the state folder, even while the agent runs
     Backup(backup::Args),
@@ -95,8 +95,8 @@ impl Cli {
     pub fn run(self) -> Result<()> {
         let config = match (Config::load(self.config.as_deref()), &self.command) {
             // The emergency brake must work while the config is half edited.
-            (Err(_), Command::Desk(desk::Args::Pause)) if self.state.is_some() => Config::default(),
-            (Err(error), Command::Desk(desk::Args::Pause)) => {
+            (Err(_), Command::User(user::Args::Pause)) if self.state.is_some() => Config::default(),
+            (Err(error), Command::User(user::Args::Pause)) => {
                 return Err(
                     error.context("to pause all the same, name the state folder with --state")
                 );
@@ -122,7 +122,7 @@ impl Cli {
             Command::Retrain(args) => retrain::run(args, context),
             Command::Models => models::list(context),
             Command::Rollback(args) => models::roll_back(args, context),
-            Command::Desk(args) => desk::run(args, context),
+            Command::User(args) => user::run(args, context),
             Command::Score(args) => score::run(args, context),
             Command::Simulate(args) => simulate::run(args, context),
             Command::Report(args) => report::run(args, context),

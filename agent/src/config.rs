@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use scull_outreach::{MailConfig, WebhookConfig};
+use scull_notify::{MailConfig, WebhookConfig};
 use scull_policy::{
     brakes::Brakes,
     decision::Moment,

@@ -39,14 +39,14 @@ use scull_policy::{job::Timestamp, text::count};
 use scull_slurm::{ActiveJob, Allocation, Client};
 use scull_store::Store;
 
-pub use self::budgets::{Fallen, forgive};
+pub use self::budgets::{OverBudget, forgive};
 use self::{
     history::{Follower, Knowledge},
     judge::Scorer,
     metrics::METRICS,
     nodes::Warden,
     retraining::Retraining,
-    schedule::{Schedule, Trouble},
+    schedule::{ErrorLog, Schedule},
     steward::Steward,
     watch::Watch,
 };
@@ -54,12 +54,12 @@ use crate::{
     config::{Config, Mode},
     context::{Context, now},
     logging,
-    outreach::Outreach,
+    notify::Notifier,
 };
 
 pub struct Agent {
     /// What SIGHUP replaces.
-    settings: Mutex<(Arc<Config>, Arc<Outreach>)>,
+    settings: Mutex<(Arc<Config>, Arc<Notifier>)>,
     slurm: Client,
     /// For decisions and choices. The history thread has a connection of its own.
     store: Mutex<Store>,
@@ -85,7 +85,7 @@ impl Agent {
         lock(&self.settings).0.clone()
     }
 
-    fn outreach(&self) -> Arc<Outreach> {
+    fn notifier(&self) -> Arc<Notifier> {
         lock(&self.settings).1.clone()
     }
 
@@ -124,7 +124,7 @@ pub fn run(context: &Context) -> Result<()> {
         context.state_dir.display()
     );
     let agent = Arc::new(Agent {
-        settings: Mutex::new((Arc::new(config.clone()), Arc::new(Outreach::open(config)?))),
+        settings: Mutex::new((Arc::new(config.clone()), Arc::new(Notifier::open(config)?))),
         slurm: config.slurm_client(),
         store: Mutex::new(store),
         reader: Mutex::new(open_store()?),
@@ -169,8 +169,8 @@ pub fn run(context: &Context) -> Result<()> {
         let steward = Steward { agent, store, schedule, state_dir: context.state_dir.clone() };
         move || steward.run()
     });
-    let mut trouble = Trouble::new("watching running jobs");
-    let mut overruns = Trouble::new("keeping to the tick");
+    let mut trouble = ErrorLog::new("watching running jobs");
+    let mut overruns = ErrorLog::new("keeping to the tick");
     while let Some(time) = schedule.wait(|| {
         systemd::feed_watchdog();
         if schedule.take_hangup() {
@@ -215,9 +215,9 @@ fn reload(agent: &Agent, watch: &mut Watch, started_with: &Context) -> Result<()
         bail!("a change to {key} needs a restart");
     }
     let context = Context { config, state_dir: started_with.state_dir.clone(), json: false };
-    let (outreach, scorer) = (Outreach::open(&context.config)?, Scorer::load(&context)?);
+    let (notifier, scorer) = (Notifier::open(&context.config)?, Scorer::load(&context)?);
     watch.replace(&context.config, scorer)?;
-    *lock(&agent.settings) = (Arc::new(context.config), Arc::new(outreach));
+    *lock(&agent.settings) = (Arc::new(context.config), Arc::new(notifier));
     Ok(())
 }
 

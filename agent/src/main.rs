@@ -5,15 +5,15 @@ mod commands;
 mod config;
 mod context;
 mod daemon;
-mod desk;
-mod draft;
 mod dynamic_model;
 mod lineage;
 mod log_site;
 mod logging;
 mod node_site;
-mod outreach;
+mod notify;
+mod report_builder;
 mod static_site;
+mod user_commands;
 
 use std::{io, process::ExitCode};
 

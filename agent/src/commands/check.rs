@@ -36,7 +36,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("models", agent::check_models),
     ("munge", agent::check_munge),
     ("agent", agent::check_running),
-    ("letters", agent::check_letters),
+    ("letters", agent::check_email),
     ("node_power", |context| feeds::check(context, Subject::Nodes)),
     ("job_cpu", |context| feeds::check(context, Subject::JobCpu)),
     ("job_gpu", |context| feeds::check(context, Subject::JobGpu)),

@@ -1,9 +1,9 @@
-//! `scull digest`: a week in a letter to the admin.
+//! `scull digest`: a week in an email to the admin.
 
 use anyhow::{Context as _, Result};
 use jiff::{ToSpan, ZonedDateTime};
-use scull_nodes::health::Standing;
-use scull_outreach::{Kind, Letter, Mailer};
+use scull_nodes::health::Grade;
+use scull_notify::{Email, Kind, Mailer};
 use scull_policy::{
     hostlist,
     job::Timestamp,
@@ -16,9 +16,9 @@ use super::report;
 use crate::{
     config::Config,
     context::{Context, now},
-    daemon::Fallen,
-    desk::status::Snapshot,
-    draft::Filter,
+    daemon::OverBudget,
+    report_builder::Filter,
+    user_commands::status::Snapshot,
 };
 
 const WEEK_S: i64 = 7 * 86_400;
@@ -33,12 +33,12 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let (config, store) = (&context.config, Store::open_existing(&context.state_dir)?);
-    let letter = compose(&store, config, now() - WEEK_S)?;
+    let email = compose(&store, config, now() - WEEK_S)?;
     if args.send {
         let mail = config.mail.as_ref().filter(|mail| mail.has_admin());
-        Mailer::open(mail.context("the config has no mail.admin")?)?.send(&letter)?;
+        Mailer::open(mail.context("the config has no mail.admin")?)?.send(&email)?;
     }
-    context.print(&letter, |letter| format!("{}\n\n{}", letter.reason, letter.message))
+    context.print(&email, |email| format!("{}\n\n{}", email.reason, email.message))
 }
 
 /// The start of the latest Monday, in local time.
@@ -48,7 +48,7 @@ pub fn week_began() -> Result<Timestamp> {
 }
 
 /// Of what has happened since a time.
-pub fn compose(store: &Store, config: &Config, since: Timestamp) -> Result<Letter> {
+pub fn compose(store: &Store, config: &Config, since: Timestamp) -> Result<Email> {
     let filter = Filter { since: Some(since), ..Filter::default() };
     let (report, entries) = report::gather(store, &filter, config.hours)?;
     let stops = entries.iter().filter(|entry| entry.decision.stopped()).count();
@@ -61,7 +61,7 @@ pub fn compose(store: &Store, config: &Config, since: Timestamp) -> Result<Lette
         true => "Nothing needs your attention.".to_owned(),
         false => format!("For your attention:\n- {}", concerns.join("\n- ")),
     };
-    Ok(Letter {
+    Ok(Email {
         kind: Kind::Digest,
         reason: format!("{}{shadow} since {}", count(stops as u64, "stop"), date(since)),
         message: format!(
@@ -69,7 +69,7 @@ pub fn compose(store: &Store, config: &Config, since: Timestamp) -> Result<Lette
             report.text(),
             date(since)
         ),
-        ..Letter::default()
+        ..Email::default()
     })
 }
 
@@ -81,10 +81,10 @@ fn concerns(store: &Store) -> Result<Vec<String>> {
     all.extend(tick.trouble.map(|why| format!("The last tick failed: {}", printable(&why))));
     let unread = store.synced_until()?.filter(|&until| until < tick.at - 3600 - 2 * tick.tick_s);
     all.extend(unread.map(|until| format!("sacct has not been read since {}.", date(until))));
-    all.extend(Fallen::all(store)?.iter().map(Fallen::words));
+    all.extend(OverBudget::all(store)?.iter().map(OverBudget::words));
     all.extend(store.drifting()?.into_iter().map(|(name, drift)| format!("{name}: {drift}")));
     let ranking = store.latest_ranking()?;
-    for standing in [Standing::Outlier, Standing::Weak] {
+    for standing in [Grade::Outlier, Grade::Weak] {
         let ranked = ranking.iter().filter(|(health, _)| health.standing == standing);
         let nodes: Vec<_> = ranked.map(|(health, _)| health.node.clone()).collect();
         let named = match nodes.len() {

@@ -19,8 +19,8 @@ use scull_store::Store;
 
 use crate::{
     context::Context,
-    draft::{self, Files, Filter},
     dynamic_model,
+    report_builder::{self, Files, Filter},
 };
 
 /// The idle rules that every model is set beside.
@@ -59,16 +59,19 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let results = Results::new(&model, simulated, &jobs, &replay, thresholds, idle_rules);
     if args.files.are_wanted() {
         let title = dynamic_model::title(&model);
-        let mut draft = page::of(&title, &results, &replay, &jobs, &args.filter)?;
+        let mut builder = page::of(&title, &results, &replay, &jobs, &args.filter)?;
         let part = if args.all { "all" } else { "the last fifth" };
-        draft.page.notes.push(format!(
+        builder.page.notes.push(format!(
             "This page is of {part} of the {} with kept power. It stops each at once, with no grace \
              period: live, a stop saves those minutes less, and a job that recovers in them runs on.",
             count(history.len() as u64, "job")
         ));
-        draft.page.notes.extend(warning.map(String::from));
-        draft.page.trees.extend(draft::static_model(&store)?.iter().flat_map(draft::trees));
-        draft.write(&args.files, &store, context)?;
+        builder.page.notes.extend(warning.map(String::from));
+        builder
+            .page
+            .trees
+            .extend(report_builder::static_model(&store)?.iter().flat_map(report_builder::trees));
+        builder.write(&args.files, &store, context)?;
     }
     context.print(&results, |results| text::render(results, &dynamic_model::title(&model)))
 }

@@ -16,7 +16,7 @@ use scull_store::{StepUsage, Store};
 use crate::{
     commands::import,
     context::Context,
-    draft::{Files, Filter},
+    report_builder::{Files, Filter},
     static_site::{self, ModelChoice},
 };
 
@@ -92,8 +92,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             .transpose()?,
     };
     if let Some(replay) = result.replay.as_ref().filter(|_| args.files.are_wanted()) {
-        let draft = page::of(&result, replay, &jobs, config.hours, &args.filter);
-        draft.write(&args.files, &store, context)?;
+        let builder = page::of(&result, replay, &jobs, config.hours, &args.filter);
+        builder.write(&args.files, &store, context)?;
     }
     context.print(&result, StaticReplay::text)
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use scull_policy::{
-    aftermath::Aftermath,
     decision::Moment,
     job::{Accounting, Ending},
+    stop_outcome::StopOutcome,
 };
 use scull_report::{
     live::{Judged, Report},
@@ -16,8 +16,8 @@ use scull_store::Store;
 
 use crate::{
     context::Context,
-    draft::{self, Draft, Files, Filter},
     dynamic_model,
+    report_builder::{self, Files, Filter, ReportBuilder},
 };
 
 #[derive(clap::Args)]
@@ -44,11 +44,11 @@ pub fn gather(
     store: &Store,
     filter: &Filter,
     accounting: Accounting,
-) -> Result<(Report, Vec<Aftermath>)> {
+) -> Result<(Report, Vec<StopOutcome>)> {
     let (since, user, unit) = (filter.period().start, filter.user.as_deref(), accounting.unit);
     let decisions = store.decisions_since(since)?.into_iter().map(|(_, decision)| decision);
     let admitted = decisions.filter(|it| filter.admits(it.at, Owner::named_in(it)));
-    let entries = store.aftermaths(admitted.collect(), accounting)?;
+    let entries = store.stop_outcomes(admitted.collect(), accounting)?;
     let mut report = Report::of(&entries, unit);
     // These two are kept by user and start alone.
     if filter.account.is_none() && filter.partition.is_none() && filter.until.is_none() {
@@ -61,30 +61,30 @@ pub fn gather(
 fn write_files(
     files: &Files,
     filter: &Filter,
-    entries: &[Aftermath],
+    entries: &[StopOutcome],
     store: &Store,
     context: &Context,
 ) -> Result<()> {
     let config = &context.config;
-    let mut draft = Draft::new("scull on this cluster".to_owned(), filter);
+    let mut builder = ReportBuilder::new("scull on this cluster".to_owned(), filter);
     let (first, mut good_jobs) = (entries.first().map_or(0, |it| it.decision.at), 0);
     store.each_ending(config.hours, |job, ending| {
         let is_counted = job.end >= first && filter.admits(job.end, Owner::of(job));
         good_jobs += usize::from(is_counted && ending == Ending::Good);
-        draft.add_job(job, ending, 1)
+        builder.add_job(job, ending, 1)
     })?;
-    draft.page.scenarios = Scenario::live(entries, config.hours.unit, good_jobs);
+    builder.page.scenarios = Scenario::live(entries, config.hours.unit, good_jobs);
     let dynamic = dynamic_model::choose(context, None)?;
     let title = |name| {
         if name == dynamic.name() { dynamic_model::title(&dynamic) } else { String::from(name) }
     };
     let models: BTreeSet<_> = entries.iter().map(|entry| entry.decision.model.as_str()).collect();
     let models = models.into_iter().map(title).collect::<Vec<_>>().join(", ");
-    draft.page.notes.extend((!models.is_empty()).then(|| format!("Judged by {models}.")));
+    builder.page.notes.extend((!models.is_empty()).then(|| format!("Judged by {models}.")));
 
     let mut flagged = entries.to_vec();
     store.follow_warnings(&mut flagged, config.hours)?;
-    let model = draft::static_model(store)?;
+    let model = report_builder::static_model(store)?;
     let has_judged = |moment| entries.iter().any(|entry| entry.decision.moment == moment);
     for moment in [Moment::Tick].into_iter().chain(Moment::STATIC).filter(|&it| has_judged(it)) {
         let tuned = match moment {
@@ -92,8 +92,13 @@ fn write_files(
             _ => model.as_ref().and_then(|(_, it)| Some(it.moments.get(&moment)?.thresholds)),
         };
         let thresholds = config.thresholds(moment).or(tuned.unwrap_or_default());
-        draft.page.curves.extend(Curve::recorded(moment, &flagged, thresholds, config.hours.unit));
+        builder.page.curves.extend(Curve::recorded(
+            moment,
+            &flagged,
+            thresholds,
+            config.hours.unit,
+        ));
     }
-    draft.page.trees.extend(model.iter().flat_map(draft::trees));
-    draft.write(files, store, context)
+    builder.page.trees.extend(model.iter().flat_map(report_builder::trees));
+    builder.write(files, store, context)
 }

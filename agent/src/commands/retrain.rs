@@ -17,7 +17,7 @@ use super::{train_dynamic, train_static};
 use crate::{
     context::{Context, now},
     dynamic_model, lineage, logging,
-    outreach::Outreach,
+    notify::Notifier,
     static_site::{self, ModelChoice},
 };
 
@@ -106,7 +106,7 @@ impl Round<'_> {
         if let Some(drift) = &drift {
             let headline = format!("{} has drifted: {drift}", active.name);
             if active.drift.is_none() {
-                Outreach::open(&self.context.config)?.alert(&headline, "See `scull models`.");
+                Notifier::open(&self.context.config)?.alert(&headline, "See `scull models`.");
             }
             self.events.push(headline);
         }

@@ -22,7 +22,7 @@ fn asked_by<'a>(leader: &'a ActiveJob, choices: &'a Choices) -> Option<&'a str> 
     flag.or_else(|| comment_values(&leader.comment, COMMENT_KEY).next())
 }
 
-/// For a job with no [`Wish`] that did ask: how it asked, and why it gets no signal.
+/// For a job with no [`CheckpointRequest`] that did ask: how it asked, and why it gets no signal.
 pub fn unmet(allocation: &Allocation, choices: &Choices) -> Option<(Holder, String)> {
     let asked: String = asked_by(allocation.leader(), choices)?.chars().take(40).collect();
     let why = match Checkpointing::parse(&asked) {
@@ -46,21 +46,21 @@ fn holder(allocation: &Allocation, signal: String, cost_s: i64) -> Holder {
     Holder { run: leader.run(), user: leader.user.clone(), resources, signal, cost_s }
 }
 
-pub struct Wish<'a> {
+pub struct CheckpointRequest<'a> {
     allocation: &'a Allocation,
     /// Each with its step, or none for the batch shell. Never empty.
     pub signals: Vec<(Option<&'a WholeStep>, WarningSignal)>,
     pub cost_s: i64,
 }
 
-impl<'a> Wish<'a> {
+impl<'a> CheckpointRequest<'a> {
     /// A step's own flag comes before its job's, and that before the comment. `None` also while
     /// nothing runs that has asked: a signal meant for a step would kill the script.
     pub fn of(
         allocation: &'a Allocation,
         choices: &Choices,
         config: &Checkpoint,
-    ) -> Option<Wish<'a>> {
+    ) -> Option<CheckpointRequest<'a>> {
         let leader = allocation.leader();
         let of_job = asked_by(leader, choices);
         let of_step = |step: &'a WholeStep| {
@@ -72,7 +72,7 @@ impl<'a> Wish<'a> {
                 of_job.filter(|_| !own.is_empty() || choice_for(choices, leader, None).is_none());
             (Some(step), own.iter().find_map(|it| it.checkpoint.as_deref()).or(inherited))
         };
-        let mut wish = Wish { allocation, signals: Vec::new(), cost_s: 0 };
+        let mut wish = CheckpointRequest { allocation, signals: Vec::new(), cost_s: 0 };
         for (step, text) in allocation.steps.iter().map(of_step).chain([(None, of_job)]) {
             let Some(Ok(Some(asked))) = text.map(Checkpointing::parse) else { continue };
             let signal = WarningSignal { name: asked.signal, to_shell: asked.to_shell };
@@ -133,8 +133,11 @@ mod tests {
             };
             (ChoiceKey { raw_job_id: 7, step, uid }, choice)
         };
-        let wish =
-            Wish::of(allocation, &flags.iter().map(choice).collect(), &Checkpoint::default());
+        let wish = CheckpointRequest::of(
+            allocation,
+            &flags.iter().map(choice).collect(),
+            &Checkpoint::default(),
+        );
         wish.iter()
             .flat_map(|it| &it.signals)
             .map(|(step, it)| (step.map(|it| it.number), it.name))

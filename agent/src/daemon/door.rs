@@ -13,7 +13,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use log::info;
 use scull_protocol::Exchange;
 
-use super::{Agent, gate, lock, schedule::Trouble};
+use super::{Agent, gate, lock, schedule::ErrorLog};
 
 const TIME_TO_ASK: Duration = Duration::from_secs(1);
 /// Past this, the connection that has longest said nothing is closed. A real asker speaks at once.
@@ -27,7 +27,7 @@ struct Door {
     /// Connections whose askers munge has not yet named.
     unnamed: Mutex<VecDeque<Arc<TcpStream>>>,
     allowances: Mutex<HashMap<u32, Allowance>>,
-    trouble: Mutex<Trouble>,
+    trouble: Mutex<ErrorLog>,
 }
 
 struct Allowance {
@@ -41,7 +41,7 @@ pub fn open(agent: &Arc<Agent>) -> Result<()> {
     let listener =
         TcpListener::bind(address).with_context(|| format!("can't listen on {address}"))?;
     info!("listening on {}", listener.local_addr()?);
-    let trouble = Mutex::new(Trouble::new("serving requests"));
+    let trouble = Mutex::new(ErrorLog::new("serving requests"));
     let door = Arc::new(Door {
         agent: agent.clone(),
         unnamed: Mutex::default(),

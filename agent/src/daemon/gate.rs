@@ -11,10 +11,10 @@ use scull_policy::{
 use scull_protocol::{self as protocol, Answer, Exchange};
 use scull_store::{Choice, ChoiceKey};
 
-use super::{Agent, carry_out::carry_out, ledger::Entry, metrics::METRICS, terms::Terms};
+use super::{Agent, carry_out::carry_out, ledger::Entry, metrics::METRICS, terms::JobPolicy};
 use crate::{
     context::now,
-    desk::{Caller, Desk},
+    user_commands::{Caller, UserCommands},
 };
 
 pub fn serve(agent: &Agent, mut exchange: Exchange) -> Result<()> {
@@ -56,11 +56,11 @@ fn run_command(agent: &Agent, uid: u32, command: &serde_json::Value) -> Result<S
     let caller = Caller::of(uid, &config)?;
     // A connection of its own, so that a slow command holds up no verdict.
     let store = agent.store().reopen()?;
-    Desk { config: &config, store: &store, caller, is_remote: true }
+    UserCommands { config: &config, store: &store, caller, is_remote: true }
         .serve(&serde_json::from_value(command.clone())?)
 }
 
-fn apply(agent: &Agent, mut entry: Entry, terms: Terms, mut exchange: Exchange) -> Result<()> {
+fn apply(agent: &Agent, mut entry: Entry, terms: JobPolicy, mut exchange: Exchange) -> Result<()> {
     let decision = &entry.decision;
     let words = agent.words_for_owner(decision, terms);
     let (message, stops) = (words.join("\n"), decision.verdict == Verdict::Stop);

@@ -14,7 +14,7 @@ use scull_policy::{
 use scull_slurm::{Windows, import::Row};
 use scull_store::{Arrival, Policy, Standing, Store};
 
-use super::{Agent, budgets::Budgets, power::MOST_TICKS_FETCHED, schedule::Trouble};
+use super::{Agent, budgets::Budgets, power::MOST_TICKS_FETCHED, schedule::ErrorLog};
 use crate::{context::now, static_site};
 
 /// A job's record reaches slurmdbd a little after its end.
@@ -49,7 +49,7 @@ pub struct Follower {
     next_upkeep: Timestamp,
     /// Where sacct first failed, and when to read on from there once more.
     second_look: Option<(Timestamp, Timestamp)>,
-    troubles: [Trouble; 5],
+    troubles: [ErrorLog; 5],
 }
 
 impl Follower {
@@ -71,7 +71,7 @@ impl Follower {
                 "loading the static model",
                 "checking the budgets",
             ]
-            .map(Trouble::new),
+            .map(ErrorLog::new),
         }
     }
 

@@ -17,7 +17,7 @@ use scull_store::Basis;
 use super::{
     power::Traces,
     target::{Key, Target},
-    terms::{Finding, Skipped, Terms},
+    terms::{Finding, JobPolicy, Skipped},
 };
 use crate::{
     context::{Context, now},
@@ -73,7 +73,7 @@ impl Scorer {
         &mut self,
         traces: &Traces,
         target: &Target<'_>,
-        (terms, scope): (Terms, Scope),
+        (terms, scope): (JobPolicy, Scope),
     ) -> Result<Scored, Skipped> {
         if !target.allocation.is_running() {
             return Err("it is suspended, or not yet running".to_owned());

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use anyhow::Result;
 use log::info;
 use scull_policy::{
-    brakes::{HOUR_S, Hold, PastStop, REPEAT_WINDOW_S},
+    brakes::{Brake, HOUR_S, PastStop, REPEAT_WINDOW_S},
     decision::{Decision, Moment, Outcome, SUBMIT_DELAY_S},
     job::whole_job_id,
     level::Verdict,
@@ -15,7 +15,7 @@ use scull_policy::{
 };
 use scull_store::{DecisionId, Store};
 
-use super::{Agent, Fallen, metrics::METRICS, terms::Finding};
+use super::{Agent, OverBudget, metrics::METRICS, terms::Finding};
 use crate::context::now;
 
 /// A decision that is on disk.
@@ -67,24 +67,24 @@ impl Agent {
         Ok(Some(Entry { id, decision }))
     }
 
-    fn hold(&self, store: &Store, finding: &Finding) -> Result<Option<Hold>> {
+    fn hold(&self, store: &Store, finding: &Finding) -> Result<Option<Brake>> {
         let (config, decision) = (self.config(), &finding.decision);
         let grace_s = config.stop.grace.as_secs() as i64;
         let since = decision.at - REPEAT_WINDOW_S;
         Ok(if decision.action == Action::Notify {
-            Some(Hold::SiteRule)
+            Some(Brake::SiteRule)
         } else if !self.enforces() {
             None
         } else if !finding.model_is_trusted {
-            Some(Hold::UntrustedModel)
+            Some(Brake::UntrustedModel)
         } else if let Some(halt) = self.halt(store, decision)? {
             Some(halt)
         } else if decision.moment == Moment::Tick
             && config.brakes.is_near_limit(decision, decision.at + grace_s)
         {
-            Some(Hold::NearLimit)
+            Some(Brake::NearLimit)
         } else if store.was_called_wrong(&decision.user, &decision.name, since)? {
-            Some(Hold::CalledWrong)
+            Some(Brake::CalledWrong)
         } else {
             let stops = store.stops(&decision.user, since, decision.at - HOUR_S)?;
             let past: Vec<_> = stops.iter().map(PastStop::from).collect();
@@ -93,13 +93,13 @@ impl Agent {
     }
 
     /// What forbids a stop now, even one that has been announced.
-    pub(super) fn halt(&self, store: &Store, decision: &Decision) -> Result<Option<Hold>> {
+    pub(super) fn halt(&self, store: &Store, decision: &Decision) -> Result<Option<Brake>> {
         Ok(if store.paused_since()?.is_some() {
-            Some(Hold::Paused)
+            Some(Brake::Paused)
         } else if self.many_are_sick.load(Ordering::Relaxed) {
-            Some(Hold::ManySick)
+            Some(Brake::ManySick)
         } else {
-            Fallen::all(store)?.contains(&Fallen::of(decision)).then_some(Hold::OverBudget)
+            OverBudget::all(store)?.contains(&OverBudget::of(decision)).then_some(Brake::OverBudget)
         })
     }
 

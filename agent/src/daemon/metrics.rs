@@ -14,7 +14,7 @@ use scull_policy::{
 };
 
 pub use self::server::serve;
-use crate::desk::status::Snapshot;
+use crate::user_commands::status::Snapshot;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics::new().expect("constant names"));
 const NO_LABELS: [&str; 0] = [];

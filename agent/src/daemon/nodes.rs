@@ -22,7 +22,7 @@ use self::{
     sight::Sight,
     survey::{Survey, Surveyor},
 };
-use super::{Agent, schedule::Trouble, terms::Terms};
+use super::{Agent, schedule::ErrorLog, terms::JobPolicy};
 use crate::{
     config::{Config, Nodes},
     context::now,
@@ -35,7 +35,7 @@ pub struct Warden {
     agent: Arc<Agent>,
     store: Store,
     surveyor: Surveyor,
-    trouble: Trouble,
+    trouble: ErrorLog,
 }
 
 impl Warden {
@@ -44,7 +44,7 @@ impl Warden {
             agent,
             store,
             surveyor: Surveyor::new(),
-            trouble: Trouble::new("tending the nodes"),
+            trouble: ErrorLog::new("tending the nodes"),
         }
     }
 
@@ -97,10 +97,10 @@ impl Warden {
         open: impl Iterator<Item = &'a Act>,
     ) -> Result<Vec<Act>> {
         let (slots, pending) = sight.without(open.filter(|act| act.is_live()));
-        let wishes = self.store.wishes(None)?;
+        let wishes = self.store.user_settings(None)?;
         let waiting: Vec<Waiting> = (pending.into_iter())
             .filter(|it| {
-                Terms::of(config, &wishes, &it.facts(), &it.waiting.job.id, None, &it.comment)
+                JobPolicy::of(config, &wishes, &it.facts(), &it.waiting.job.id, None, &it.comment)
                     .is_ok()
             })
             .map(|it| it.waiting)
@@ -114,7 +114,7 @@ impl Warden {
         if are_sick != self.store.json_fact(MANY_SICK)?.unwrap_or(false) {
             self.store.set_json_fact(MANY_SICK, &are_sick)?;
             if are_sick {
-                self.agent.outreach().alert(
+                self.agent.notifier().alert(
                     "Many nodes look sick at once",
                     "Suspect the sensors or the cooling. No more outliers are left out until it passes; see `scull nodes rank`.",
                 );

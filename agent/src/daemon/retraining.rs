@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Agent, schedule::Trouble};
+use super::{Agent, schedule::ErrorLog};
 
 /// A trial may end on any day, but reading the whole history is not free.
 const LONGEST_GAP: Duration = Duration::from_secs(6 * 3600);
@@ -21,7 +21,7 @@ pub struct Retraining {
     state_dir: PathBuf,
     last: Option<Instant>,
     child: Option<Child>,
-    trouble: Trouble,
+    trouble: ErrorLog,
 }
 
 impl Retraining {
@@ -31,7 +31,7 @@ impl Retraining {
             state_dir,
             last: None,
             child: None,
-            trouble: Trouble::new("retraining"),
+            trouble: ErrorLog::new("retraining"),
         }
     }
 

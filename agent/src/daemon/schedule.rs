@@ -85,14 +85,14 @@ impl Schedule {
 }
 
 /// Logs a lasting fault when it begins, now and then, and when it ends.
-pub struct Trouble {
+pub struct ErrorLog {
     doing: &'static str,
     last_logged: Option<Instant>,
 }
 
-impl Trouble {
-    pub fn new(doing: &'static str) -> Trouble {
-        Trouble { doing, last_logged: None }
+impl ErrorLog {
+    pub fn new(doing: &'static str) -> ErrorLog {
+        ErrorLog { doing, last_logged: None }
     }
 
     /// For a task that is tried again, so that its next success is reported too.

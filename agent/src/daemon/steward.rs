@@ -4,20 +4,20 @@ use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use log::info;
-use scull_nodes::health::Standing;
+use scull_nodes::health::Grade;
 use scull_policy::{job::Timestamp, text::count};
 use scull_store::Store;
 
 use super::{
-    Agent, Fallen,
+    Agent, OverBudget,
     metrics::METRICS,
-    schedule::{Schedule, Trouble},
+    schedule::{ErrorLog, Schedule},
 };
 use crate::{
     commands::{digest, report},
     context::now,
-    draft::Filter,
     lineage,
+    report_builder::Filter,
 };
 
 const RECENT_S: i64 = 30 * 86_400;
@@ -44,7 +44,7 @@ pub struct Steward {
 
 impl Steward {
     pub fn run(self) {
-        let mut troubles = CHORES.map(|(name, ..)| Trouble::new(name));
+        let mut troubles = CHORES.map(|(name, ..)| ErrorLog::new(name));
         let most_ticks = LONGEST_GAP_S / self.agent.config().tick.as_secs();
         for tick in 0.. {
             for ((_, every, chore), trouble) in CHORES.iter().zip(&mut troubles) {
@@ -61,7 +61,7 @@ impl Steward {
     fn publish_state(&self) -> Result<()> {
         let (store, set) = (&self.store, |name, value: f64| METRICS.set(name, &[], value));
         set("paused", store.paused_since()?.is_some().into());
-        set("levels_over_budget", Fallen::all(store)?.len() as f64);
+        set("levels_over_budget", OverBudget::all(store)?.len() as f64);
         set("models_drifting", store.drifting()?.len() as f64);
         set("history_timestamp_seconds", store.synced_until()?.unwrap_or(0) as f64);
         set("store_bytes", store.bytes()? as f64);
@@ -89,7 +89,7 @@ impl Steward {
             METRICS.set("recent_usage", &[mode, figure, "most"], most);
         }
         let ranking = self.store.latest_ranking()?;
-        for standing in [Standing::Sound, Standing::Unknown, Standing::Weak, Standing::Outlier] {
+        for standing in [Grade::Sound, Grade::Unknown, Grade::Weak, Grade::Outlier] {
             let nodes = ranking.iter().filter(|(health, _)| health.standing == standing).count();
             METRICS.set("nodes", &[standing.name()], nodes as f64);
         }
@@ -98,10 +98,10 @@ impl Steward {
 
     /// Each covers the time since the one before, so an agent that was down on Monday misses nothing.
     fn mail_digest(&self) -> Result<()> {
-        let (config, outreach) = (self.agent.config(), self.agent.outreach());
+        let (config, notifier) = (self.agent.config(), self.agent.notifier());
         let is_wanted =
             config.digest.enabled && config.mail.as_ref().is_some_and(|it| it.has_admin());
-        let Some(mailer) = outreach.mailer.as_ref().filter(|_| is_wanted) else { return Ok(()) };
+        let Some(mailer) = notifier.mailer.as_ref().filter(|_| is_wanted) else { return Ok(()) };
         let (last, now) = (self.store.json_fact::<Timestamp>(DIGEST_FACT)?, now());
         match last {
             Some(last) if (digest::week_began()?..=now).contains(&last) => return Ok(()),

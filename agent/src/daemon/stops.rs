@@ -19,7 +19,7 @@ use scull_slurm::{ActiveJob, Allocation};
 use super::{
     Agent,
     carry_out::{carry_out, still_runs},
-    checkpointing::Wish,
+    checkpointing::CheckpointRequest,
     ledger::Entry,
     target::{Choices, Key, Target},
     terms::Finding,
@@ -195,7 +195,7 @@ impl Stops {
                 return agent.settle(&mut entry, Outcome::Done);
             }
         }
-        let wish = Wish::of(target.allocation, choices, &agent.config().checkpoint);
+        let wish = CheckpointRequest::of(target.allocation, choices, &agent.config().checkpoint);
         let checkpoint_cost = Duration::from_secs(wish.as_ref().map_or(0, |it| it.cost_s as u64));
         let pending =
             Pending { entry, job: job.clone(), told: Instant::now(), checkpoint_cost, attempts: 0 };
@@ -262,7 +262,7 @@ impl Pending {
             let is_own_doing = self.attempts > 0 || self.entry.decision.signalled;
             return Ok(Some(if is_own_doing { Outcome::Done } else { Outcome::Overtaken }));
         };
-        let wishes = agent.store().wishes(Some(&self.job.user))?;
+        let wishes = agent.store().user_settings(Some(&self.job.user))?;
         let announced = &self.entry.decision;
         let terms = target.terms(&agent.config(), choices, &wishes).ok();
         let stands = terms.filter(|(terms, _)| {

@@ -10,9 +10,9 @@ use scull_policy::{
     rules::{Action, Facts},
 };
 use scull_slurm::{ActiveJob, Allocation, WholeStep};
-use scull_store::{Choice, ChoiceKey, Wishes};
+use scull_store::{Choice, ChoiceKey, UserSettings};
 
-use super::terms::{Skipped, Terms};
+use super::terms::{JobPolicy, Skipped};
 use crate::config::Config;
 
 /// How far the agent's clock may lag slurmctld's.
@@ -96,8 +96,8 @@ impl<'a> Target<'a> {
         &self,
         config: &Config,
         choices: &Choices,
-        wishes: &Wishes,
-    ) -> Result<(Terms, Scope), Skipped> {
+        wishes: &UserSettings,
+    ) -> Result<(JobPolicy, Scope), Skipped> {
         let (leader, number) = (self.allocation.leader(), self.step.map(|step| step.number));
         let choice = |job: &ActiveJob, step| choice_for(choices, job, step);
         let of_job = choice(leader, None);
@@ -132,7 +132,7 @@ impl<'a> Target<'a> {
                 can_requeue: Some(leader.can_requeue),
                 ..job.facts()
             };
-            all.push(Terms::of(config, wishes, &facts, &job.id, flag, &comments.join(" "))?);
+            all.push(JobPolicy::of(config, wishes, &facts, &job.id, flag, &comments.join(" "))?);
         }
         let terms = all
             .into_iter()
@@ -174,7 +174,7 @@ mod tests {
             .terms(
                 &toml::from_str(config).unwrap(),
                 &reports.iter().map(report).collect(),
-                &Wishes::default(),
+                &UserSettings::default(),
             )
             .ok()
             .map(|(terms, scope)| (terms.level, scope))

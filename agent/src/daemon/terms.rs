@@ -6,7 +6,7 @@ use scull_policy::{
     level::Level,
     rules::{Action, Facts},
 };
-use scull_store::Wishes;
+use scull_store::UserSettings;
 
 use crate::config::Config;
 
@@ -14,7 +14,7 @@ use crate::config::Config;
 pub type Skipped = String;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Terms {
+pub struct JobPolicy {
     pub level: Level,
     pub action: Action,
     pub may_opt_out: bool,
@@ -24,29 +24,29 @@ pub struct Terms {
 /// A warning or a stop that is not yet recorded.
 pub struct Finding {
     pub decision: Decision,
-    pub terms: Terms,
+    pub terms: JobPolicy,
     pub model_is_trusted: bool,
     /// When the job entered the queue.
     pub submit: Timestamp,
 }
 
-impl Terms {
+impl JobPolicy {
     /// `id` is empty at submit.
     pub fn of(
         config: &Config,
-        wishes: &Wishes,
+        wishes: &UserSettings,
         job: &Facts<'_>,
         id: &str,
         flag: Option<&str>,
         comment: &str,
-    ) -> Result<Terms, Skipped> {
+    ) -> Result<JobPolicy, Skipped> {
         let ruling = config.rulebook().rule_on(job);
         let level = ruling.levels.resolve(flag, comment, wishes.level_of(job.user));
         match ruling.exempt {
             Some(why) => Err(format!("exempt: {why}")),
             None if level == Level::Off => Err("its level is off".to_owned()),
             None if wishes.is_kept(job.user, id) => Err("kept with `scull keep`".to_owned()),
-            None => Ok(Terms {
+            None => Ok(JobPolicy {
                 level,
                 action: ruling.action,
                 may_opt_out: ruling.levels.lowest <= Level::Notify,

@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{Uid, User};
 use scull_policy::{
-    brakes::Hold,
+    brakes::Brake,
     decision::{Decision, Moment, Outcome, Scope},
     hostlist,
     job::Resources,
@@ -20,7 +20,7 @@ use super::{
     Agent,
     ledger::Entry,
     lock,
-    terms::{Finding, Terms},
+    terms::{Finding, JobPolicy},
 };
 use crate::context::now;
 
@@ -30,7 +30,7 @@ impl Agent {
         &self,
         uid: u32,
         request: &Request,
-    ) -> Result<Option<(Entry, Terms)>> {
+    ) -> Result<Option<(Entry, JobPolicy)>> {
         let (config, flag) = (self.config(), request.level.as_deref());
         let may_be_judged = flag != Some("off")
             || config.levels.lowest > Level::Off
@@ -70,9 +70,9 @@ impl Agent {
         id: &str,
         flag: Option<&str>,
         comment: &str,
-    ) -> Result<Option<Terms>> {
-        let wishes = lock(&self.reader).wishes(Some(job.user))?;
-        Ok(Terms::of(&self.config(), &wishes, job, id, flag, comment).ok())
+    ) -> Result<Option<JobPolicy>> {
+        let wishes = lock(&self.reader).user_settings(Some(job.user))?;
+        Ok(JobPolicy::of(&self.config(), &wishes, job, id, flag, comment).ok())
     }
 
     fn at_submit(
@@ -125,7 +125,7 @@ impl Agent {
         Ok(self.assess(Moment::Submit, &subject, terms).map(|mut finding| {
             if waits(&finding) {
                 finding.decision.verdict = Verdict::Warn;
-                finding.decision.held = Some(Hold::UntilLaunch);
+                finding.decision.held = Some(Brake::UntilLaunch);
             }
             finding
         }))
@@ -207,7 +207,11 @@ impl Agent {
 
     /// What the job's script runs that looks idle by design. An agent that may not read scripts
     /// goes by names alone.
-    pub(super) fn exempt_by_script(&self, job: &ActiveJob, terms: Terms) -> Option<&'static str> {
+    pub(super) fn exempt_by_script(
+        &self,
+        job: &ActiveJob,
+        terms: JobPolicy,
+    ) -> Option<&'static str> {
         idle_by_design(&terms.script_may_exempt.then(|| self.slurm.script_of(job))?.ok()?)
     }
 
@@ -244,7 +248,7 @@ impl Agent {
         knowledge.model.as_ref()?.1.moments.get(&moment).map(read)
     }
 
-    fn assess(&self, moment: Moment, subject: &Subject<'_>, terms: Terms) -> Option<Finding> {
+    fn assess(&self, moment: Moment, subject: &Subject<'_>, terms: JobPolicy) -> Option<Finding> {
         let (config, level) = (self.config(), terms.level);
         let knowledge = self.knowledge.read().unwrap_or_else(PoisonError::into_inner);
         let (name, models) = knowledge.model.as_ref()?;

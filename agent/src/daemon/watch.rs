@@ -28,7 +28,7 @@ use super::{
 use crate::{
     config::{Config, Mode},
     context::{Context, now},
-    desk::status::{Snapshot, Watched},
+    user_commands::status::{Snapshot, Watched},
 };
 
 /// How long a choice outlives its job, which may not have been listed yet when it was made.
@@ -230,7 +230,7 @@ impl Watch {
         targets: &[Target<'_>],
         choices: &Choices,
     ) -> Result<Vec<Result<Scored, Skipped>>> {
-        let (config, wishes) = (self.agent.config(), self.agent.store().wishes(None)?);
+        let (config, wishes) = (self.agent.config(), self.agent.store().user_settings(None)?);
         self.scripts.begin_tick(&targets.iter().map(|target| target.job().run()).collect());
         self.scorer.iter_mut().for_each(Scorer::begin_tick);
         let score = |target: &Target<'_>| {

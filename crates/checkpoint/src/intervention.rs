@@ -97,7 +97,7 @@ impl Intervention {
     /// What was done and why, in one sentence.
     pub fn words(&self) -> String {
         let (job, signal) = self.job.as_ref().map_or(("", ""), |it| (&*it.run.id, &*it.signal));
-        let deed = match self.kind {
+        let action = match self.kind {
             Kind::Planned | Kind::Proactive => format!("ask job {job} to checkpoint ({signal})"),
             Kind::Requeue => format!("requeue job {job}"),
             Kind::Drain => format!("drain {}", self.node.as_deref().unwrap_or_default()),
@@ -110,6 +110,6 @@ impl Intervention {
             Outcome::Failed => "failed to",
         };
         let note = self.note.as_ref().map_or(String::new(), |note| format!("; {note}"));
-        format!("scull {lead_in} {deed}: {}{note}", self.reason)
+        format!("scull {lead_in} {action}: {}{note}", self.reason)
     }
 }

@@ -28,7 +28,7 @@ pub struct Down {
 }
 
 #[derive(Debug, Clone, Default)]
-struct Standing {
+struct NodeStatus {
     down_until: Timestamp,
     planned_until: Timestamp,
 }
@@ -38,7 +38,7 @@ struct Standing {
 pub struct Downs {
     window_s: i64,
     mass: usize,
-    nodes: PerNode<Standing>,
+    nodes: PerNode<NodeStatus>,
     recent: VecDeque<Down>,
     settled: usize,
 }

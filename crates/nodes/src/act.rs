@@ -9,7 +9,7 @@ use crate::sensors::Outlier;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "act", rename_all = "snake_case")]
 #[allow(missing_docs)]
-pub enum Deed {
+pub enum NodeAction {
     /// A reservation that only short jobs get past.
     Quarantine { short_jobs_s: i64 },
     /// A reservation that no job gets past.
@@ -59,7 +59,7 @@ pub struct Concerned {
 pub struct Act {
     pub at: Timestamp,
     #[serde(flatten)]
-    pub deed: Deed,
+    pub action: NodeAction,
     /// Names what calls for it. The act lasts for as long as that does.
     pub cause: String,
     pub nodes: Vec<String>,
@@ -90,14 +90,14 @@ impl Act {
     /// One that is called for, and not yet recorded.
     pub fn new(
         at: Timestamp,
-        deed: Deed,
+        action: NodeAction,
         cause: String,
         nodes: Vec<String>,
         reason: String,
     ) -> Act {
         Act {
             at,
-            deed,
+            action,
             cause,
             nodes,
             former_nodes: Vec::new(),
@@ -123,7 +123,7 @@ impl Act {
 
     /// Whether it takes nodes out of ordinary use, and so counts against the caps.
     pub fn withholds(&self) -> bool {
-        matches!(self.deed, Deed::Quarantine { .. } | Deed::LeaveOut)
+        matches!(self.action, NodeAction::Quarantine { .. } | NodeAction::LeaveOut)
     }
 
     /// Whether it may be standing in Slurm.
@@ -141,21 +141,23 @@ impl Act {
         let nodes = scull_policy::hostlist::fold(&self.nodes);
         let job = self.job.as_ref().map_or("", |job| &job.id);
         let lasting = span(self.until.map_or(0, |until| until - self.at) as f64);
-        match &self.deed {
-            Deed::Quarantine { short_jobs_s: 0 } => format!("quarantine {nodes} for {lasting}"),
-            Deed::Quarantine { short_jobs_s } => format!(
+        match &self.action {
+            NodeAction::Quarantine { short_jobs_s: 0 } => {
+                format!("quarantine {nodes} for {lasting}")
+            }
+            NodeAction::Quarantine { short_jobs_s } => format!(
                 "quarantine {nodes} for {lasting}, but for jobs of up to {}",
                 span(*short_jobs_s as f64)
             ),
-            Deed::LeaveOut => format!("leave {nodes} out of use"),
-            Deed::Weigh { from, to } => {
+            NodeAction::LeaveOut => format!("leave {nodes} out of use"),
+            NodeAction::Weigh { from, to } => {
                 let when = if to < from { "first" } else { "last" };
                 format!("have {nodes} taken {when}, with weight {to} for {from}")
             }
-            Deed::Steer { .. } => format!("keep job {job} off {nodes}"),
-            Deed::Hold => format!("hold job {job}"),
-            Deed::Tell if job.is_empty() => format!("tell the admin about {nodes}"),
-            Deed::Tell => format!("tell the owner of job {job} about {nodes}"),
+            NodeAction::Steer { .. } => format!("keep job {job} off {nodes}"),
+            NodeAction::Hold => format!("hold job {job}"),
+            NodeAction::Tell if job.is_empty() => format!("tell the admin about {nodes}"),
+            NodeAction::Tell => format!("tell the owner of job {job} about {nodes}"),
         }
     }
 }

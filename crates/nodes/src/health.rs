@@ -26,7 +26,7 @@ const OUTLIER_LEASE_S: i64 = 12 * 3600;
 /// Where a node stands, the best first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum Grade {
     /// Nothing speaks against it.
     Sound,
     /// Nothing speaks against it, but readings are missing or can't be judged.
@@ -37,7 +37,7 @@ pub enum Standing {
     Outlier,
 }
 
-impl Standing {
+impl Grade {
     /// Its name in the output.
     pub fn name(self) -> &'static str {
         ["sound", "unknown", "weak", "outlier"][self as usize]
@@ -54,7 +54,7 @@ impl Standing {
 #[allow(missing_docs)]
 pub struct Health {
     pub node: String,
-    pub standing: Standing,
+    pub standing: Grade,
     /// Expected, from its record and the cluster's. 0 where no failure is on record.
     pub failures_per_day: f64,
     /// How far its furthest reading is off; `None` where none was judged.
@@ -68,7 +68,7 @@ pub struct Health {
 
 /// What is known about the nodes.
 #[derive(Clone, Copy)]
-pub struct Evidence<'a> {
+pub struct HealthInputs<'a> {
     /// In order, and none after the moment of ranking.
     pub failures: &'a [Failure],
     /// How many nodes the cluster has beside those that are ranked, none of which has failed.
@@ -80,7 +80,7 @@ pub struct Evidence<'a> {
 }
 
 /// The best first.
-pub fn rank(nodes: &BTreeSet<String>, evidence: Evidence<'_>, now: Timestamp) -> Vec<Health> {
+pub fn rank(nodes: &BTreeSet<String>, evidence: HealthInputs<'_>, now: Timestamp) -> Vec<Health> {
     let days = |since: Timestamp| (now - since) as f64 / DAY_S as f64;
     let mut by_node = HashMap::<_, Vec<_>>::new();
     evidence.failures.iter().for_each(|it| by_node.entry(&it.node).or_default().push(it));
@@ -96,7 +96,7 @@ pub fn rank(nodes: &BTreeSet<String>, evidence: Evidence<'_>, now: Timestamp) ->
         let faded: f64 = own.iter().map(|it| (-days(it.at) / FADE_DAYS).exp()).sum();
         let mut health = Health {
             node: node.clone(),
-            standing: Standing::Sound,
+            standing: Grade::Sound,
             failures_per_day: (PRIOR_FAILURES + faded) / exposure_days,
             sigma: None,
             reasons: Vec::new(),
@@ -111,14 +111,14 @@ pub fn rank(nodes: &BTreeSet<String>, evidence: Evidence<'_>, now: Timestamp) ->
             let kind =
                 if last.kind.is_empty() { String::new() } else { format!(" ({})", last.kind) };
             let (all, ago) = (count(own.len() as u64, "failure"), span((now - last.at) as f64));
-            let standing = if is_weak { Standing::Weak } else { Standing::Sound };
+            let standing = if is_weak { Grade::Weak } else { Grade::Sound };
             health.add(standing, format!("{all} on record, the last {ago} ago{kind}"));
         }
         if let Some(it) = evidence.suspects.iter().find(|suspect| suspect.node == *node) {
             let (failed, jobs, users, expected) =
                 (it.failed, it.jobs, it.users, number(it.expected));
             health.add(
-                Standing::Weak,
+                Grade::Weak,
                 format!("{failed} of {jobs} jobs of {users} users failed on it, where {expected} would elsewhere"),
             );
         }
@@ -128,7 +128,7 @@ pub fn rank(nodes: &BTreeSet<String>, evidence: Evidence<'_>, now: Timestamp) ->
     ranking.sort_by(|a, b| {
         let by_sigma = a.sigma.unwrap_or(0.0).total_cmp(&b.sigma.unwrap_or(0.0));
         let by_rate = a.failures_per_day.total_cmp(&b.failures_per_day);
-        let is_outlier = a.standing == Standing::Outlier;
+        let is_outlier = a.standing == Grade::Outlier;
         a.standing.cmp(&b.standing).then(if is_outlier { by_sigma } else { by_rate.then(by_sigma) })
     });
     ranking
@@ -140,7 +140,7 @@ impl Health {
         self.outlier_at.map(|at| at + OUTLIER_LEASE_S)
     }
 
-    fn add(&mut self, standing: Standing, reason: String) {
+    fn add(&mut self, standing: Grade, reason: String) {
         self.standing = self.standing.max(standing);
         self.reasons.push(reason);
     }
@@ -153,22 +153,23 @@ impl Health {
                 words +=
                     &format!(", at its last reading {} ago", span((now - deviation.at) as f64));
             }
-            self.add(if is_outlier { Standing::Outlier } else { Standing::Weak }, words);
+            self.add(if is_outlier { Grade::Outlier } else { Grade::Weak }, words);
             if is_outlier {
                 self.outliers.push(deviation.reading.clone());
                 self.outlier_at = self.outlier_at.max(Some(deviation.at));
             }
         }
         if let Some(sensor) = memory.crowded.get(&self.node) {
-            self.add(Standing::Unknown, format!("it and many of its kind read apart on {sensor}"));
+            self.add(Grade::Unknown, format!("it and many of its kind read apart on {sensor}"));
         }
         match memory.missing.get(&self.node) {
-            _ if self.sigma.is_none() => self
-                .add(Standing::Unknown, "its readings are missing, or it has too few peers".into()),
+            _ if self.sigma.is_none() => {
+                self.add(Grade::Unknown, "its readings are missing, or it has too few peers".into())
+            }
             Some(sensors) => {
                 let more = if sensors.len() > 3 { " and more" } else { "" };
                 let some = sensors[..sensors.len().min(3)].join(", ");
-                self.add(Standing::Unknown, format!("missing readings: {some}{more}"))
+                self.add(Grade::Unknown, format!("missing readings: {some}{more}"))
             }
             None => {}
         }
@@ -188,14 +189,12 @@ mod tests {
         };
         let failures = [(0, "n1"), (50, "n1"), (80, "n2"), (95, "n3"), (99, "n3")].map(failure);
         let nodes = (1..=100).map(|n| format!("n{n}")).collect();
-        let evidence = Evidence { failures: &failures, unnamed: 0, suspects: &[], sensors: None };
+        let evidence =
+            HealthInputs { failures: &failures, unnamed: 0, suspects: &[], sensors: None };
         let ranking = rank(&nodes, evidence, 100 * DAY_S);
         let worst: Vec<_> =
             ranking[97..].iter().map(|it| (it.node.as_str(), it.standing)).collect();
-        assert_eq!(
-            worst,
-            [("n1", Standing::Sound), ("n2", Standing::Sound), ("n3", Standing::Weak)]
-        );
+        assert_eq!(worst, [("n1", Grade::Sound), ("n2", Grade::Sound), ("n3", Grade::Weak)]);
         assert_eq!(ranking[99].reasons, ["2 failures on record, the last 24 h ago"]);
         let all: f64 = ranking.iter().map(|it| it.failures_per_day).sum();
         assert!((0.045..0.06).contains(&all), "{all}");

@@ -17,8 +17,8 @@ use serde::Deserialize;
 
 use crate::{
     DAY_S, HOUR_S,
-    act::{Act, Concerned, Deed},
-    health::{Health, Standing},
+    act::{Act, Concerned, NodeAction},
+    health::{Grade, Health},
 };
 
 /// The `[nodes.placement]` table.
@@ -103,7 +103,7 @@ impl Placement {
     /// The nodes that large jobs are kept off, the worst first.
     pub fn weak<'a>(&self, ranking: &'a [Health]) -> impl Iterator<Item = &'a Health> {
         let most = (self.weak_share * ranking.len() as f64).ceil() as usize;
-        ranking.iter().rev().take(most).filter(|health| health.standing >= Standing::Weak)
+        ranking.iter().rev().take(most).filter(|health| health.standing >= Grade::Weak)
     }
 
     /// What the waiting jobs, in order of priority, call for.
@@ -115,12 +115,12 @@ impl Placement {
                 .entry(&job.partitions)
                 .or_insert_with(|| Pool::of(self, scene, &job.partitions));
             let avoided = if self.enabled { pool.can_spare(job) } else { Vec::new() };
-            let act = |deed, what, nodes, reason| Act {
+            let act = |action, what, nodes, reason| Act {
                 job: Some(job.job.clone()),
                 delaying_since: (!job.is_blocked).then_some(scene.now),
                 ..Act::new(
                     scene.now,
-                    deed,
+                    action,
                     format!("{what} {} of {}", job.job.id, job.submit),
                     nodes,
                     reason,
@@ -137,23 +137,23 @@ impl Placement {
                 );
                 shunned
                     .extend(avoided.iter().filter(|_| !job.is_blocked).map(|health| &health.node));
-                let deed = Deed::Steer { own_exclusions: job.own_exclusions.clone() };
-                acts.push(act(deed, "steer", nodes, reason));
+                let action = NodeAction::Steer { own_exclusions: job.own_exclusions.clone() };
+                acts.push(act(action, "steer", nodes, reason));
             }
             if let Some(reason) = self.reason_to_hold(pool, job, &avoided) {
-                acts.push(act(Deed::Hold, "hold", Vec::new(), reason));
+                acts.push(act(NodeAction::Hold, "hold", Vec::new(), reason));
             }
         }
         for health in self.weak(scene.ranking).filter(|_| self.enabled) {
             let Some(slot) = scene.slots.get(&health.node) else { continue };
-            let is_first = shunned.contains(&health.node) && health.standing == Standing::Weak;
+            let is_first = shunned.contains(&health.node) && health.standing == Grade::Weak;
             // A weight of 0 can't be undercut, and the highest means "unchanged" to scontrol.
             let to = if is_first { slot.weight.checked_sub(1) } else { slot.weight.checked_add(1) };
             let Some(to) = to.filter(|&to| to < u32::MAX - 1) else { continue };
             let why = if is_first { "a large job waits for better nodes; " } else { "" };
             acts.push(Act::new(
                 scene.now,
-                Deed::Weigh { from: slot.weight, to },
+                NodeAction::Weigh { from: slot.weight, to },
                 format!("weight {to} of {}", health.node),
                 vec![health.node.clone()],
                 format!("{why}{}", health.reasons.join("; ")),
@@ -273,7 +273,7 @@ mod tests {
     ) -> Vec<String> {
         let health = |n: u32| Health {
             node: format!("n{n}"),
-            standing: if n == 7 || n == 9 { Standing::Weak } else { Standing::Sound },
+            standing: if n == 7 || n == 9 { Grade::Weak } else { Grade::Sound },
             failures_per_day: if n == 7 || n == 9 { 1.0 } else { 0.01 },
             sigma: None,
             reasons: Vec::new(),

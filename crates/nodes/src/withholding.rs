@@ -10,10 +10,10 @@ use serde::Deserialize;
 
 use crate::{
     HOUR_S,
-    act::{Act, Deed},
+    act::{Act, NodeAction},
     failure::Failure,
     fleet::{Fleet, Size},
-    health::{Health, Standing},
+    health::{Grade, Health},
     quarantine::Rule,
 };
 
@@ -89,11 +89,12 @@ impl Quarantine {
                     (term.nodes.len() > 1)
                         .then(|| format!(" in {} {}", self.size.name(), term.place)),
                 );
-                let deed = Deed::Quarantine { short_jobs_s: self.short_jobs.as_secs() as i64 };
+                let action =
+                    NodeAction::Quarantine { short_jobs_s: self.short_jobs.as_secs() as i64 };
                 Act {
                     until: Some(term.until),
                     failed_node: Some(node.clone()),
-                    ..Act::new(now, deed, cause_of(term.cause), term.nodes.to_vec(), reason)
+                    ..Act::new(now, action, cause_of(term.cause), term.nodes.to_vec(), reason)
                 }
             })
             .collect()
@@ -105,15 +106,15 @@ pub fn outliers_to_leave_out(ranking: &[Health], now: Timestamp) -> Vec<Act> {
     let leave_out = |health: &Health| {
         let until = health.outlier_until().filter(|&until| until > now)?;
         let cause = format!("outlier {}", health.node);
-        Some(Act { until: Some(until), ..about_outlier(health, Deed::LeaveOut, cause, now) })
+        Some(Act { until: Some(until), ..about_outlier(health, NodeAction::LeaveOut, cause, now) })
     };
     ranking.iter().rev().filter_map(leave_out).collect()
 }
 
 /// An act whose evidence is a node's outlying readings.
-pub fn about_outlier(health: &Health, deed: Deed, cause: String, now: Timestamp) -> Act {
+pub fn about_outlier(health: &Health, action: NodeAction, cause: String, now: Timestamp) -> Act {
     let words: Vec<_> = health.outliers.iter().take(3).map(|it| it.words()).collect();
-    let act = Act::new(now, deed, cause, vec![health.node.clone()], words.join("; "));
+    let act = Act::new(now, action, cause, vec![health.node.clone()], words.join("; "));
     Act { readings: health.outliers.clone(), ..act }
 }
 
@@ -141,7 +142,7 @@ impl Brakes {
 
     /// So many outliers at once point to the sensors or the room.
     pub fn are_many_sick(&self, ranking: &[Health]) -> bool {
-        let outliers = ranking.iter().filter(|health| health.standing == Standing::Outlier).count();
+        let outliers = ranking.iter().filter(|health| health.standing == Grade::Outlier).count();
         outliers > self.most_nodes(ranking.len()).max(3)
     }
 

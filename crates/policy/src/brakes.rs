@@ -78,7 +78,7 @@ impl PastStop<'_> {
 /// Why a stop became a warning.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Hold {
+pub enum Brake {
     /// The site's rules can't be applied until the job has nodes.
     UntilLaunch,
     /// The site's rule is to warn, or to requeue a job that can't be.
@@ -103,24 +103,24 @@ pub enum Hold {
     ClusterCap,
 }
 
-impl fmt::Display for Hold {
+impl fmt::Display for Brake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Hold::UntilLaunch => "it is judged again when it starts",
-            Hold::SiteRule => "the site's rules only warn here",
-            Hold::UntrustedModel => {
+            Brake::UntilLaunch => "it is judged again when it starts",
+            Brake::SiteRule => "the site's rules only warn here",
+            Brake::UntrustedModel => {
                 "this model has not been validated on this cluster, so it only warns"
             }
-            Hold::Paused => "the admin has paused scull",
-            Hold::ManySick => "many jobs look sick at once, so the cause may lie outside them",
-            Hold::OverBudget => "this level has lately been wrong too often, so it only warns",
-            Hold::NearLimit => "it is nearly at its time limit",
-            Hold::CalledWrong => "you have said that scull was wrong about this work",
-            Hold::StoppedTwice => {
+            Brake::Paused => "the admin has paused scull",
+            Brake::ManySick => "many jobs look sick at once, so the cause may lie outside them",
+            Brake::OverBudget => "this level has lately been wrong too often, so it only warns",
+            Brake::NearLimit => "it is nearly at its time limit",
+            Brake::CalledWrong => "you have said that scull was wrong about this work",
+            Brake::StoppedTwice => {
                 "scull has stopped this work twice already and will not stop it a third time"
             }
-            Hold::UserCap => "scull has stopped as many of your jobs this hour as it may",
-            Hold::ClusterCap => "scull has stopped as many jobs this hour as it may",
+            Brake::UserCap => "scull has stopped as many of your jobs this hour as it may",
+            Brake::ClusterCap => "scull has stopped as many jobs this hour as it may",
         })
     }
 }
@@ -132,7 +132,7 @@ impl Brakes {
         stop: &PastStop<'_>,
         past: &[PastStop<'_>],
         running_jobs: Option<usize>,
-    ) -> Option<Hold> {
+    ) -> Option<Brake> {
         let within = |seconds| past.iter().filter(move |earlier| stop.at - earlier.at < seconds);
         let same_work = || {
             within(REPEAT_WINDOW_S)
@@ -150,14 +150,14 @@ impl Brakes {
             ((jobs as f64 * self.share_of_running_per_hour) as usize).max(SMALLEST_SHARE_CAP)
         });
         if other_attempts.len() + repeats >= 2 {
-            Some(Hold::StoppedTwice)
+            Some(Brake::StoppedTwice)
         } else if within(HOUR_S).filter(|earlier| earlier.user == stop.user).count()
             >= self.stops_per_user_per_hour
         {
-            Some(Hold::UserCap)
+            Some(Brake::UserCap)
         } else {
             (within(HOUR_S).count() >= self.stops_per_hour.min(share_cap))
-                .then_some(Hold::ClusterCap)
+                .then_some(Brake::ClusterCap)
         }
     }
 
@@ -189,7 +189,7 @@ mod tests {
     fn the_same_work_is_not_stopped_a_third_time() {
         let past = [stop("a", "sim", "1"), PastStop { target: None, ..stop("a", "sim", "") }];
         let hold = |next| Brakes::default().hold(&next, &past, None);
-        assert_eq!(hold(stop("a", "sim", "3")), Some(Hold::StoppedTwice));
+        assert_eq!(hold(stop("a", "sim", "3")), Some(Brake::StoppedTwice));
         assert_eq!([hold(stop("a", "other", "3")), hold(stop("b", "sim", "3"))], [None, None]);
         assert_eq!(hold(PastStop { at: REPEAT_WINDOW_S, ..stop("a", "sim", "3") }), None);
     }
@@ -199,7 +199,7 @@ mod tests {
         let run = stop("a", "sim", "1");
         assert_eq!(
             [1, 2].map(|runs| Brakes::default().hold(&run, &vec![run; runs], None)),
-            [None, Some(Hold::StoppedTwice)]
+            [None, Some(Brake::StoppedTwice)]
         );
     }
 
@@ -209,11 +209,11 @@ mod tests {
         let (task, next, other) =
             (stop("a", "sim", "1_1"), stop("a", "sim", "1_2"), stop("b", "sim", "2"));
         assert_eq!(brakes.hold(&next, &[task; 3], None), None);
-        assert_eq!(brakes.hold(&next, &[task; 4], None), Some(Hold::UserCap));
-        assert_eq!(brakes.hold(&other, &[task; 7], None), Some(Hold::ClusterCap));
+        assert_eq!(brakes.hold(&next, &[task; 4], None), Some(Brake::UserCap));
+        assert_eq!(brakes.hold(&other, &[task; 7], None), Some(Brake::ClusterCap));
         assert_eq!(
             [140, 139].map(|running| brakes.hold(&other, &[task; 6], Some(running))),
-            [None, Some(Hold::ClusterCap)]
+            [None, Some(Brake::ClusterCap)]
         );
         assert_eq!(brakes.hold(&PastStop { at: HOUR_S, ..next }, &[task; 7], None), None);
     }

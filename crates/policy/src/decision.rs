@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    brakes::Hold,
+    brakes::Brake,
     job::{Resources, Timestamp},
     level::{Level, Verdict},
     rules::Action,
@@ -151,7 +151,7 @@ pub struct Decision {
     /// ticks, after up to 20 means over the time before. `None` is a gap.
     pub inputs: Vec<(String, Vec<Option<f32>>)>,
     /// Why a score that reached the threshold only got a warning.
-    pub held: Option<Hold>,
+    pub held: Option<Brake>,
     /// Why a stop that was announced was not made.
     pub called_off: Option<String>,
     /// For a stop, the chance that it had of being spared.

@@ -1,7 +1,6 @@
 //! What scull decides about jobs and how it counts the result. No I/O and no clock, so the live
 //! agent and replay run the same code.
 
-pub mod aftermath;
 pub mod brakes;
 pub mod decision;
 pub mod dynamic;
@@ -16,6 +15,7 @@ pub mod savings;
 pub mod signal;
 pub mod sparing;
 pub mod static_policy;
+pub mod stop_outcome;
 pub mod succession;
 pub mod text;
 pub mod tuning;

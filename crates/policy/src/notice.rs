@@ -14,7 +14,7 @@ pub struct Recourse {
     /// Whether they may choose `notify`.
     pub may_opt_out: bool,
     /// Whether their commands reach the agent.
-    pub has_desk: bool,
+    pub has_commands: bool,
 }
 
 /// What the owner is told of a warning, of a stop before the work runs, or of a coming one.
@@ -142,14 +142,14 @@ fn whole_job(decision: &Decision) -> String {
     format!("job {}", decision.job.as_ref().map_or("", |run| whole_job_id(&run.id)))
 }
 
-fn way_out(decision: &Decision, Recourse { may_opt_out, has_desk }: Recourse) -> String {
+fn way_out(decision: &Decision, Recourse { may_opt_out, has_commands }: Recourse) -> String {
     if let Some(run) = decision
         .job
         .as_ref()
         .filter(|_| decision.moment != Moment::Tick && act(decision).requeues())
     {
         let id = whole_job_id(&run.id);
-        let keep = if has_desk {
+        let keep = if has_commands {
             format!("scull keep {id}")
         } else {
             format!("scontrol update JobId={id} Comment=scull=notify")
@@ -159,13 +159,13 @@ fn way_out(decision: &Decision, Recourse { may_opt_out, has_desk }: Recourse) ->
         } else {
             String::new()
         };
-        if has_desk || may_opt_out {
+        if has_commands || may_opt_out {
             return format!("To run it anyway: {keep}{release}");
         }
     }
     let running = decision.job.as_ref().filter(|_| decision.moment == Moment::Tick);
     match running {
-        Some(run) if has_desk => {
+        Some(run) if has_commands => {
             format!("To keep it running: scull keep {}", whole_job_id(&run.id))
         }
         _ if !may_opt_out => {

@@ -9,11 +9,11 @@ mod text;
 use std::collections::BTreeMap;
 
 use scull_policy::{
-    aftermath::{Aftermath, Sequel},
     decision::{Decision, Outcome},
     job::{Timestamp, Unit},
     level::Verdict,
     savings::Tally,
+    stop_outcome::{EndedRun, StopOutcome},
 };
 use serde::Serialize;
 
@@ -106,9 +106,9 @@ impl Figures {
         Figures { stops: 1, saved, lost, denied, ..Figures::default() }
     }
 
-    fn of_known_ending(decision: &Decision, sequels: &[&Sequel], unit: Unit) -> Figures {
+    fn of_known_ending(decision: &Decision, ended_runs: &[&EndedRun], unit: Unit) -> Figures {
         let Tally { saved, lost, denied, .. } =
-            sequels.iter().map(|sequel| sequel.tally(decision, unit)).sum();
+            ended_runs.iter().map(|ended| ended.tally(decision, unit)).sum();
         let [saved, lost, denied] = [saved, lost, denied].map(Bounds::exactly);
         Figures { stops: 1, saved, lost, denied, ..Figures::default() }
     }
@@ -116,7 +116,7 @@ impl Figures {
 
 impl Report {
     /// From decisions in the order in which they were made.
-    pub fn of(entries: &[Aftermath], unit: Unit) -> Report {
+    pub fn of(entries: &[StopOutcome], unit: Unit) -> Report {
         let period = entries
             .first()
             .zip(entries.last())
@@ -189,7 +189,7 @@ mod tests {
     const TEN_CPUS: Resources = Resources { nodes: 1, cpus: 10, gpus: 0, billing: None };
 
     /// A stop, `hour` hours into a job of 10 CPUs with a limit of 8 hours.
-    fn stop(id: &str, hour: i64, outcome: Outcome, ending: Option<Ending>) -> Aftermath {
+    fn stop(id: &str, hour: i64, outcome: Outcome, ending: Option<Ending>) -> StopOutcome {
         let decision = Decision {
             at: hour * HOUR,
             moment: Moment::Tick,
@@ -225,10 +225,10 @@ mod tests {
             resources: TEN_CPUS,
             ..Job::default()
         };
-        Aftermath {
+        StopOutcome {
             rerun: None,
             decision,
-            sequels: ending.map(|ending| Sequel { job, ending }).into_iter().collect(),
+            ended_runs: ending.map(|ending| EndedRun { job, ending }).into_iter().collect(),
         }
     }
 
@@ -267,11 +267,11 @@ mod tests {
     fn the_estimate_comes_from_the_spared_jobs_and_is_net_of_reruns_that_failed() {
         let failing = |id: usize| stop(&id.to_string(), 1, Outcome::Spared, Some(Ending::Failed));
         let mut entries: Vec<_> = (0..9).map(failing).collect();
-        entries.push(Aftermath {
-            rerun: failing(51).sequels.pop(),
+        entries.push(StopOutcome {
+            rerun: failing(51).ended_runs.pop(),
             ..stop("50", 1, Outcome::Done, None)
         });
-        let spared = |entries: &[Aftermath]| {
+        let spared = |entries: &[StopOutcome]| {
             serde_json::to_value(Report::of(entries, Unit::Cpu)).unwrap()["spared"].take()
         };
         assert!(spared(&entries)["estimate"].is_null());

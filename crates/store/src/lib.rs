@@ -1,14 +1,13 @@
 //! Everything scull remembers, in one SQLite file in the state folder.
 
-mod aftermath;
 mod choices;
 mod coverage;
 mod decisions;
+mod emails;
 mod endings;
 mod facts;
 mod interventions;
 mod jobs;
-mod letters;
 mod lineage;
 mod models;
 mod node_acts;
@@ -19,8 +18,9 @@ mod opinions;
 mod predictions;
 mod retention;
 mod series;
+mod stop_outcome;
 mod training;
-mod wishes;
+mod user_settings;
 
 use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, path::Path, time::Duration};
 
@@ -37,7 +37,7 @@ pub use jobs::{Arrival, StepUsage};
 pub use lineage::{ModelRecord, Policy, Standing};
 pub use node_acts::ActId;
 pub use opinions::Opinion;
-pub use wishes::Wishes;
+pub use user_settings::UserSettings;
 
 /// Each release only appends to this list, so an older store always opens.
 const MIGRATIONS: &[M<'_>] = &[

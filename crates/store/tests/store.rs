@@ -81,10 +81,10 @@ fn a_rerun_is_the_next_job_of_the_same_user_and_name_and_belongs_to_one_stop() {
     for (id, user, start) in [("3", "alice", 10), ("4", "bob", 100), ("5", "alice", 200)] {
         store.put_job(&Job { user: user.into(), name: "sim".into(), ..job(id, start) }).unwrap();
     }
-    let aftermaths =
-        store.aftermaths(vec![stop_of("1", 0), stop_of("2", 0)], Accounting::default()).unwrap();
+    let stop_outcomes =
+        store.stop_outcomes(vec![stop_of("1", 0), stop_of("2", 0)], Accounting::default()).unwrap();
     let reruns: Vec<_> =
-        aftermaths.into_iter().map(|entry| entry.rerun.map(|rerun| rerun.job.id)).collect();
+        stop_outcomes.into_iter().map(|entry| entry.rerun.map(|rerun| rerun.job.id)).collect();
     assert_eq!(reruns, [Some("5".to_owned()), None]);
 }
 

@@ -10,9 +10,9 @@ use scull_store::{Policy, Standing, Store};
 use super::{Finding, Status};
 use crate::{
     context::Context,
-    desk::{Command, Request, remote, status::Snapshot},
     dynamic_model,
-    outreach::Outreach,
+    notify::Notifier,
+    user_commands::{Command, Request, remote, status::Snapshot},
 };
 
 pub fn check_store(context: &Context) -> Result<Option<Finding>> {
@@ -87,14 +87,14 @@ pub fn check_running(context: &Context) -> Result<Option<Finding>> {
     )))
 }
 
-pub fn check_letters(context: &Context) -> Result<Option<Finding>> {
-    let outreach = Outreach::open(&context.config)?;
+pub fn check_email(context: &Context) -> Result<Option<Finding>> {
+    let notifier = Notifier::open(&context.config)?;
     let probe = || {
-        outreach.mailer.as_ref().map(|mailer| mailer.probe()).transpose()?;
-        outreach.webhook.as_ref().map(|webhook| webhook.probe()).transpose()?;
+        notifier.mailer.as_ref().map(|mailer| mailer.probe()).transpose()?;
+        notifier.webhook.as_ref().map(|webhook| webhook.probe()).transpose()?;
         Ok("their servers answer".to_owned())
     };
-    Ok(outreach.is_set_up().then(|| {
+    Ok(notifier.is_set_up().then(|| {
         Finding::of(probe(), Status::Failed, "check mail.server, mail.port and webhook.url")
     }))
 }

@@ -6,9 +6,9 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use scull_policy::text::printable;
 
 use crate::{
-    commands::desk,
+    commands::user,
     context::Context,
-    desk::{Command, Request, node::Checked},
+    user_commands::{Command, Request, node::Checked},
 };
 
 /// Within the 5 s that NHC gives a command.
@@ -45,7 +45,7 @@ fn ask(node: Option<String>, context: &Context) -> Result<Checked> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
         let request = Request { command: Command::CheckNode { node }, json: true };
-        sender.send(desk::serve(&request, &Context { config, state_dir, json: true }))
+        sender.send(user::serve(&request, &Context { config, state_dir, json: true }))
     });
     let answer =
         receiver.recv_timeout(PATIENCE).map_err(|_| anyhow!("the agent is too slow"))??;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use scull_nodes::{
     failure::Sifted,
-    health::{Evidence, rank},
+    health::{HealthInputs, rank},
     sensors::Memory,
 };
 use scull_policy::{inventory::Inventory, job::Timestamp};
@@ -65,7 +65,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     };
     let suspects = &suspects.unwrap_or_default();
     let unnamed = record.fleet.count.saturating_sub(record.names.len());
-    let evidence = Evidence { failures, unnamed, suspects, sensors: memory.as_ref() };
+    let evidence = HealthInputs { failures, unnamed, suspects, sensors: memory.as_ref() };
     let ranking = Ranking { at, unnamed, nodes: rank(&record.names, evidence, at) };
     context.print(&ranking, |it| it.text(args.all))
 }

@@ -10,7 +10,7 @@ use scull_policy::{
 use scull_report::page::{Curve, Scenario, Stop};
 
 use super::results::Results;
-use crate::draft::{Draft, Filter};
+use crate::report_builder::{Filter, ReportBuilder};
 
 pub fn of<'a>(
     model: &str,
@@ -18,9 +18,10 @@ pub fn of<'a>(
     replay: &Replay,
     jobs: &[&'a WatchedJob],
     filter: &'a Filter,
-) -> Result<Draft<'a>> {
-    let mut draft = Draft::new(format!("A replay of the dynamic policy, with {model}"), filter);
-    jobs.iter().for_each(|watched| draft.add_job(&watched.job, watched.ending, 1));
+) -> Result<ReportBuilder<'a>> {
+    let mut builder =
+        ReportBuilder::new(format!("A replay of the dynamic policy, with {model}"), filter);
+    jobs.iter().for_each(|watched| builder.add_job(&watched.job, watched.ending, 1));
     let threshold = |level| results.levels[&level].threshold;
     let or_never = |level| threshold(level).unwrap_or(f32::INFINITY);
     for level in Level::STOPPING {
@@ -35,15 +36,20 @@ pub fn of<'a>(
             stops.push(Stop::replayed(ended, (Moment::Tick, level), crossing, reason, weight));
         }
         let kept_budget = results.levels[&level].keeps_budget;
-        draft.page.scenarios.push(Scenario::replayed(level, threshold(level), kept_budget, stops));
+        builder.page.scenarios.push(Scenario::replayed(
+            level,
+            threshold(level),
+            kept_budget,
+            stops,
+        ));
     }
     let is_sound =
         |level: &Level| threshold(*level).is_some() && results.levels[level].keeps_budget;
-    draft.page.opens_with = Level::STOPPING.iter().position(is_sound).unwrap_or(0);
+    builder.page.opens_with = Level::STOPPING.iter().position(is_sound).unwrap_or(0);
 
     let tally = |threshold| Tally::at(replay.exposures(), threshold);
     let fixed = results.curve.iter().map(|point| (point.threshold, tally(point.threshold)));
     let levels = Level::STOPPING.map(|level| (level, threshold(level), tally(or_never(level))));
-    draft.page.curves.push(Curve::replayed(Moment::Tick, fixed, levels));
-    Ok(draft)
+    builder.page.curves.push(Curve::replayed(Moment::Tick, fixed, levels));
+    Ok(builder)
 }

@@ -11,7 +11,7 @@ use scull_report::{
     static_replay::StaticReplay,
 };
 
-use crate::draft::{Draft, Filter};
+use crate::report_builder::{Filter, ReportBuilder};
 
 pub fn of<'a>(
     result: &StaticReplay,
@@ -19,13 +19,13 @@ pub fn of<'a>(
     jobs: &'a [Job],
     accounting: Accounting,
     filter: &'a Filter,
-) -> Draft<'a> {
+) -> ReportBuilder<'a> {
     let at = replay.at.name();
-    let mut draft = Draft::new(format!("A replay of the static policy, at {at}"), filter);
+    let mut builder = ReportBuilder::new(format!("A replay of the static policy, at {at}"), filter);
     for job in jobs.iter().filter(|job| job.start.is_some() && job.submit >= replay.period[0]) {
-        draft.add_job(job, job.ending(accounting), 1 + job.stands_for);
+        builder.add_job(job, job.ending(accounting), 1 + job.stands_for);
     }
-    let page = &mut draft.page;
+    let page = &mut builder.page;
     page.notes.extend(result.opening(replay).split("\n\n").next().map(|it| it.replace('\n', " ")));
     page.notes.push(format!(
         "This page is of the last fifth of the {}; the model learned from the rest. With no power to go \
@@ -78,5 +78,5 @@ pub fn of<'a>(
     page.curves
         .extend((!replay.curve.is_empty()).then(|| Curve::replayed(replay.at, fixed, levels)));
     page.trees.push(Tree { title: format!("As replayed, at {at}"), branches: replay.tree.clone() });
-    draft
+    builder
 }

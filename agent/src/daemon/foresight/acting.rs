@@ -9,7 +9,7 @@ use scull_store::{InterventionId, Store};
 
 use crate::daemon::{
     Agent,
-    checkpointing::{Wish, unmet},
+    checkpointing::{CheckpointRequest, unmet},
     target::Choices,
 };
 
@@ -18,17 +18,17 @@ impl Agent {
     pub(super) fn intervene(
         &self,
         mut act: Intervention,
-        deed: impl FnOnce() -> Result<()>,
+        action: impl FnOnce() -> Result<()>,
     ) -> Result<Intervention> {
         let id = self.write_down(&self.store(), &mut act)?;
-        self.follow_through(id, act, deed)
+        self.follow_through(id, act, action)
     }
 
     /// Sends a job its signals, if `decide` makes an act of its past ones.
     pub(super) fn signal_if(
         &self,
         allocation: &Allocation,
-        wish: &Wish<'_>,
+        wish: &CheckpointRequest<'_>,
         decide: impl FnOnce(&Past) -> Option<Intervention>,
     ) -> Result<Option<Intervention>> {
         // Held until it is on record, so that a plan and a prediction can't both signal.
@@ -86,10 +86,10 @@ impl Agent {
         &self,
         id: InterventionId,
         mut act: Intervention,
-        deed: impl FnOnce() -> Result<()>,
+        action: impl FnOnce() -> Result<()>,
     ) -> Result<Intervention> {
         if act.outcome == Outcome::Acting {
-            act.note = deed().err().map(|error| format!("{error:#}"));
+            act.note = action().err().map(|error| format!("{error:#}"));
             act.outcome = if act.note.is_none() { Outcome::Done } else { Outcome::Failed };
             self.store().amend_intervention(id, &act)?;
         }

@@ -19,8 +19,8 @@ use crate::{
     context::now,
     daemon::{
         Agent,
-        checkpointing::{COMMENT_KEY, Wish},
-        schedule::{Schedule, Trouble},
+        checkpointing::{COMMENT_KEY, CheckpointRequest},
+        schedule::{ErrorLog, Schedule},
         target::Choices,
     },
     log_site,
@@ -59,7 +59,7 @@ impl Planner {
     }
 
     pub fn run(mut self, schedule: &Schedule) {
-        let mut trouble = Trouble::new("planning checkpoints");
+        let mut trouble = ErrorLog::new("planning checkpoints");
         while schedule.wait(|| ()).is_some() {
             trouble.report(self.tick(schedule));
         }
@@ -87,7 +87,7 @@ impl Planner {
             if self.quiet_until.contains_key(&run) || !allocation.is_running() {
                 continue;
             }
-            let Some(wish) = Wish::of(allocation, &choices, &config.checkpoint) else {
+            let Some(wish) = CheckpointRequest::of(allocation, &choices, &config.checkpoint) else {
                 // A young job may just not have reached its first step.
                 if now() - run.start >= premises.shortest_s().max(premises.warm_up_s()) {
                     let reason = "it asked for planned signals".to_owned();
@@ -116,7 +116,9 @@ impl Planner {
         let Some(allocation) = fresh.filter(|it| it.is_run(&run) && it.is_running()) else {
             return Ok(());
         };
-        let Some(wish) = Wish::of(&allocation, choices, premises.config) else { return Ok(()) };
+        let Some(wish) = CheckpointRequest::of(&allocation, choices, premises.config) else {
+            return Ok(());
+        };
         let ends_at =
             allocation.leader().time_limit_s.map_or(Timestamp::MAX, |limit| run.start + limit);
         let sent = self.agent.signal_if(&allocation, &wish, |past| {
@@ -168,7 +170,12 @@ impl Premises<'_> {
     }
 
     /// When a job's next planned signal is due, and why then.
-    fn next(&self, allocation: &Allocation, wish: &Wish<'_>, past: &Past) -> (Timestamp, String) {
+    fn next(
+        &self,
+        allocation: &Allocation,
+        wish: &CheckpointRequest<'_>,
+        past: &Past,
+    ) -> (Timestamp, String) {
         let (config, cost_s) = (self.config, wish.cost_s as f64);
         let share =
             f64::from(allocation.resources().nodes.max(1)) / self.cluster_nodes.max(1) as f64;

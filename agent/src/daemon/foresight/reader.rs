@@ -19,7 +19,7 @@ use crate::{
     context::now,
     daemon::{
         Agent,
-        schedule::{Schedule, Trouble},
+        schedule::{ErrorLog, Schedule},
     },
     log_site::{self, Card},
 };
@@ -92,7 +92,7 @@ impl Reader {
     }
 
     pub fn run(mut self, schedule: &Schedule) {
-        let (mut trouble, tick) = (Trouble::new("reading logs"), self.agent.config().tick);
+        let (mut trouble, tick) = (ErrorLog::new("reading logs"), self.agent.config().tick);
         while !schedule.is_stopping() {
             trouble.report(self.keep_up());
             let began = Instant::now();

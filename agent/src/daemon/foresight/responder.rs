@@ -26,8 +26,8 @@ use crate::{
     context::now,
     daemon::{
         Agent,
-        checkpointing::Wish,
-        schedule::{Schedule, Trouble},
+        checkpointing::CheckpointRequest,
+        schedule::{ErrorLog, Schedule},
         target::{Choices, Target},
     },
     log_site,
@@ -68,7 +68,7 @@ impl Responder {
     }
 
     pub fn run(mut self, schedule: &Schedule) {
-        let (mut trouble, mut tended) = (Trouble::new("undoing drains"), Instant::now());
+        let (mut trouble, mut tended) = (ErrorLog::new("undoing drains"), Instant::now());
         let complain = |result: Result<()>| {
             result.unwrap_or_else(|error| {
                 warn!("acting on a prediction: {}", printable(&format!("{error:#}")))
@@ -143,7 +143,7 @@ impl Responder {
                     .err()
                     .map_or(String::new(), |why| format!("Nothing is done, since {why}. "));
                 self.agent
-                    .outreach()
+                    .notifier()
                     .alert(&prediction.headline(), &format!("{standing}See `scull logs status`."));
             }
         }
@@ -197,7 +197,7 @@ impl Responder {
             nodes.filter(|node| self.warned.insert(node.clone(), now()).is_none()).collect();
         let are_many = self.warned.len() >= config.logs.predict.mass_shutdown;
         if !std::mem::replace(&mut self.are_many, are_many) && are_many {
-            self.agent.outreach().alert(
+            self.agent.notifier().alert(
                 "Many nodes are predicted to fail at once",
                 "Suspect the network, a file system or the cooling. No prediction is acted on until it passes; see `scull logs status`.",
             );
@@ -221,7 +221,7 @@ impl Responder {
         if !allocation.is_running() {
             return Ok(());
         }
-        let Some(wish) = Wish::of(allocation, choices, &config.checkpoint) else {
+        let Some(wish) = CheckpointRequest::of(allocation, choices, &config.checkpoint) else {
             if now() < leader.start + config.checkpoint.warm_up.as_secs() as i64 {
                 return Ok(());
             }
@@ -270,7 +270,7 @@ impl Responder {
         let Some(allocation) = &fresh.filter(|it| it.is_run(&job.run) && it.is_running()) else {
             return Ok(());
         };
-        let (leader, wishes) = (allocation.leader(), self.store.wishes(Some(&job.user))?);
+        let (leader, wishes) = (allocation.leader(), self.store.user_settings(Some(&job.user))?);
         let target = Target { allocation, step: allocation.steps.first() };
         let earlier = self.store.interventions_on(&leader.id, now() - REQUEUES_COUNT_FOR_S)?;
         let requeues =

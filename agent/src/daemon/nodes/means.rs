@@ -1,9 +1,9 @@
-//! How each deed is done in Slurm, seen to stand, and undone. Doing one twice does no harm.
+//! How each action is done in Slurm, seen to stand, and undone. Doing one twice does no harm.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use scull_nodes::act::{Act, Deed};
+use scull_nodes::act::{Act, NodeAction};
 use scull_policy::hostlist;
 use scull_slurm::{Client, Reservation};
 use scull_store::ActId;
@@ -52,8 +52,10 @@ impl Means<'_> {
     pub fn shown(&self, id: ActId, act: &Act) -> Shown {
         let unless = |stands, changed| if stands { Shown::Stands } else { Shown::Changed(changed) };
         let has_run_out = act.until.is_some_and(|until| until <= now());
-        match (&act.deed, self.sight.pending(act)) {
-            (Deed::Quarantine { .. } | Deed::LeaveOut, _) => match self.reservation(id, act) {
+        match (&act.action, self.sight.pending(act)) {
+            (NodeAction::Quarantine { .. } | NodeAction::LeaveOut, _) => match self
+                .reservation(id, act)
+            {
                 Some(it)
                     if Some(it.end) != act.until
                         || !are_the_same(&it.nodes, &act.nodes)
@@ -64,12 +66,12 @@ impl Means<'_> {
                 _ if has_run_out => Shown::Gone,
                 found => unless(found.is_some(), "an admin deleted its reservation"),
             },
-            (Deed::Weigh { from, to }, _) => match self.sight.weight(act) {
+            (NodeAction::Weigh { from, to }, _) => match self.sight.weight(act) {
                 Some(weight) if weight == *from => Shown::Reset,
                 Some(weight) => unless(weight == *to, "an admin gave the node another weight"),
                 None => Shown::Gone,
             },
-            (Deed::Steer { own_exclusions }, Some(job)) => {
+            (NodeAction::Steer { own_exclusions }, Some(job)) => {
                 let mut expected = names(own_exclusions);
                 expected.extend(act.nodes.iter().cloned());
                 unless(
@@ -77,29 +79,33 @@ impl Means<'_> {
                     "the job's excluded nodes were changed",
                 )
             }
-            (Deed::Hold, Some(_)) if has_run_out => Shown::Reset,
-            (Deed::Hold, Some(job)) => match self.sight.begin_times.get(&job.waiting.job.id) {
-                None => Shown::Stands,
-                begin => unless(begin.copied() == act.until, "the job's begin time was changed"),
-            },
-            (Deed::Steer { .. } | Deed::Hold, None) => Shown::Gone,
-            (Deed::Tell, _) => Shown::Stands,
+            (NodeAction::Hold, Some(_)) if has_run_out => Shown::Reset,
+            (NodeAction::Hold, Some(job)) => {
+                match self.sight.begin_times.get(&job.waiting.job.id) {
+                    None => Shown::Stands,
+                    begin => {
+                        unless(begin.copied() == act.until, "the job's begin time was changed")
+                    }
+                }
+            }
+            (NodeAction::Steer { .. } | NodeAction::Hold, None) => Shown::Gone,
+            (NodeAction::Tell, _) => Shown::Stands,
         }
     }
 
     pub fn apply(&self, id: ActId, act: &Act) -> Result<()> {
         let job = act.job.as_ref().map_or("", |job| &job.id);
-        match &act.deed {
-            Deed::Quarantine { short_jobs_s } => self.reserve(id, act, *short_jobs_s),
-            Deed::LeaveOut => self.reserve(id, act, 0),
-            Deed::Weigh { to, .. } => self.slurm.set_weight(&act.nodes[0], *to),
-            Deed::Steer { own_exclusions } => {
+        match &act.action {
+            NodeAction::Quarantine { short_jobs_s } => self.reserve(id, act, *short_jobs_s),
+            NodeAction::LeaveOut => self.reserve(id, act, 0),
+            NodeAction::Weigh { to, .. } => self.slurm.set_weight(&act.nodes[0], *to),
+            NodeAction::Steer { own_exclusions } => {
                 let all: Vec<_> =
                     names(own_exclusions).into_iter().chain(act.nodes.iter().cloned()).collect();
                 self.slurm.set_exclusions(job, &all.join(","))
             }
-            Deed::Hold => self.slurm.set_begin(job, act.until),
-            Deed::Tell => Ok(()),
+            NodeAction::Hold => self.slurm.set_begin(job, act.until),
+            NodeAction::Tell => Ok(()),
         }
     }
 
@@ -117,20 +123,24 @@ impl Means<'_> {
     /// Touches only what is still as scull left it.
     pub fn undo(&self, id: ActId, act: &Act) -> Result<()> {
         let job = self.sight.pending(act).map(|job| job.waiting.job.id.as_str());
-        match (&act.deed, job) {
-            (Deed::Quarantine { .. } | Deed::LeaveOut, _) => match self.reservation(id, act) {
-                Some(standing) if standing.end > now() => {
-                    self.slurm.delete_reservation(&standing.name)
+        match (&act.action, job) {
+            (NodeAction::Quarantine { .. } | NodeAction::LeaveOut, _) => {
+                match self.reservation(id, act) {
+                    Some(standing) if standing.end > now() => {
+                        self.slurm.delete_reservation(&standing.name)
+                    }
+                    _ => Ok(()),
                 }
-                _ => Ok(()),
-            },
-            (Deed::Weigh { from, to }, _) if self.sight.weight(act) == Some(*to) => {
+            }
+            (NodeAction::Weigh { from, to }, _) if self.sight.weight(act) == Some(*to) => {
                 self.slurm.set_weight(&act.nodes[0], *from)
             }
-            (Deed::Steer { own_exclusions }, Some(job)) => {
+            (NodeAction::Steer { own_exclusions }, Some(job)) => {
                 self.slurm.set_exclusions(job, own_exclusions)
             }
-            (Deed::Hold, Some(job)) if act.until > Some(now()) => self.slurm.set_begin(job, None),
+            (NodeAction::Hold, Some(job)) if act.until > Some(now()) => {
+                self.slurm.set_begin(job, None)
+            }
             _ => Ok(()),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use log::{info, warn};
-use scull_nodes::act::{Act, Deed, Stage};
+use scull_nodes::act::{Act, NodeAction, Stage};
 use scull_policy::{
     brakes::HOUR_S,
     job::Timestamp,
@@ -135,9 +135,11 @@ impl<'a> Round<'a> {
     }
 
     fn why_it_passed(&self, act: &Act) -> &'static str {
-        match act.deed {
-            Deed::Quarantine { .. } if act.until <= Some(self.now) => "its time was up",
-            Deed::Steer { .. } | Deed::Hold if self.means.sight.pending(act).is_none() => {
+        match act.action {
+            NodeAction::Quarantine { .. } if act.until <= Some(self.now) => "its time was up",
+            NodeAction::Steer { .. } | NodeAction::Hold
+                if self.means.sight.pending(act).is_none() =>
+            {
                 "the job left the queue"
             }
             _ => "nothing called for it any more",
@@ -185,8 +187,8 @@ impl<'a> Round<'a> {
     }
 
     fn brake(&self, wish: &Act, is_under_way: bool) -> Option<String> {
-        let rests_on_sensors = matches!(wish.deed, Deed::LeaveOut | Deed::Tell);
-        if self.is_paused && wish.deed != Deed::Tell {
+        let rests_on_sensors = matches!(wish.action, NodeAction::LeaveOut | NodeAction::Tell);
+        if self.is_paused && wish.action != NodeAction::Tell {
             Some("scull is paused".to_owned())
         } else if self.many_are_sick && rests_on_sensors && !is_under_way {
             Some("many nodes look sick at once".to_owned())
@@ -215,7 +217,7 @@ impl<'a> Round<'a> {
         if !self.may_change() {
             return Ok(());
         }
-        if act.deed == Deed::Hold && act.is_live() {
+        if act.action == NodeAction::Hold && act.is_live() {
             act.until = Some(self.now + self.hold_s);
         }
         let id = self.store.record_act(&act)?;
@@ -232,7 +234,7 @@ impl<'a> Round<'a> {
             Ok(()) => self.settle(id, &mut act, Stage::InForce, None)?,
             Err(error) => self.fail(id, &mut act, &error)?,
         }
-        self.told.extend((act.deed == Deed::Tell).then_some((id, act)));
+        self.told.extend((act.action == NodeAction::Tell).then_some((id, act)));
         Ok(())
     }
 
@@ -249,12 +251,14 @@ impl<'a> Round<'a> {
             }
             return Ok(());
         }
-        next.until = match act.deed {
-            Deed::Hold if act.until < Some(self.now + self.hold_s / 2) => {
+        next.until = match act.action {
+            NodeAction::Hold if act.until < Some(self.now + self.hold_s / 2) => {
                 Some(self.now + self.hold_s)
             }
-            Deed::LeaveOut if wish.until > act.until.map(|until| until + HOUR_S) => wish.until,
-            Deed::Quarantine { .. } => wish.until,
+            NodeAction::LeaveOut if wish.until > act.until.map(|until| until + HOUR_S) => {
+                wish.until
+            }
+            NodeAction::Quarantine { .. } => wish.until,
             _ => act.until,
         };
         let has_other_nodes =
@@ -280,7 +284,7 @@ impl<'a> Round<'a> {
     /// A command that timed out may have gone through, so the act stays begun until the next
     /// round has looked, and has failed too.
     fn fail(&self, id: ActId, act: &mut Act, error: &anyhow::Error) -> Result<()> {
-        let is_final = act.deed == Deed::Tell
+        let is_final = act.action == NodeAction::Tell
             || (act.note.is_some()
                 && self.means.shown(id, act) != Shown::Stands
                 && self.means.undo(id, act).is_ok());
@@ -299,7 +303,7 @@ impl<'a> Round<'a> {
         }
         act.ended = Some((self.now, why.to_owned()));
         self.store.amend_act(id, act)?;
-        if act.took_effect() && act.deed != Deed::Tell {
+        if act.took_effect() && act.action != NodeAction::Tell {
             info!("{}", printable(&format!("ended, as {why}: {}", act.words())));
         }
         Ok(true)

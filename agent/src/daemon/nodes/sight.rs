@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use scull_nodes::{
-    act::{Act, Deed},
-    health::{Health, Standing},
+    act::{Act, NodeAction},
+    health::{Grade, Health},
     placement::Slot,
 };
 use scull_policy::job::Timestamp;
@@ -43,10 +43,10 @@ impl Sight {
         if !withholding.is_empty() || is_open(Act::withholds) {
             sight.reservations = slurm.reservations()?;
         }
-        let may_hold =
-            nodes.placement.min_time_to_interrupt.is_some() || is_open(|it| it.deed == Deed::Hold);
-        let may_steer = nodes.placement.enabled && worst >= Some(Standing::Weak);
-        if may_hold || may_steer || is_open(|it| matches!(it.deed, Deed::Steer { .. })) {
+        let may_hold = nodes.placement.min_time_to_interrupt.is_some()
+            || is_open(|it| it.action == NodeAction::Hold);
+        let may_steer = nodes.placement.enabled && worst >= Some(Grade::Weak);
+        if may_hold || may_steer || is_open(|it| matches!(it.action, NodeAction::Steer { .. })) {
             sight.pending = slurm.pending_jobs()?;
             sight.places =
                 sight.pending.iter().map(|it| it.waiting.job.id.clone()).zip(0..).collect();
@@ -54,7 +54,7 @@ impl Sight {
         if may_hold && !sight.pending.is_empty() {
             sight.begin_times = slurm.begin_times()?;
         }
-        if nodes.tell && worst == Some(Standing::Outlier) {
+        if nodes.tell && worst == Some(Grade::Outlier) {
             sight.running = agent.recent_jobs().values().cloned().collect();
         }
         Ok(sight)
@@ -91,15 +91,15 @@ impl Sight {
         let mut is_held = vec![false; pending.len()];
         for act in live {
             let place = act.job.as_ref().and_then(|job| self.places.get(&job.id));
-            match (&act.deed, place) {
-                (Deed::Weigh { from, .. }, _) => {
+            match (&act.action, place) {
+                (NodeAction::Weigh { from, .. }, _) => {
                     slots.entry(act.nodes[0].clone()).and_modify(|slot| slot.weight = *from);
                 }
-                (Deed::Steer { own_exclusions }, Some(&place)) => {
+                (NodeAction::Steer { own_exclusions }, Some(&place)) => {
                     pending[place].waiting.own_exclusions.clone_from(own_exclusions);
                 }
-                (Deed::Hold, Some(&place)) => is_held[place] = true,
-                (Deed::Quarantine { .. } | Deed::LeaveOut, _) => {
+                (NodeAction::Hold, Some(&place)) => is_held[place] = true,
+                (NodeAction::Quarantine { .. } | NodeAction::LeaveOut, _) => {
                     for node in &act.nodes {
                         slots.entry(node.clone()).and_modify(|slot| slot.is_withheld = true);
                     }

@@ -10,7 +10,7 @@ use log::info;
 use scull_nodes::{
     failure::Failure,
     fleet::Fleet,
-    health::{Evidence, Health, Standing, rank},
+    health::{Grade, Health, HealthInputs, rank},
     placement::Slot,
     sensors::{Findings, Memory, Snapshot},
     suspects::Suspect,
@@ -21,7 +21,7 @@ use scull_store::Store;
 use crate::{
     config::Nodes,
     context::now,
-    daemon::{Agent, schedule::Trouble},
+    daemon::{Agent, schedule::ErrorLog},
     node_site::{self, RECORD_S},
 };
 
@@ -41,9 +41,9 @@ pub struct Surveyor {
     events_read_at: Option<Timestamp>,
     memory: Option<Memory>,
     suspects: (Timestamp, Vec<Suspect>),
-    written: HashMap<String, Standing>,
+    written: HashMap<String, Grade>,
     all_written_at: Timestamp,
-    troubles: [Trouble; 2],
+    troubles: [ErrorLog; 2],
 }
 
 impl Surveyor {
@@ -54,7 +54,7 @@ impl Surveyor {
             suspects: (0, Vec::new()),
             written: HashMap::new(),
             all_written_at: 0,
-            troubles: ["reading the nodes' events", "reading the sensors"].map(Trouble::new),
+            troubles: ["reading the nodes' events", "reading the sensors"].map(ErrorLog::new),
         }
     }
 
@@ -79,7 +79,7 @@ impl Surveyor {
         let knowledge = agent.knowledge.read().unwrap_or_else(PoisonError::into_inner);
         let fleet = Fleet::new(&names, &knowledge.inventory, [blade.as_ref(), cabinet.as_ref()]);
         drop(knowledge);
-        let evidence = Evidence {
+        let evidence = HealthInputs {
             failures: &failures,
             unnamed: 0,
             suspects: &self.suspects.1,
@@ -148,7 +148,7 @@ impl Surveyor {
         self.all_written_at = if writes_all { now } else { self.all_written_at };
         for health in &changed {
             let before = self.written.insert(health.node.clone(), health.standing);
-            if before.max(Some(health.standing)) >= Some(Standing::Weak) {
+            if before.max(Some(health.standing)) >= Some(Grade::Weak) {
                 let (node, standing, why) =
                     (&health.node, health.standing.name(), health.reasons.join("; "));
                 info!(

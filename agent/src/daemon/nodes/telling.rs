@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use scull_nodes::{
-    act::{Act, Concerned, Deed},
-    health::{Health, Standing},
+    act::{Act, Concerned, NodeAction},
+    health::{Grade, Health},
     withholding::about_outlier,
 };
-use scull_outreach::{Kind, Letter};
+use scull_notify::{Email, Kind};
 use scull_policy::{hostlist, job::Timestamp, text::printable};
 use scull_slurm::ActiveJob;
 
@@ -21,10 +21,9 @@ pub fn called_for(
     running: &[ActiveJob],
     now: Timestamp,
 ) -> Vec<Act> {
-    let outliers =
-        ranking.iter().filter(|health| nodes.tell && health.standing == Standing::Outlier);
+    let outliers = ranking.iter().filter(|health| nodes.tell && health.standing == Grade::Outlier);
     let tell = |health: &Health, whom: &str| {
-        about_outlier(health, Deed::Tell, format!("tell {whom} of {}", health.node), now)
+        about_outlier(health, NodeAction::Tell, format!("tell {whom} of {}", health.node), now)
     };
     let mut acts: Vec<_> = outliers.clone().map(|health| tell(health, "the admin")).collect();
     let outliers: HashMap<_, _> = outliers.map(|health| (&health.node, health)).collect();
@@ -45,12 +44,12 @@ impl Agent {
     pub(super) fn tell_owner(&self, act: &Act, running: &[ActiveJob]) -> Result<()> {
         let Some(job) = &act.job else { return Ok(()) };
         let (id, reason) = (&job.id, printable(&act.reason));
-        let message = match act.deed {
-            Deed::Tell => format!(
+        let message = match act.action {
+            NodeAction::Tell => format!(
                 "Node {} of job {id} has degraded: {reason}. The job runs on; save its state if you can.",
                 act.nodes.join(",")
             ),
-            Deed::Hold => format!(
+            NodeAction::Hold => format!(
                 "Job {id} is held until the nodes are healthier: {reason}. To let it start anyway: \
                  scontrol update JobId={id} StartTime=now"
             ),
@@ -59,17 +58,17 @@ impl Agent {
         let is_in_output =
             running.iter().find(|it| it.id == *id).is_some_and(|it| self.tell(it, &message));
         let Concerned { id: job, user, name } = job.clone();
-        let letter =
-            Letter { kind: Kind::Nodes, job, user, name, reason, message, ..Letter::default() };
-        let is_sent = self.outreach().send(&letter);
+        let email =
+            Email { kind: Kind::Nodes, job, user, name, reason, message, ..Email::default() };
+        let is_sent = self.notifier().send(&email);
         ensure!(
-            is_in_output || is_sent || act.deed == Deed::Hold,
-            "neither its output nor a letter took it"
+            is_in_output || is_sent || act.action == NodeAction::Hold,
+            "neither its output nor an email took it"
         );
         Ok(())
     }
 
-    /// One alert for all the acts of a round that tell of a node or a job. Whether a letter went.
+    /// One alert for all the acts of a round that tell of a node or a job. Whether an email went.
     pub(super) fn tell_admin(&self, told: &[&Act]) -> bool {
         let line = |act: &Act| match &act.job {
             Some(job) => format!("Job {} of {} runs on {}.", job.id, job.user, act.nodes.join(",")),
@@ -80,6 +79,6 @@ impl Agent {
         nodes.dedup();
         let lines: Vec<_> = told.iter().map(|act| printable(&line(act))).collect();
         let headline = format!("Degraded: {}", hostlist::fold(&nodes));
-        !nodes.is_empty() && self.outreach().alert(&headline, &lines.join("\n"))
+        !nodes.is_empty() && self.notifier().alert(&headline, &lines.join("\n"))
     }
 }

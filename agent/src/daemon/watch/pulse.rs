@@ -39,7 +39,7 @@ impl Pulse {
                 sick.len(),
                 count(scored().count() as u64, "running step")
             );
-            agent.outreach().alert(
+            agent.notifier().alert(
                 &headline,
                 "Suspect the file system or the sensors. Nothing is stopped until it passes.",
             );

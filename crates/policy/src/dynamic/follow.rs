@@ -11,13 +11,13 @@ use super::{
 
 /// What the nodes share at each tick.
 #[derive(Default)]
-struct Pulse {
+struct Shared {
     typical: Tracker,
     /// How many ticks have been taken.
     ticks: usize,
 }
 
-impl Pulse {
+impl Shared {
     /// Moves on a tick, and gives its place, its highest reading and the typical busy power.
     fn next(&mut self, series: &PowerSeries) -> Option<(usize, f32, f32)> {
         let tick = Some(self.ticks).filter(|&tick| tick < series.ticks())?;
@@ -31,7 +31,7 @@ impl Pulse {
 /// The columns of a model whose contract has one row.
 #[derive(Default)]
 pub struct Columns {
-    pulse: Pulse,
+    shared: Shared,
     nodes: Vec<Tracker>,
 }
 
@@ -48,7 +48,7 @@ impl Columns {
         let (nodes, channels) = (series.nodes().len(), &contract.channels);
         self.nodes.resize(nodes, Tracker::default());
         let (mut cells, mut column) = ([Merged::EMPTY; MOST_CHANNELS], [0.0; MOST_CHANNELS]);
-        while let Some((tick, highest, typical)) = self.pulse.next(series) {
+        while let Some((tick, highest, typical)) = self.shared.next(series) {
             let rows = self.nodes.iter_mut().zip(series.rows());
             rows.for_each(|(node, row)| node.push(row[tick], typical));
             if tick + last < series.ticks() {
@@ -69,7 +69,7 @@ impl Columns {
 /// The idle rule's count.
 #[derive(Default)]
 pub struct IdleSpell {
-    pulse: Pulse,
+    shared: Shared,
     nodes: Vec<IdleNode>,
 }
 
@@ -78,7 +78,7 @@ impl IdleSpell {
     pub fn catch_up(&mut self, rule: &IdleRule, series: &PowerSeries) -> u32 {
         let is_any = rule.nodes == Scope::Any;
         self.nodes.resize(if is_any { series.nodes().len() } else { 1 }, IdleNode::default());
-        while let Some((tick, highest, typical)) = self.pulse.next(series) {
+        while let Some((tick, highest, typical)) = self.shared.next(series) {
             for (node, row) in self.nodes.iter_mut().zip(series.rows()) {
                 node.push(rule, if is_any { row[tick] } else { highest }, typical);
             }

@@ -6,8 +6,8 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{
-    evidence::Evidence,
     feature::{Feature, FeatureSet},
+    feature_inputs::FeatureInputs,
     stakes::Stake,
     sweep::{Case, Fate, sweep},
     track::Class,
@@ -77,7 +77,7 @@ impl<'a> Dataset<'a> {
         data
     }
 
-    pub fn push(&mut self, case: Case, evidence: &Evidence<'_>, settings: &Settings) {
+    pub fn push(&mut self, case: Case, evidence: &FeatureInputs<'_>, settings: &Settings) {
         let job = &self.jobs[case.job];
         let class = case
             .step

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     boosting::Boosting,
     calibration::Calibration,
-    evidence::Evidence,
     feature::{Feature, FeatureSet},
+    feature_inputs::FeatureInputs,
     history::History,
     stakes::{Stake, Stakes},
     subject::Subject,
@@ -157,7 +157,7 @@ impl MomentModel {
         history: &History,
         inventory: &Inventory,
     ) -> Assessment {
-        let evidence = Evidence::gather(subject, history, inventory);
+        let evidence = FeatureInputs::gather(subject, history, inventory);
         let row: Vec<_> = evidence.row(&self.features).collect();
         Assessment {
             p_failed: self.score(&row),

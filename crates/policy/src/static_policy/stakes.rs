@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::evidence::Evidence;
+use super::feature_inputs::FeatureInputs;
 use crate::job::Unit;
 
 /// From this chance up, a failure that may be short is stopped like any other.
@@ -28,7 +28,7 @@ pub(super) struct Stake {
 }
 
 impl Stakes {
-    pub fn of(self, evidence: &Evidence<'_>) -> Stake {
+    pub fn of(self, evidence: &FeatureInputs<'_>) -> Stake {
         let limit = evidence.subject.time_limit_s.map(|limit| limit as f32);
         let span = evidence
             .relatives

@@ -1,8 +1,8 @@
 //! Walks through a history in order of time, so that each decision sees only earlier endings.
 
 use super::{
-    evidence::{Evidence, Hindsight},
     feature::{Feature, FeatureSet},
+    feature_inputs::{FeatureInputs, Hindsight},
     history::History,
     subject::Subject,
 };
@@ -35,7 +35,7 @@ pub(super) fn sweep(
     inventory: &Inventory,
     moment: Moment,
     is_wanted: impl Fn(usize) -> bool,
-    mut visit: impl FnMut(Case, &mut Evidence<'_>) -> Fate,
+    mut visit: impl FnMut(Case, &mut FeatureInputs<'_>) -> Fate,
 ) {
     let mut cases = Vec::new();
     for (index, job) in jobs.iter().enumerate() {
@@ -64,7 +64,8 @@ pub(super) fn sweep(
         if !stopped[case.job] {
             let subject = Subject::recall(&jobs[case.job], moment, case.step);
             stopped[case.job] =
-                visit(case, &mut Evidence::gather(&subject, &history, inventory)) == Fate::Stopped;
+                visit(case, &mut FeatureInputs::gather(&subject, &history, inventory))
+                    == Fate::Stopped;
         }
     }
 }

@@ -4,9 +4,9 @@
 use std::collections::HashSet;
 
 use scull_policy::{
-    aftermath::{Aftermath, Sequel},
     decision::{Outcome, Run, Scope},
     job::whole_job_id,
+    stop_outcome::{EndedRun, StopOutcome},
 };
 
 /// The runs whose hours are in the report already.
@@ -20,26 +20,26 @@ pub(crate) enum Count<'a> {
     /// Those of a job whose ending isn't known.
     Unknown,
     /// Those of these jobs, which ran on.
-    Known(Vec<&'a Sequel>),
+    Known(Vec<&'a EndedRun>),
 }
 
 impl Counted {
     /// `None` for a stop in shadow mode that could not have come after the earlier one.
-    pub fn stop<'a>(&mut self, entry: &'a Aftermath) -> Option<Count<'a>> {
-        let Aftermath { decision, sequels, .. } = entry;
+    pub fn stop<'a>(&mut self, entry: &'a StopOutcome) -> Option<Count<'a>> {
+        let StopOutcome { decision, ended_runs, .. } = entry;
         let whole = |id: &str, start| Run { id: whole_job_id(id).to_owned(), start };
         let run_of =
-            |sequel: &Sequel| whole(&sequel.job.id, sequel.job.start.unwrap_or(sequel.job.end));
+            |ended: &EndedRun| whole(&ended.job.id, ended.job.start.unwrap_or(ended.job.end));
         let own = decision.job.as_ref().map(|run| whole(&run.id, run.start));
         if own.as_ref().is_some_and(|run| self.0.contains(run)) {
             return (decision.outcome != Outcome::Shadow).then_some(Count::Repeat);
         }
         let fresh: Vec<_> =
-            sequels.iter().filter(|sequel| !self.0.contains(&run_of(sequel))).collect();
+            ended_runs.iter().filter(|ended| !self.0.contains(&run_of(ended))).collect();
         // A step stopped alone leaves the job's later hours for another stop to save.
         if decision.scope == Scope::Job || fresh.is_empty() {
             self.0.extend(own);
-            self.0.extend(fresh.iter().map(|sequel| run_of(sequel)));
+            self.0.extend(fresh.iter().map(|ended| run_of(ended)));
         }
         Some(if fresh.is_empty() { Count::Unknown } else { Count::Known(fresh) })
     }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use scull_policy::{
-    aftermath::Aftermath,
     decision::Outcome,
     job::{Ending, Meter, Unit},
     level::Level,
     sparing::{Estimate, FEWEST_SPARED, estimate},
+    stop_outcome::StopOutcome,
     text::{count, number},
 };
 use serde::Serialize;
@@ -46,7 +46,7 @@ struct Reruns {
 
 impl Estimates {
     pub fn of<'a>(
-        entries: impl Iterator<Item = &'a Aftermath> + Clone,
+        entries: impl Iterator<Item = &'a StopOutcome> + Clone,
         unit: impl Meter,
     ) -> Option<Estimates> {
         let counted =
@@ -76,7 +76,7 @@ impl Estimates {
 }
 
 impl Spared {
-    pub fn of(entries: &[Aftermath], unit: Unit) -> Spared {
+    pub fn of(entries: &[StopOutcome], unit: Unit) -> Spared {
         let spared = || entries.iter().filter(|entry| entry.decision.outcome == Outcome::Spared);
         let reruns = |is: fn(Ending) -> bool| {
             entries.iter().flat_map(|entry| &entry.rerun).filter(|rerun| is(rerun.ending)).count()
@@ -99,7 +99,7 @@ impl Spared {
         };
         Spared {
             jobs: spared().count() as u64,
-            ended: spared().filter(|entry| !entry.sequels.is_empty()).count() as u64,
+            ended: spared().filter(|entry| !entry.ended_runs.is_empty()).count() as u64,
             cost_hours: spared()
                 .filter_map(|entry| entry.trial(unit)?.outcome)
                 .fold(0.0, |cost, tally| cost + tally.saved),

@@ -1,6 +1,6 @@
 //! The nodes in order of health.
 
-use scull_nodes::health::{Health, Standing};
+use scull_nodes::health::{Grade, Health};
 use scull_policy::{
     job::Timestamp,
     text::{count, span},
@@ -24,12 +24,10 @@ pub struct Ranking {
 impl Ranking {
     /// Of a long one, the best few and the worst, unless `all` are asked for.
     pub fn text(&self, all: bool) -> String {
-        let tally = [Standing::Sound, Standing::Unknown, Standing::Weak, Standing::Outlier].map(
-            |standing| {
-                let nodes = self.nodes.iter().filter(|health| health.standing == standing).count();
-                format!("{} {}", count(nodes as u64, ""), standing.name())
-            },
-        );
+        let tally = [Grade::Sound, Grade::Unknown, Grade::Weak, Grade::Outlier].map(|standing| {
+            let nodes = self.nodes.iter().filter(|health| health.standing == standing).count();
+            format!("{} {}", count(nodes as u64, ""), standing.name())
+        });
         let row = |(health, rank): (&Health, usize)| {
             let rate = Some(health.failures_per_day).filter(|&rate| rate > 0.0);
             [
@@ -57,7 +55,7 @@ impl Ranking {
             count(self.nodes.len() as u64, "node"),
             date_and_time(self.at),
             tally.join(", "),
-            table([">Rank", "Node", "Standing", ">Expected MTBF", "Why"], rows),
+            table([">Rank", "Node", "Grade", ">Expected MTBF", "Why"], rows),
         )
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use scull_policy::{
-    aftermath::Aftermath,
     decision::{Moment, Outcome},
     job::Unit,
     level::{Level, Thresholds},
     savings::{Exposure, Tally},
+    stop_outcome::StopOutcome,
 };
 use serde::Serialize;
 
@@ -59,20 +59,20 @@ impl Curve {
     /// From the jobs that scull flagged at this moment and that ran on; `None` if there are none.
     pub fn recorded(
         moment: Moment,
-        entries: &[Aftermath],
+        entries: &[StopOutcome],
         thresholds: Thresholds,
         unit: Unit,
     ) -> Option<Curve> {
         let mut jobs = HashMap::new();
-        for Aftermath { decision, sequels, .. } in entries {
+        for StopOutcome { decision, ended_runs, .. } in entries {
             let spare_chance =
                 decision.spare_chance.filter(|_| decision.outcome == Outcome::Spared);
-            for sequel in sequels.iter().filter(|_| decision.moment == moment) {
-                let (job, ending) = (&sequel.job, sequel.ending);
+            for ended in ended_runs.iter().filter(|_| decision.moment == moment) {
+                let (job, ending) = (&ended.job, ended.ending);
                 let (hours, chances) = (job.hours(unit), Vec::new());
                 let unscored = Exposure { owner: 0, time: decision.at, ending, hours, chances };
                 let (exposure, copies) = jobs.entry((&job.id, job.start)).or_insert((unscored, 1));
-                exposure.chances.push(sequel.crossing(decision).chance(job, unit));
+                exposure.chances.push(ended.crossing(decision).chance(job, unit));
                 *copies = spare_chance.map_or(*copies, |chance| chance.recip().round() as usize);
             }
         }

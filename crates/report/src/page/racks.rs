@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use scull_nodes::{
     fleet::{Fleet, Size},
-    health::{Health, Standing},
+    health::{Grade, Health},
 };
 use serde::Serialize;
 
@@ -15,7 +15,7 @@ pub struct Racks {
     source: String,
     /// Whether some nodes are grouped by their names, for want of a rack.
     guessed: bool,
-    racks: BTreeMap<String, Vec<(String, Standing, String)>>,
+    racks: BTreeMap<String, Vec<(String, Grade, String)>>,
 }
 
 /// `None` where there are no nodes.

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use scull_policy::{
-    aftermath::Aftermath,
     job::{Ending, Unit},
     level::Level,
     savings::Tally,
+    stop_outcome::StopOutcome,
     text::{count, number, percent},
     tuning::intervals_of,
 };
@@ -42,7 +42,7 @@ enum Source<'a> {
     Replay,
     Shadow,
     /// With the spared jobs, which say how the stopped ones would have ended.
-    Enforced(&'a [Aftermath]),
+    Enforced(&'a [StopOutcome]),
 }
 
 impl<'a> Scenario<'a> {
@@ -64,7 +64,7 @@ impl<'a> Scenario<'a> {
 
     /// The stops that were made, and those of shadow mode; of these, the ones that have any.
     /// `good_jobs` ended meanwhile.
-    pub fn live(entries: &'a [Aftermath], unit: Unit, good_jobs: usize) -> Vec<Scenario<'a>> {
+    pub fn live(entries: &'a [StopOutcome], unit: Unit, good_jobs: usize) -> Vec<Scenario<'a>> {
         let new = |name: &str, note: &str, source| Scenario {
             name: name.to_owned(),
             note: note.to_owned(),

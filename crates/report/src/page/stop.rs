@@ -1,11 +1,11 @@
 //! One stop, made or replayed, and what it came to in every base.
 
 use scull_policy::{
-    aftermath::Sequel,
     decision::{Decision, Moment},
     job::{Ending, Job, Resources, Timestamp},
     level::Level,
     savings::{Crossing, Tally},
+    stop_outcome::EndedRun,
     text::percent,
 };
 use serde_json::{Value, json};
@@ -123,14 +123,14 @@ impl<'a> Stop<'a> {
 
     pub(super) fn decided(decision: &'a Decision, count: Count<'a>) -> Stop<'a> {
         let (is_unknown, ran_on) = match count {
-            Count::Known(sequels) => (false, sequels),
+            Count::Known(ended_runs) => (false, ended_runs),
             other => (matches!(other, Count::Unknown), Vec::new()),
         };
         let least = in_every_base(|base| {
-            let tally: Tally = ran_on.iter().map(|sequel| sequel.tally(decision, base)).sum();
+            let tally: Tally = ran_on.iter().map(|ended| ended.tally(decision, base)).sum();
             [tally.saved, tally.lost, tally.denied]
         });
-        let first: Option<&'a Sequel> = ran_on.first().copied();
+        let first: Option<&'a EndedRun> = ran_on.first().copied();
         let own_run = decision.job.as_ref().map(|run| (&run.id, [run.start, decision.outcome_at]));
         let ended_run = first.and_then(|it| Some((&it.job.id, [it.job.start?, it.job.end])));
         let (job, run) = ended_run.or(own_run).unzip();
@@ -149,7 +149,7 @@ impl<'a> Stop<'a> {
             reason: decision.reason.clone(),
             resources: decision.resources,
             used_s: decision.most_seconds()[1].filter(|_| has_run).unwrap_or(0),
-            ending: first.map(|sequel| sequel.ending),
+            ending: first.map(|ended| ended.ending),
             weight: 1,
             least,
             most: if is_unknown { in_every_base(|base| decision.most_hours(base)) } else { least },

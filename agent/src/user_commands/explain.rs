@@ -8,13 +8,13 @@ use scull_policy::{
 use scull_report::explanation::explain;
 use serde_json::json;
 
-use super::{Desk, Output, status::Snapshot};
+use super::{Output, UserCommands, status::Snapshot};
 
 /// The latest of an array's many, and what fits in one message.
 const MOST_DECISIONS: usize = 4;
 const MOST_CHECKPOINTS: usize = 6;
 
-impl Desk<'_> {
+impl UserCommands<'_> {
     pub(super) fn explain(&self, id: &str) -> Result<Output> {
         let mut decisions = self.decisions_under(id)?;
         let earlier = decisions.drain(..decisions.len().saturating_sub(MOST_DECISIONS)).count();

@@ -1,10 +1,10 @@
-//! Posts each letter as JSON.
+//! Posts each email as JSON.
 
 use anyhow::{Context, Result};
 use reqwest::{Url, blocking::Client, redirect::Policy};
 use serde::Deserialize;
 
-use crate::{Letter, TIMEOUT};
+use crate::{Email, TIMEOUT};
 
 /// The `[webhook]` table.
 #[derive(Debug, Clone, Deserialize)]
@@ -29,9 +29,9 @@ impl Webhook {
         })
     }
 
-    /// Posts a letter.
-    pub fn send(&self, letter: &Letter) -> Result<()> {
-        let response = self.client.post(self.url.clone()).json(letter).send();
+    /// Posts an email.
+    pub fn send(&self, email: &Email) -> Result<()> {
+        let response = self.client.post(self.url.clone()).json(email).send();
         // Such a URL often holds its own secret.
         response
             .and_then(|response| response.error_for_status())
@@ -40,7 +40,7 @@ impl Webhook {
         Ok(())
     }
 
-    /// Whether its server answers at all. No letter is posted.
+    /// Whether its server answers at all. No email is posted.
     pub fn probe(&self) -> Result<()> {
         self.client
             .head(self.url.clone())

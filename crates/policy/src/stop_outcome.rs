@@ -7,27 +7,27 @@ use crate::{
     sparing::Trial,
 };
 
-/// A decision, and what is known of its aftermath.
+/// A decision, and what is known of its outcome.
 #[derive(Debug, Clone)]
-pub struct Aftermath {
+pub struct StopOutcome {
     /// The decision.
     pub decision: Decision,
     /// For a job that was spared or in shadow mode, how it ended: one for each task or component.
-    pub sequels: Vec<Sequel>,
+    pub ended_runs: Vec<EndedRun>,
     /// For a job that was stopped, the next run of the same work, if that has ended by itself.
-    pub rerun: Option<Sequel>,
+    pub rerun: Option<EndedRun>,
 }
 
 /// A job that ran on to its own end.
 #[derive(Debug, Clone)]
-pub struct Sequel {
+pub struct EndedRun {
     /// Its record.
     pub job: Job,
     /// What its ending means.
     pub ending: Ending,
 }
 
-impl Sequel {
+impl EndedRun {
     /// Where in its run the stop would have come.
     pub fn crossing(&self, stop: &Decision) -> Crossing {
         Crossing::of(&self.job, stop.outcome_at, stop.step, stop.p_failed, stop.scope == Scope::Job)
@@ -57,14 +57,14 @@ impl Decision {
     }
 }
 
-impl Aftermath {
+impl StopOutcome {
     /// Its part in the estimate. A spared job has none until it ends, nor has a stop made while no
     /// job could be spared.
     pub fn trial(&self, unit: impl Meter) -> Option<Trial<'_>> {
         let decision = &self.decision;
         let outcome = match decision.outcome {
-            Outcome::Spared if !self.sequels.is_empty() => {
-                Some(self.sequels.iter().map(|sequel| sequel.tally(decision, unit)).sum())
+            Outcome::Spared if !self.ended_runs.is_empty() => {
+                Some(self.ended_runs.iter().map(|ended| ended.tally(decision, unit)).sum())
             }
             _ if decision.stopped() => None,
             _ => return None,

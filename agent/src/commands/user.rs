@@ -1,4 +1,4 @@
-//! The commands that the [desk](crate::desk) serves.
+//! The command line of [`user_commands`](crate::user_commands).
 
 use std::io::{self, Write};
 
@@ -9,7 +9,7 @@ use scull_store::Store;
 
 use crate::{
     context::Context,
-    desk::{Caller, Command, Desk, Request, remote},
+    user_commands::{Caller, Command, Request, UserCommands, remote},
 };
 
 #[derive(Subcommand)]
@@ -84,7 +84,7 @@ pub fn serve(request: &Request, context: &Context) -> Result<String> {
             let store = Store::open_existing(&context.state_dir).context(
                 "with no access.agent in the config, this needs the agent's state folder",
             )?;
-            Desk { config, store: &store, caller: Caller::local(config)?, is_remote: false }
+            UserCommands { config, store: &store, caller: Caller::local(config)?, is_remote: false }
                 .serve(request)
         }
     }

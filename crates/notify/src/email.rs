@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-/// Why a letter is sent. Each kind has a template of its name.
+/// Why an email is sent. Each kind has a template of its name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -21,10 +21,10 @@ pub enum Kind {
     Digest,
 }
 
-/// A letter. The webhook gets these fields as JSON, and a template names them in braces.
+/// An email. The webhook gets these fields as JSON, and a template names them in braces.
 #[derive(Debug, Clone, Default, Serialize)]
 #[allow(missing_docs)]
-pub struct Letter {
+pub struct Email {
     pub kind: Kind,
     pub job: String,
     pub user: String,
@@ -37,7 +37,7 @@ pub struct Letter {
     pub dependents: Vec<String>,
 }
 
-impl Letter {
+impl Email {
     pub(crate) fn field(&self, name: &str) -> Option<String> {
         let text = match name {
             "job" => &self.job,

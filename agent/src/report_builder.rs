@@ -113,17 +113,21 @@ impl Files {
 }
 
 /// A page in the making.
-pub struct Draft<'a> {
+pub struct ReportBuilder<'a> {
     pub page: Page<'a>,
     filter: &'a Filter,
     /// The failed jobs whose energy Slurm has: how many, their joules and their node-seconds.
     energy: (u64, f64, f64),
 }
 
-impl<'a> Draft<'a> {
-    pub fn new(title: String, filter: &'a Filter) -> Draft<'a> {
+impl<'a> ReportBuilder<'a> {
+    pub fn new(title: String, filter: &'a Filter) -> ReportBuilder<'a> {
         let notes = Vec::from_iter(filter.words().map(|it| format!("Narrowed to {it}.")));
-        Draft { page: Page { title, notes, ..Page::default() }, filter, energy: (0, 0.0, 0.0) }
+        ReportBuilder {
+            page: Page { title, notes, ..Page::default() },
+            filter,
+            energy: (0, 0.0, 0.0),
+        }
     }
 
     /// Counts a job of the period so many times.

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use anyhow::Result;
 use rusqlite::params;
 use scull_policy::{
-    aftermath::{Aftermath, Sequel},
     decision::{Decision, Outcome, SUBMIT_DELAY_S},
     job::{Accounting, Job, submission_id},
     level::Verdict,
+    stop_outcome::{EndedRun, StopOutcome},
 };
 
 use crate::Store;
@@ -17,23 +17,23 @@ use crate::Store;
 const RERUN_WITHIN_S: i64 = 7 * 86_400;
 
 impl Store {
-    /// These decisions, in order, each with its aftermath. A rerun belongs to one stop.
-    pub fn aftermaths(
+    /// These decisions, in order, each with its outcome. A rerun belongs to one stop.
+    pub fn stop_outcomes(
         &self,
         decisions: Vec<Decision>,
         accounting: Accounting,
-    ) -> Result<Vec<Aftermath>> {
-        let sequel = |job| self.sequel(job, accounting);
+    ) -> Result<Vec<StopOutcome>> {
+        let ended = |job| self.ended(job, accounting);
         let mut claimed = HashSet::new();
         let follow = |decision: Decision| {
             let ran_on = decision.verdict == Verdict::Stop
                 && matches!(decision.outcome, Outcome::Shadow | Outcome::Spared);
-            let sequels = if ran_on { self.ran_on(&decision)? } else { Vec::new() };
+            let ended_runs = if ran_on { self.ran_on(&decision)? } else { Vec::new() };
             let reruns = if decision.stopped() { self.reruns(&decision)? } else { Vec::new() };
             let rerun = reruns.into_iter().find(|job| claimed.insert((job.id.clone(), job.start)));
-            Ok(Aftermath {
-                sequels: sequels.into_iter().map(sequel).collect::<Result<_>>()?,
-                rerun: rerun.map(sequel).transpose()?,
+            Ok(StopOutcome {
+                ended_runs: ended_runs.into_iter().map(ended).collect::<Result<_>>()?,
+                rerun: rerun.map(ended).transpose()?,
                 decision,
             })
         };
@@ -41,17 +41,23 @@ impl Store {
     }
 
     /// Adds how the job ended to each decision that did not stop it, which a warning otherwise lacks.
-    pub fn follow_warnings(&self, entries: &mut [Aftermath], accounting: Accounting) -> Result<()> {
-        for entry in entries.iter_mut().filter(|it| it.sequels.is_empty() && !it.decision.stopped())
+    pub fn follow_warnings(
+        &self,
+        entries: &mut [StopOutcome],
+        accounting: Accounting,
+    ) -> Result<()> {
+        for entry in
+            entries.iter_mut().filter(|it| it.ended_runs.is_empty() && !it.decision.stopped())
         {
             let jobs = self.ran_on(&entry.decision)?.into_iter();
-            entry.sequels = jobs.map(|job| self.sequel(job, accounting)).collect::<Result<_>>()?;
+            entry.ended_runs =
+                jobs.map(|job| self.ended(job, accounting)).collect::<Result<_>>()?;
         }
         Ok(())
     }
 
-    fn sequel(&self, job: Job, accounting: Accounting) -> Result<Sequel> {
-        Ok(Sequel { ending: self.ending_of(&job, accounting)?, job })
+    fn ended(&self, job: Job, accounting: Accounting) -> Result<EndedRun> {
+        Ok(EndedRun { ending: self.ending_of(&job, accounting)?, job })
     }
 
     /// The finished jobs that a decision was about. No job has an id at submit, so those are found

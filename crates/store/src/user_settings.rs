@@ -16,12 +16,12 @@ const KEPT_FOR_S: i64 = 60 * 86_400;
 
 /// Users' default levels and kept jobs.
 #[derive(Debug, Clone, Default)]
-pub struct Wishes {
+pub struct UserSettings {
     levels: HashMap<String, Level>,
     kept: HashMap<String, Vec<String>>,
 }
 
-impl Wishes {
+impl UserSettings {
     /// The level of a user's jobs that name none.
     pub fn level_of(&self, user: &str) -> Option<Level> {
         self.levels.get(user).copied()
@@ -36,14 +36,14 @@ impl Wishes {
 
 impl Store {
     /// One user's wishes, or everyone's.
-    pub fn wishes(&self, user: Option<&str>) -> Result<Wishes> {
+    pub fn user_settings(&self, user: Option<&str>) -> Result<UserSettings> {
         let pairs = |query: &str| {
             let mut select = self.connection.prepare_cached(query)?;
             select
                 .query_map([user], |row| Ok((row.get(0)?, row.get(1)?)))?
                 .collect::<Result<Vec<(String, String)>, _>>()
         };
-        let mut wishes = Wishes::default();
+        let mut wishes = UserSettings::default();
         for (user, level) in
             pairs("SELECT user, level FROM user_levels WHERE ?1 IS NULL OR user = ?1")?
         {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use scull_nodes::{
     fleet::Fleet,
-    health::{Evidence, Health, rank},
+    health::{Health, HealthInputs, rank},
 };
 use scull_policy::inventory::Inventory;
 use scull_report::{
@@ -50,5 +50,5 @@ fn by_history(
         inventory.keys().chain(failures.iter().map(|it| &it.node)).cloned().collect();
     let suspects = &node_site::suspects(store, at)?;
     let source = format!("By the endings of their jobs up to {}, with no sensors.", date(at));
-    Ok((rank(&names, Evidence { failures, unnamed: 0, suspects, sensors: None }, at), source))
+    Ok((rank(&names, HealthInputs { failures, unnamed: 0, suspects, sensors: None }, at), source))
 }

@@ -3,14 +3,14 @@
 use anyhow::Result;
 use scull_nodes::{
     act::Act,
-    health::{Health, Standing},
+    health::{Grade, Health},
 };
 use scull_policy::{job::Timestamp, text::printable};
 use scull_report::{date_and_time, nodes::acts::Explained};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Desk, Output, status::Snapshot};
+use super::{Output, UserCommands, status::Snapshot};
 use crate::{context::now, daemon::nodes::MANY_SICK};
 
 /// The latest of many, and what fits in one message.
@@ -23,11 +23,11 @@ const STALE_AFTER_S: i64 = 2 * 3600;
 #[derive(Serialize, Deserialize)]
 pub struct Checked {
     pub passes: bool,
-    pub standing: Option<Standing>,
+    pub standing: Option<Grade>,
     pub why: String,
 }
 
-impl Desk<'_> {
+impl UserCommands<'_> {
     pub(super) fn explain_node(&self, health: &Health, at: Timestamp) -> Result<Output> {
         let acts = self.visible(self.store.acts_on_node(&health.node)?);
         let mut text = format!(

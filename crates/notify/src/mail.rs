@@ -11,7 +11,7 @@ use regex::{Captures, Regex};
 use scull_policy::text::printable;
 use serde::Deserialize;
 
-use crate::{Kind, Letter, TIMEOUT};
+use crate::{Email, Kind, TIMEOUT};
 
 /// In the order of [`Kind`].
 const SHIPPED: [(&str, &str); 6] = [
@@ -101,9 +101,9 @@ impl Mailer {
         })
     }
 
-    /// Sends a letter to its user, or an alert to the admin if the config names one.
-    pub fn send(&self, letter: &Letter) -> Result<()> {
-        if let Some(message) = self.compose(letter)? {
+    /// Sends an email to its user, or an alert to the admin if the config names one.
+    pub fn send(&self, email: &Email) -> Result<()> {
+        if let Some(message) = self.compose(email)? {
             self.transport.send(&message).context("the mail server")?;
         }
         Ok(())
@@ -118,24 +118,24 @@ impl Mailer {
         Ok(())
     }
 
-    fn compose(&self, letter: &Letter) -> Result<Option<Message>> {
-        let to = match (letter.kind, &self.admin) {
+    fn compose(&self, email: &Email) -> Result<Option<Message>> {
+        let to = match (email.kind, &self.admin) {
             (Kind::Alert | Kind::Digest, None) => return Ok(None),
             (Kind::Alert | Kind::Digest, Some(admin)) => admin.clone(),
-            _ => Address::new(&letter.user, &self.domain).context("the user's address")?.into(),
+            _ => Address::new(&email.user, &self.domain).context("the user's address")?.into(),
         };
         // In one pass, so that braces in a job's name stay as they are.
         let fill = |template: &str| {
             let value = |found: &Captures<'_>| match (
                 &found[1],
-                letter.field(&found[1]).unwrap_or_default(),
+                email.field(&found[1]).unwrap_or_default(),
             ) {
                 ("message", lines) => lines.lines().map(printable).collect::<Vec<_>>().join("\n"),
                 (_, text) => printable(&text),
             };
             FIELD.replace_all(template, value).into_owned()
         };
-        let (subject, body) = &self.templates[letter.kind as usize];
+        let (subject, body) = &self.templates[email.kind as usize];
         let headers = Message::builder()
             .from(self.from.clone())
             .to(to)
@@ -146,7 +146,7 @@ impl Mailer {
 
 fn parse(template: &str) -> Result<(String, String)> {
     for found in FIELD.captures_iter(template) {
-        ensure!(Letter::default().field(&found[1]).is_some(), "{} is not a field", &found[0]);
+        ensure!(Email::default().field(&found[1]).is_some(), "{} is not a field", &found[0]);
     }
     let (first, body) = template.split_once('\n').unwrap_or((template, ""));
     let subject =
@@ -175,14 +175,14 @@ mod tests {
 
     #[test]
     fn a_jobs_name_adds_no_header_and_fills_no_field() {
-        let letter = Letter {
+        let email = Email {
             kind: Kind::Notice,
             user: "alice".into(),
             name: "x\r\nBcc: b@example.org {user}".into(),
-            ..Letter::default()
+            ..Email::default()
         };
         let message =
-            mailer("Subject: {name}\n\nHello {user}").unwrap().compose(&letter).unwrap().unwrap();
+            mailer("Subject: {name}\n\nHello {user}").unwrap().compose(&email).unwrap().unwrap();
         assert_eq!(message.headers().get_raw("Subject"), Some(r"x\r\nBcc: b@example.org {user}"));
         assert_eq!(message.envelope().to(), ["alice@example.org".parse().unwrap()]);
         assert!(message.formatted().ends_with(b"Hello alice"));

@@ -13,8 +13,8 @@ use scull_store::Store;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Desk, Output};
-use crate::{context::now, daemon::Fallen};
+use super::{Output, UserCommands};
+use crate::{context::now, daemon::OverBudget};
 
 const MOST_ROWS_SENT: usize = 150;
 /// An agent that has missed this many ticks is taken for down.
@@ -78,11 +78,11 @@ impl Watched {
     }
 }
 
-impl Desk<'_> {
+impl UserCommands<'_> {
     pub(super) fn status(&self) -> Result<Output> {
         let mut snapshot = Snapshot::load(self.store)?;
         let (paused_since, fallen, is_running) =
-            (self.store.paused_since()?, Fallen::all(self.store)?, snapshot.is_fresh());
+            (self.store.paused_since()?, OverBudget::all(self.store)?, snapshot.is_fresh());
         let trouble = snapshot.trouble.take().filter(|_| self.caller.is_admin);
         let mut rows = snapshot.watched;
         rows.retain(|row| is_running && self.caller.may_see(&row.user));
@@ -113,7 +113,7 @@ impl Desk<'_> {
                 .many_sick
                 .then(|| "Many jobs look sick at once, so it stops nothing.".to_owned()),
         );
-        lines.extend(fallen.iter().map(Fallen::words));
+        lines.extend(fallen.iter().map(OverBudget::words));
         lines.extend(
             trouble.iter().map(|trouble| format!("Its last tick failed: {}", printable(trouble))),
         );

@@ -21,21 +21,21 @@ pub(super) struct Hindsight {
 }
 
 /// Everything that features are read from.
-pub(super) struct Evidence<'a> {
+pub(super) struct FeatureInputs<'a> {
     pub subject: &'a Subject<'a>,
     pub relatives: Relatives<'a>,
     nodes: Vec<&'a Node>,
     pub hindsight: Option<Hindsight>,
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> FeatureInputs<'a> {
     pub fn gather(
         subject: &'a Subject<'a>,
         history: &'a History,
         inventory: &'a Inventory,
-    ) -> Evidence<'a> {
+    ) -> FeatureInputs<'a> {
         let nodes = subject.nodes.iter().filter_map(|name| inventory.get(name)).collect();
-        Evidence { subject, relatives: history.relatives(subject), nodes, hindsight: None }
+        FeatureInputs { subject, relatives: history.relatives(subject), nodes, hindsight: None }
     }
 
     /// The features' values, with NaN for what isn't known.

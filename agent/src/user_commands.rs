@@ -67,7 +67,7 @@ impl Caller {
     }
 }
 
-pub struct Desk<'a> {
+pub struct UserCommands<'a> {
     pub config: &'a Config,
     pub store: &'a Store,
     pub caller: Caller,
@@ -78,7 +78,7 @@ pub struct Desk<'a> {
 /// A result as JSON and as text.
 type Output = (serde_json::Value, String);
 
-impl Desk<'_> {
+impl UserCommands<'_> {
     pub fn serve(&self, request: &Request) -> Result<String> {
         let (json, text) = match &request.command {
             Command::Status => self.status(),
@@ -170,7 +170,7 @@ impl Desk<'_> {
         if level.is_some() || clear {
             self.store.set_user_level(user, level)?;
         }
-        let own = self.store.wishes(Some(user))?.level_of(user);
+        let own = self.store.user_settings(Some(user))?.level_of(user);
         let text = match own {
             Some(level) => format!("The jobs of {user} that name no level run at {level}."),
             None => format!(

@@ -1,4 +1,4 @@
-//! Sends letters every way that the site has set up.
+//! Sends emails every way that the site has set up.
 
 use std::{
     sync::{Mutex, PoisonError},
@@ -7,23 +7,23 @@ use std::{
 
 use anyhow::Result;
 use log::{error, warn};
-use scull_outreach::{Letter, Mailer, Webhook};
+use scull_notify::{Email, Mailer, Webhook};
 use scull_policy::text::printable;
 
 use crate::config::Config;
 
-/// A dead server would otherwise hold each letter, and so the tick, for its whole timeout.
+/// A dead server would otherwise hold each email, and so the tick, for its whole timeout.
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
-pub struct Outreach {
+pub struct Notifier {
     pub mailer: Option<Mailer>,
     pub webhook: Option<Webhook>,
     failed_at: [Mutex<Option<Instant>>; 2],
 }
 
-impl Outreach {
-    pub fn open(config: &Config) -> Result<Outreach> {
-        Ok(Outreach {
+impl Notifier {
+    pub fn open(config: &Config) -> Result<Notifier> {
+        Ok(Notifier {
             mailer: config.mail.as_ref().map(Mailer::open).transpose()?,
             webhook: config.webhook.as_ref().map(Webhook::open).transpose()?,
             failed_at: Default::default(),
@@ -35,21 +35,21 @@ impl Outreach {
     }
 
     /// Whether it went out at least one way.
-    pub fn send(&self, letter: &Letter) -> bool {
+    pub fn send(&self, email: &Email) -> bool {
         let mailed =
-            self.mailer.as_ref().is_some_and(|mailer| self.attempt(0, || mailer.send(letter)));
+            self.mailer.as_ref().is_some_and(|mailer| self.attempt(0, || mailer.send(email)));
         let posted =
-            self.webhook.as_ref().is_some_and(|webhook| self.attempt(1, || webhook.send(letter)));
+            self.webhook.as_ref().is_some_and(|webhook| self.attempt(1, || webhook.send(email)));
         mailed || posted
     }
 
-    /// Tells the admin, in the log too, and says whether a letter went.
+    /// Tells the admin, in the log too, and says whether an email went.
     pub fn alert(&self, headline: &str, advice: &str) -> bool {
         error!("{headline}. {advice}");
-        self.send(&Letter {
+        self.send(&Email {
             reason: headline.to_owned(),
             message: format!("{headline}.\n{advice}"),
-            ..Letter::default()
+            ..Email::default()
         })
     }
 
@@ -60,8 +60,8 @@ impl Outreach {
         }
         let began = Instant::now();
         let Err(error) = send() else { return true };
-        warn!("sending a letter: {}", printable(&format!("{error:#}")));
-        // A quick refusal, as of one bad address, costs the next letter nothing.
+        warn!("sending a message: {}", printable(&format!("{error:#}")));
+        // A quick refusal, as of one bad address, costs the next email nothing.
         *failed_at() = (began.elapsed().as_secs() > 0).then(Instant::now);
         false
     }

@@ -1,4 +1,4 @@
-//! Which letters have gone out.
+//! Which emails have gone out.
 
 use anyhow::Result;
 use rusqlite::params;
@@ -7,16 +7,16 @@ use scull_policy::job::Timestamp;
 use crate::Store;
 
 impl Store {
-    /// Whether a letter on this topic has gone out since `time`.
-    pub fn has_written(&self, topic: &str, time: Timestamp) -> Result<bool> {
+    /// Whether an email on this topic has gone out since `time`.
+    pub fn has_emailed(&self, topic: &str, time: Timestamp) -> Result<bool> {
         Ok(self
             .connection
             .prepare_cached("SELECT 1 FROM letters WHERE topic = ? AND at >= ?")?
             .exists(params![topic, time])?)
     }
 
-    /// Notes a letter, and forgets those from before `forget_before`.
-    pub fn note_letter(&self, topic: &str, at: Timestamp, forget_before: Timestamp) -> Result<()> {
+    /// Notes an email, and forgets those from before `forget_before`.
+    pub fn note_email(&self, topic: &str, at: Timestamp, forget_before: Timestamp) -> Result<()> {
         self.connection.execute("DELETE FROM letters WHERE at < ?", [forget_before])?;
         self.connection
             .execute("INSERT OR REPLACE INTO letters VALUES (?, ?)", params![topic, at])?;
