@@ -28,7 +28,9 @@ PROMETHEUS_ADDRESS=127.0.0.1:$prometheus_port
 EXPORTER_ADDRESS=127.0.0.1:$exporter_port
 SPARE_ADDRESS=127.0.0.1:$((port_base + 6))
 END
-mkdir "$dir"/{bin,etc,home,log,spool}
+mkdir "$dir"/{bin,etc,home,log,spool,tmp}
+# PMIx names its files by the job alone, so each node needs a folder of its own.
+mkdir -m 1777 "$dir"/tmp/n{1..8}
 
 # init mounts these two over the machine's. The ids are from a range that no tool hands out.
 grep -E '^(root|nobody):' /etc/passwd >"$dir/etc/passwd"
@@ -44,6 +46,7 @@ add_user slurm $slurm_uid "$dir/home/slurm"
 uid=60600
 for daemon in munge mysql prometheus; do add_user $daemon $((++uid)) "$dir/$daemon"; done
 for user in alice bob carol dave; do add_user $user $((++uid)) "$dir/home/$user"; done
+mkdir "$dir/home/scratch"
 install -d -o $slurm_uid -g $slurm_uid "$dir/slurm"
 
 cat >"$dir/etc/slurm.conf" <<END
@@ -58,6 +61,7 @@ SlurmctldPidFile=$dir/slurm/slurmctld.pid
 SlurmdSpoolDir=$dir/spool/%n
 SlurmdPidFile=$dir/spool/%n.pid
 SlurmdLogFile=$dir/log/slurmd-%n.log
+TmpFS=$dir/tmp/%n
 MailProg=/bin/true
 
 AccountingStorageType=accounting_storage/slurmdbd
@@ -83,6 +87,7 @@ KillWait=2
 MaxJobCount=30000
 MessageTimeout=30
 ReturnToService=2
+ScronParameters=enable
 
 $(nodes 1 2) CPUs=4 RealMemory=4000 Features=thin
 $(nodes 3 4) CPUs=8 RealMemory=16000 Features=fat Gres=gpu:2
@@ -123,8 +128,8 @@ if ((${release%%.*} >= 24)); then
 fi
 
 echo "optional $dir/bin/libscull_spank.so agent=127.0.0.1:$agent_port agent_user=slurm" \
-    "munge_socket=$munge_socket${deadline_ms:+ deadline_ms=$deadline_ms}" \
-    >"$dir/etc/plugstack.conf"
+    "munge_socket=$munge_socket${deadline_ms:+ deadline_ms=$deadline_ms}" |
+    tee "$dir/etc/plugstack.conf.first" >"$dir/etc/plugstack.conf"
 
 install -m 600 -o $slurm_uid /dev/stdin "$dir/etc/slurmdbd.conf" <<END
 DbdHost=$host

@@ -29,28 +29,40 @@ show slurm "$scull import"
 show slurm "$scull train static | sed '/^Importance/,\$d'"
 start_agent
 
-chapter "Three jobs"
-say "Each runs a simulated MPI program. alice's is healthy. In carol's, one rank hangs after 10" \
-    "s while the others spin. dave runs the same job as carol, with scull turned off."
-work='--exclusive -t 2:00:00'
-hangs="--wrap 'srun simulated-rank --hang-after 10'"
-submit healthy alice "-J climate -N2 $work --scull=balanced --wrap 'srun simulated-rank --seconds 25'"
-submit off dave "-J ocean -N3 $work --scull=off $hangs"
-submit hung carol "-J ocean -N3 $work --scull=balanced $hangs"
+chapter "Three runs of LAMMPS"
+say "alice, carol and dave each run the same molecular dynamics with Debian's LAMMPS, one MPI rank" \
+    "on each of two nodes. dave turns scull off."
+for user in alice carol dave; do
+    install -m 644 scripts/demo.d/melt.{sh,lmp} "$SCULL_CLUSTER/home/$user"
+done
+show alice "grep -v '^# ' melt.sh"
+submit healthy alice "--scull=balanced melt.sh"
+submit off dave "--scull=off melt.sh"
+submit hung carol "--scull=balanced melt.sh"
+
+chapter "One rank freezes"
+say "A third of the way in, rank 1 of carol's job is frozen, and so is rank 1 of dave's. Rank 0" \
+    "waits for it at full CPU. Slurm sees nothing wrong, and would let both run to their limit."
+for user in dave carol; do
+    await "$user's step 100" grep -qs '^ *100 ' "$SCULL_CLUSTER/home/$user/log.lammps"
+    show $user "kill -STOP \$(cat rank1.pid)"
+done
 
 chapter "The hung job is caught"
-say "Each tick, the CNN scores every running step's power. It is the shipped model, which was" \
-    "trained on simulated power."
+say "Each tick, the CNN scores every running step's power, which here is simulated from the ranks'" \
+    "real CPU use. It is the shipped model, which was trained on simulated power."
 await "scull to stop job $hung" is_in_state "$hung" CANCELLED
-show carol "cat slurm-$hung.out"
-[[ $printed == *scull:* ]] || fail "job $hung was not told why"
+show carol "grep scull: slurm-$hung.out"
+show slurm "$scull explain $hung"
+[[ $printed == *shipped-1* ]] || fail "the CNN did not stop job $hung"
 
 chapter "The other two are left alone"
 await "job $healthy to finish" is_in_state "$healthy" COMPLETED
+say "alice's job has run all of its 300 steps. dave's has hung like carol's, and runs on, as he asked."
+show alice "grep -E '^ *300 |^Total wall' log.lammps"
+[[ $printed == *"Total wall time"* ]] || fail "job $healthy did not run to its end"
 is_in_state "$off" RUNNING || fail "job $off was not left alone"
-say "alice's job has finished. dave's has hung like carol's, and runs on, as he asked."
-show dave "cat slurm-$off.out"
-[[ $printed == "rank 0 hangs" ]] || fail "job $off did not hang undisturbed"
+! grep -q scull: "$SCULL_CLUSTER"/home/{alice,dave}/slurm-*.out || fail "scull wrote to one of them"
 show slurm "sacct -a -X -j $healthy,$off,$hung -o jobid,user,jobname,nnodes,elapsed,state%18"
 
 chapter "A warning at submit"
@@ -59,7 +71,7 @@ submit _ bob "-J fold --wrap false"
 [[ $printed == scull:* ]] || fail "bob was not warned"
 
 chapter "The report"
-say "These are the hours of the jobs above, whose power and work were simulated."
+say "These are the hours of the jobs above, whose power was simulated."
 show slurm "$scull report"
 
 chapter "Removing the cluster"

@@ -1,19 +1,37 @@
-//! The main path: the shipped CNN reads simulated power, and a hung job is stopped.
+//! The main path: the shipped CNN stops LAMMPS when one of its ranks freezes.
+//! The power is simulated from the ranks' real CPU use.
 
-use scull_tests::{Agent, Cluster, Job};
+use std::fs;
 
-const HANGS: &str = "srun simulated-rank --hang-after 10 --hang-rank 1; echo went on";
+use scull_tests::{Agent, Cluster, Job, repository, wait_until};
+
+/// Submits the demo's job, on two nodes with a limit of one hour.
+fn lammps<'a>(cluster: &'a Cluster, user: &str) -> Job<'a> {
+    for file in ["melt.sh", "melt.lmp"] {
+        let source = repository().join("scripts/demo.d").join(file);
+        fs::copy(source, cluster.path(&format!("home/{user}/{file}"))).unwrap();
+    }
+    cluster.job(user, &cluster.run(user, "sbatch --parsable melt.sh"))
+}
+
+fn has_done_step(cluster: &Cluster, user: &str, step: &str) -> bool {
+    let log = cluster.read(&format!("home/{user}/log.lammps"));
+    log.lines().any(|line| line.split_whitespace().next() == Some(step))
+}
 
 #[test]
-fn the_cnn_stops_a_hung_job_and_leaves_a_healthy_one_and_one_that_is_off() {
-    let cluster = Cluster::start();
+fn the_cnn_stops_lammps_with_a_frozen_rank_and_leaves_a_healthy_run_and_a_job_that_is_off() {
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, r#"dynamic.trust_model = "shipped-1""#);
-    let off = cluster.submit("carol", "-N3 --exclusive -t 60 --scull=off", HANGS);
-    let healthy = cluster.submit("alice", "-N2 --exclusive", "srun simulated-rank --until done");
+    let hangs = "srun simulated-rank --hang-after 8 --hang-rank 1";
+    let off = cluster.submit("carol", "-N2 --exclusive -t 60 --scull=off", hangs);
     // So that it has hung for longer than its twin, when that is stopped.
     off.part(".0").wait_until_running();
-    let hung = cluster.submit("bob", "-N3 --exclusive -t 60", HANGS);
+    let [healthy, hung] = ["alice", "bob"].map(|user| lammps(&cluster, user));
     let next = cluster.submit("bob", &format!("-d afterok:{}", hung.id), "true");
+    wait_until("step 100", || has_done_step(&cluster, "bob", "100"));
+    assert_eq!(hung.output(), "");
+    cluster.run("bob", "kill -STOP $(<rank1.pid)");
 
     assert_eq!(hung.ending(), "CANCELLED");
     let stop = agent.wait_for_stop(&hung.id, "done");
@@ -23,16 +41,18 @@ fn the_cnn_stops_a_hung_job_and_leaves_a_healthy_one_and_one_that_is_off() {
     assert!(ended >= stop["at"].as_i64().unwrap() + 2, "no grace before {ended}: {stop}");
 
     let output = hung.output();
-    let (before, after) = output.split_once("rank 1 hangs").unwrap();
     let nodes = cluster.run("root", &format!("scontrol show hostnames {}", hung.field("nodelist")));
     let quiet_node = nodes.lines().nth(1).unwrap();
-    assert!(after.contains("scull:") && after.contains(&format!("{quiet_node} fell")), "{output}");
-    assert!(!before.contains("scull:") && !after.contains("went on"), "{output}");
+    assert!(
+        output.contains("scull:") && output.contains(&format!("{quiet_node} fell")),
+        "{output}"
+    );
+    assert!(!output.contains("LAMMPS has ended"), "{output}");
 
     next.wait_until_pending_for("DependencyNeverSatisfied");
     assert_eq!([off.state(), off.output()], ["RUNNING", "rank 1 hangs\n"]);
-    cluster.write("home/alice/done", "");
-    assert_eq!([healthy.ending(), healthy.output()], ["COMPLETED", ""]);
+    assert_eq!([healthy.ending(), healthy.output()], ["COMPLETED", "LAMMPS has ended\n"]);
+    assert!(has_done_step(&cluster, "alice", "300"));
     assert_eq!(agent.jobs_to_stop(), [hung.id.as_str()]);
     assert_report_bounds_the_stop(&agent, &hung);
     cluster.assert_no_node_is_drained();
