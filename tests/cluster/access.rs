@@ -51,7 +51,7 @@ fn an_ordinary_user_can_run_shadow_mode_and_an_operator_can_cancel_after_a_mail(
 
 #[test]
 fn requests_that_are_unsigned_replayed_oversized_or_too_many_are_refused_and_others_are_served() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}access.requests_per_second = 1"));
     let connect = || TcpStream::connect(cluster.setting("AGENT_ADDRESS")).unwrap();
     let is_answered = |line: &str| {

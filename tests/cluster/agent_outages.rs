@@ -6,7 +6,7 @@ use scull_tests::{Agent, Cluster, HANGS, IDLE_RULE, wait_until};
 
 #[test]
 fn jobs_run_with_the_agent_hung_or_killed() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, IDLE_RULE);
     cluster.assert_jobs_run("the agent answered Pass");
 
@@ -20,7 +20,7 @@ fn jobs_run_with_the_agent_hung_or_killed() {
 
 #[test]
 fn an_agent_killed_in_a_grace_period_gives_fresh_notice_and_remembers_each_owners_level() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"10s\""));
     let off = cluster.submit("alice", "--exclusive --scull=off", &format!("srun {HANGS}"));
     let hung = cluster.submit("bob", "--exclusive", &format!("srun {HANGS}"));

@@ -4,7 +4,7 @@ use scull_tests::{Agent, Cluster, IDLE_RULE};
 
 #[test]
 fn a_pause_calls_off_an_announced_stop_and_outlasts_a_restart() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"10s\""));
     let job = cluster.hang("alice", "");
     job.wait_for_output("will be cancelled in");
@@ -22,7 +22,7 @@ fn a_pause_calls_off_an_announced_stop_and_outlasts_a_restart() {
 
 #[test]
 fn when_many_jobs_look_sick_none_is_stopped_and_the_admin_is_told() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(
         &cluster,
         &format!("{IDLE_RULE}brakes.sick_jobs = 3\nstop.grace = \"12s\""),
@@ -40,7 +40,7 @@ fn when_many_jobs_look_sick_none_is_stopped_and_the_admin_is_told() {
 
 #[test]
 fn a_job_that_is_suspended_nearly_at_its_limit_or_past_a_cap_runs_on() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(
         &cluster,
         &format!("{IDLE_RULE}stop.grace = \"5m\"\nbrakes.stops_per_user_per_hour = 1"),

@@ -64,10 +64,6 @@ fn start_of(job: &Job<'_>) -> i64 {
     job.field("start").parse().unwrap()
 }
 
-fn wait_for_clock(cluster: &Cluster, time: i64) {
-    wait_until("the clock", || cluster.run("root", "date +%s").parse::<i64>().unwrap() >= time);
-}
-
 fn build_mixer(cluster: &Cluster) {
     let source = repository().join("tests/programs/mixer.c");
     fs::copy(source, cluster.path("home/alice/mixer.c")).unwrap();
@@ -105,12 +101,12 @@ fn an_mpi_job_saves_on_a_chain_in_syslog_and_resumes_elsewhere_when_its_node_die
     let first = wait_for("the ranks to start", || starts_of_rank_1().pop());
     let [_, node, rank, stepd] = &first[..] else { panic!("{first:?}") };
     let (rsyslog, start) = (Rsyslog::start(&cluster, node, "tcp"), start_of(&job));
-    wait_for_clock(&cluster, start + 5);
+    cluster.wait_for_clock(start + 5);
 
     rsyslog.kernel_says(CHAIN);
     job.wait_for_output("saved step");
     let signalled = wait_for_done(&agent, "proactive")["at"].as_i64().unwrap();
-    wait_for_clock(&cluster, signalled + 1);
+    cluster.wait_for_clock(signalled + 1);
     // A dead node closes no connection, so what ran on it is frozen and not killed.
     cluster.run("root", &format!("kill -KILL $(<spool/{node}.pid); kill -STOP {rank} {stepd}"));
 
@@ -159,7 +155,7 @@ fn a_users_lines_only_inform_and_the_kernels_drain_a_node_and_move_its_job() {
     for keyless in ["n7", "n8"] {
         assert_eq!(wait_for_prediction(&agent, keyless)["vouched"], false);
     }
-    wait_for_clock(&cluster, start_of(&moved) + 3);
+    cluster.wait_for_clock(start_of(&moved) + 3);
     Rsyslog::start(&cluster, &node, "udp").kernel_says(CHAIN);
     wait_for_done(&agent, "drain");
     let reasons = cluster.run("root", "sinfo --noheader --list-reasons --format='%N %E'");
@@ -178,7 +174,7 @@ fn a_users_lines_only_inform_and_the_kernels_drain_a_node_and_move_its_job() {
 
 #[test]
 fn while_a_prediction_stands_new_jobs_are_signalled_or_told_why_they_cant_be() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = foreseeing(
         &cluster,
         "checkpoint.warm_up = \"4s\"\nlogs.drain = true\nlogs.requeue = true\nnodes.brakes.per_hour = 0",
@@ -216,12 +212,12 @@ fn while_a_prediction_stands_new_jobs_are_signalled_or_told_why_they_cant_be() {
 
 #[test]
 fn predictions_only_inform_until_acting_is_on_and_shadow_mode_touches_nothing() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let file = "logs.intake.file = [{ path = \"console\", layout = \"console\", trusted = true }]";
     let agent = foreseeing(&cluster, &format!("{file}\nlogs.drain = true\nlogs.act = false"));
     let job = cluster.submit("alice", "-N2 -w n[1-2] --scull-checkpoint=B:USR1@1", TRAPS);
     job.wait_for_output("ready");
-    wait_for_clock(&cluster, start_of(&job) + 3);
+    cluster.wait_for_clock(start_of(&job) + 3);
     let rotate_and_write = |node: &str| {
         let write = |line: &&str| format!("echo \"$(date -Is) {node} {line}\"");
         let lines: Vec<_> = CHAIN.iter().map(write).collect();
@@ -250,7 +246,7 @@ fn predictions_only_inform_until_acting_is_on_and_shadow_mode_touches_nothing() 
 
 #[test]
 fn a_job_that_opts_in_is_signalled_at_its_planned_times_and_before_a_stop() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let settings = r#"
         checkpoint.enabled = true
         checkpoint.mtbf = "1s"

@@ -17,7 +17,7 @@ fn outcomes(agent: &Agent, job_id: &str) -> Vec<String> {
 
 #[test]
 fn an_agent_killed_just_before_or_after_its_cancel_stops_the_job_once_and_knows_it() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     wrap(
         &cluster,
         "scancel",
@@ -41,7 +41,7 @@ fn an_agent_killed_just_before_or_after_its_cancel_stops_the_job_once_and_knows_
 
 #[test]
 fn a_step_that_ends_just_before_its_cancel_takes_nothing_with_it() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let end_the_step =
         "/usr/bin/scancel $2.0; while squeue -hs -j $2 -o %i | grep -qx $2.0; do sleep 0.2; done";
     wrap(
@@ -60,7 +60,7 @@ fn a_step_that_ends_just_before_its_cancel_takes_nothing_with_it() {
 
 #[test]
 fn a_notice_to_one_run_is_no_notice_to_the_next_with_its_id() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"10s\""));
     let script = format!("[[ $SLURM_RESTART_COUNT ]] && srun simulated-rank || srun {HANGS}");
     let job = cluster.submit("alice", "--exclusive --requeue", &script);
@@ -118,7 +118,7 @@ fn with_each_server_stuck_in_turn_no_healthy_job_is_stopped_and_no_ending_is_los
 
 #[test]
 fn with_a_full_disk_nothing_is_stopped_until_it_can_be_recorded() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     cluster.run("root", "mkdir home/slurm/state && mount -t tmpfs -o size=4m,uid=$(id -u slurm) none home/slurm/state");
     let agent = Agent::enforcing(&cluster, IDLE_RULE);
     let job = cluster.submit("alice", "--exclusive", "srun simulated-rank --hang-after 12");
@@ -132,11 +132,12 @@ fn with_a_full_disk_nothing_is_stopped_until_it_can_be_recorded() {
     cluster.run("slurm", "rm state/filler");
     assert_eq!(job.ending(), "CANCELLED");
     agent.wait_for_stop(&job.id, "done");
+    cluster.run("root", "umount --lazy home/slurm/state");
 }
 
 #[test]
 fn a_clock_that_jumps_ahead_cuts_no_grace_period_short() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     cluster.write("home/slurm/clock", "+0");
     cluster.write(
         "home/slurm/agent.env",
@@ -159,7 +160,7 @@ fn a_clock_that_jumps_ahead_cuts_no_grace_period_short() {
 
 #[test]
 fn a_tick_that_overruns_acts_on_nothing_and_the_next_is_of_the_present() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     wrap(&cluster, "squeue", "/usr/bin/squeue \"$@\"; if rm slow 2>/dev/null; then sleep 33; fi");
     let agent = Agent::enforcing(
         &cluster,
@@ -178,7 +179,7 @@ fn a_tick_that_overruns_acts_on_nothing_and_the_next_is_of_the_present() {
 
 #[test]
 fn a_second_agent_or_a_damaged_store_is_refused_and_a_damaged_model_judges_nothing() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     cluster.run("slurm", "mkdir state; echo junk >state/dynamic.onnx");
     let agent = Agent::enforcing(&cluster, "");
     agent.wait_for_skip(&cluster.hang("alice", "").id, "the model could not be loaded");

@@ -4,14 +4,15 @@ use scull_tests::{Agent, Cluster, HANGS, IDLE_RULE, wait_until};
 use serde_json::json;
 
 #[test]
-fn import_reads_the_live_accounts() {
-    let cluster = Cluster::start();
+fn import_reads_the_live_accounts_and_the_steps_that_ended_before_its_period() {
+    let cluster = Cluster::unused();
     let agent = Agent::configure(&cluster, "");
     cluster.submit("alice", "-J $'a|b\\nc' -N2 -n4 -t 5", "srun true; srun false");
     cluster.submit("bob", "--array=1-2", "true");
     cluster.submit("bob", "-n1 : -n1", "true");
     cluster.wait_until_idle();
-    cluster.submit("carol", "", "sleep 600").wait_until_running();
+    let running = cluster.submit("carol", "", "sleep 600");
+    running.wait_until_running();
 
     let imported = agent.json("import");
     assert_eq!([&imported["jobs"], &imported["steps"]], [5, 2], "{imported}");
@@ -23,23 +24,20 @@ fn import_reads_the_live_accounts() {
     let job = jobs.as_array().unwrap().iter().find(|job| job["id"] == "1").unwrap();
     let fields = ["user", "name", "state", "time_limit_s", "nodes", "cpus"].map(|key| &job[key]);
     assert_eq!(json!(fields), json!(["alice", "a|b\nc", "FAILED", 300, 2, 4]));
-}
 
-#[test]
-fn a_job_is_imported_with_the_steps_that_ended_before_the_period() {
-    let cluster = Cluster::start();
-    let agent = Agent::configure(&cluster, "");
-    let job = cluster.submit("alice", "", "srun true; sleep 4; srun true");
+    cluster.run("carol", &format!("scancel {}", running.id));
+    running.ending();
+    let job = cluster.submit("alice", "", "sleep 2; srun true; sleep 4; srun true");
     cluster.wait_until_idle();
     let between_steps = job.part(".0").field("end").parse::<i64>().unwrap() + 2;
-
+    cluster.run("slurm", "rm -r state");
     let imported = agent.json(&format!("import --since $(date -d @{between_steps} +%FT%T)"));
     assert_eq!([&imported["jobs"], &imported["steps"]], [1, 2], "{imported}");
 }
 
 #[test]
 fn finished_jobs_flow_into_history_once_and_stopped_ones_never() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, IDLE_RULE);
     let good = cluster.submit("alice", "", "srun true");
     let stopped = cluster.submit("bob", "--exclusive", &format!("srun {HANGS}"));

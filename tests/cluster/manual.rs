@@ -23,7 +23,7 @@ const FILES: &str = r#"
 
 #[test]
 fn every_command_in_the_manual_runs() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::unused();
     let agent = Agent::configure_enforcing(&cluster, &format!("{IDLE_RULE}nodes = {{}}"));
     cluster.run("slurm", FILES);
     fs::copy(repository().join("models/dynamic.onnx"), cluster.path("home/slurm/mine.onnx"))

@@ -5,12 +5,6 @@ use std::{fs, process::Command};
 use scull_tests::{Agent, Cluster, IDLE_RULE, MailServer, repository, wait_until};
 use serde_json::Value;
 
-fn metrics_address(agent: &Agent<'_>) -> String {
-    let log = agent.log();
-    let (_, rest) = log.split_once("metrics are at http://").unwrap();
-    rest.split_once('/').unwrap().0.to_owned()
-}
-
 /// The PromQL of the shipped dashboard.
 fn dashboard_queries() -> Vec<String> {
     let text = fs::read_to_string(repository().join("packaging/grafana/dashboard.json")).unwrap();
@@ -29,9 +23,9 @@ fn each_shipped_alert_fires_on_its_fault_alone() {
 
 #[test]
 fn metrics_name_no_user_and_fill_the_dashboard_and_health_follows_slurm() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}slurm.timeout = \"3s\""));
-    let address = metrics_address(&agent);
+    let address = agent.metrics_address();
     let get = |path| cluster.run("bob", &format!("curl -s -w %{{http_code}} {address}{path}"));
     cluster.write(
         "home/bob/prometheus.yml",
@@ -82,7 +76,7 @@ fn metrics_name_no_user_and_fill_the_dashboard_and_health_follows_slurm() {
 
 #[test]
 fn the_admin_gets_one_digest_a_week_and_a_backup_of_a_running_agent_restores() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::unused();
     let mail = MailServer::start(&cluster);
     let to_admin = mail.settings().replace(" }", r#", admin = "ops@example.org" }"#);
     let agent = Agent::configure_enforcing(&cluster, &format!("{IDLE_RULE}{to_admin}"));

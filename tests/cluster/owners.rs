@@ -36,7 +36,7 @@ fn webhook() -> (String, mpsc::Receiver<Value>) {
 
 #[test]
 fn an_array_gets_one_mail_with_the_reason_the_deadline_its_dependents_and_the_way_to_keep_it() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let (mail, (url, posts)) = (MailServer::start(&cluster), webhook());
     let agent = Agent::enforcing(
         &cluster,
@@ -55,7 +55,7 @@ fn an_array_gets_one_mail_with_the_reason_the_deadline_its_dependents_and_the_wa
         "fell from",
         "Deadline:  20",
         &format!("Waiting on it: {}", waiting.id),
-        "scull keep 1_",
+        &format!("scull keep {}_", array.id),
     ] {
         assert!(letter.contains(wanted), "{wanted}: {letter}");
     }
@@ -72,7 +72,7 @@ fn an_array_gets_one_mail_with_the_reason_the_deadline_its_dependents_and_the_wa
 
 #[test]
 fn a_job_gets_the_signal_that_it_asks_for_and_the_ending_that_follows_is_sculls() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"5m\""));
     let saving = format!("trap 'echo saved; exit' USR1; srun {HANGS} & wait");
     let shell = cluster.submit("alice", "--exclusive --comment=scull-signal=B:USR1", &saving);
@@ -93,7 +93,7 @@ fn a_job_gets_the_signal_that_it_asks_for_and_the_ending_that_follows_is_sculls(
 
 #[test]
 fn an_owner_sets_a_level_sees_the_evidence_and_calls_a_stop_wrong_and_nobody_else_can() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}levels.default = \"off\""));
     assert!(agent.ask("alice", "level balanced").succeeded);
     assert!(agent.ask("bob", "level off --user alice").stderr.contains("only an admin"));

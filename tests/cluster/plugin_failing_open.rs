@@ -31,7 +31,7 @@ fn answer_with_one_flaw(cluster: &Cluster, pointer: &'static str, flaw: Value) {
 
 #[test]
 fn a_job_runs_when_the_answer_is_nonsense() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     for (nonsense, reason) in [
         (Vec::new(), "the connection was closed"),
         (b"{\"verdict\":\"stop\",\"message\":\"refused\"}\n".to_vec(), "munged refused"),
@@ -55,14 +55,15 @@ fn a_job_runs_when_the_answer_is_nonsense() {
 
 #[test]
 fn a_job_runs_when_the_plugin_panics_or_is_set_up_wrongly() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     StandIn::start(&cluster, |_| Answer::Stop { message: "refused".into() });
     let working = cluster.read("etc/plugstack.conf");
     assert!(!cluster.try_run("alice", "sbatch --wrap true").succeeded);
 
-    let _silent = UnixListener::bind(cluster.path("silent")).unwrap();
-    cluster.run("root", "chmod 777 silent");
-    let hung_munged = format!("munge_socket={} deadline_ms=250", cluster.path("silent").display());
+    let _silent = UnixListener::bind(cluster.path("home/scratch/silent")).unwrap();
+    cluster.run("root", "chmod 777 home/scratch/silent");
+    let hung_munged =
+        format!("munge_socket={} deadline_ms=250", cluster.path("home/scratch/silent").display());
     for (arguments, reason) in [
         ("panic", "the plugin panicked"),
         ("dedline=1", "unknown argument"),

@@ -9,7 +9,7 @@ fn levels(requests: &[Request]) -> Vec<&str> {
 
 #[test]
 fn each_command_offers_the_options_and_refuses_a_wrong_value() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     for (command, job) in [("sbatch", "--wrap true"), ("salloc", "true"), ("srun", "true")] {
         let help = cluster.run("alice", &format!("{command} --help"));
         assert!(help.contains("--scull=LEVEL") && help.contains("--scull-stop=step|job"), "{help}");
@@ -23,12 +23,13 @@ fn each_command_offers_the_options_and_refuses_a_wrong_value() {
     }
     let in_script = r"printf '#!/bin/sh\n#SBATCH --scull=brutal\ntrue\n' | sbatch";
     assert!(cluster.try_run("alice", in_script).stderr.contains(r#"can't be "brutal""#));
-    assert_eq!(cluster.submit("alice", "", "true").id, "1", "an earlier job was submitted");
+    let first = cluster.submit("alice", "", "true");
+    assert_eq!(first.id, cluster.nth_job("alice", 0).id, "an earlier job was submitted");
 }
 
 #[test]
 fn the_owners_choice_reaches_the_agent_at_every_moment() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = StandIn::start(&cluster, |_| Answer::Pass);
     let batch = |options, script| {
         assert_eq!(cluster.submit("alice", options, script).ending(), "COMPLETED");

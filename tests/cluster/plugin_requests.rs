@@ -5,7 +5,7 @@ use scull_tests::{Cluster, StandIn, wait_until};
 
 #[test]
 fn a_submission_is_described_as_slurm_reads_it() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = StandIn::start(&cluster, |_| Answer::Pass);
     cluster.write(
         "home/alice/job.sh",
@@ -24,9 +24,9 @@ fn a_submission_is_described_as_slurm_reads_it() {
         "SALLOC_TIMELIMIT=3 SALLOC_PARTITION=debug salloc -N2 -n2 /bin/true -n 9",
         "salloc -p main -N1 -n1 -t1 </dev/null",
     ];
-    for (index, line) in lines.iter().enumerate() {
+    for (index, line) in (0..).zip(lines) {
         cluster.run("alice", line);
-        let job = cluster.job("alice", &(index + 1).to_string());
+        let job = cluster.nth_job("alice", index);
         assert_eq!(job.ending(), "COMPLETED", "{line}");
         wait_until("the job's size", || !job.field("reqtres").is_empty());
         let number = |field| job.field(field).parse::<u32>().unwrap();
@@ -52,7 +52,7 @@ fn a_submission_is_described_as_slurm_reads_it() {
 
 #[test]
 fn the_owner_asks_once_for_a_launch_and_once_for_each_step() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = StandIn::start(&cluster, |_| Answer::Pass);
     let script = "srun /bin/true\nsrun -J solve -N2 -n3 -w n2,n3 --cpu-freq=2000000 true -J x";
     let job = cluster.submit("bob", "-J outer -w n[1-3] -N3 -n12", script);
@@ -60,6 +60,7 @@ fn the_owner_asks_once_for_a_launch_and_once_for_each_step() {
     cluster.run("bob", "srun -w n5 hostname; SLURM_JOB_NAME=named srun -w n6 hostname");
     cluster.wait_until_idle();
 
+    let first = cluster.first_job_id();
     let recorded = |job_id: u32, number, cpu_khz| {
         let step = cluster.job("bob", &format!("{job_id}.{number}"));
         Moment::Step(StepStart {
@@ -75,28 +76,31 @@ fn the_owner_asks_once_for_a_launch_and_once_for_each_step() {
     assert_eq!(askers, [cluster.uid("bob"); 6]);
     let after_submit: Vec<_> = requests.into_iter().skip(1).map(|r| r.moment).collect();
     let expected = [
-        Moment::Launch { job_id: 1 },
-        recorded(1, 0, None),
-        recorded(1, 1, Some(2_000_000)),
-        recorded(2, 0, None),
-        recorded(3, 0, None),
+        Moment::Launch { job_id: first },
+        recorded(first, 0, None),
+        recorded(first, 1, Some(2_000_000)),
+        recorded(first + 1, 0, None),
+        recorded(first + 2, 0, None),
     ];
     assert_eq!(after_submit, expected);
 }
 
 #[test]
 fn each_component_of_a_heterogeneous_step_asks_once() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = StandIn::start(&cluster, |_| Answer::Pass);
     let script = "srun true : hostname; srun --het-group=0,1 -J both true";
     let job = cluster.submit("bob", "-N2 -n4 : -N3 -n3", script);
     assert_eq!(job.part("+0").ending(), "COMPLETED");
     let mut steps: Vec<_> = (agent.take().into_iter())
         .filter_map(|request| match request.moment {
-            Moment::Step(s) => Some(format!("{}.{} {} {}", s.job_id, s.number, s.name, s.nodes)),
+            Moment::Step(step) => {
+                let component = step.job_id - cluster.first_job_id();
+                Some(format!("+{component}.{} {} {}", step.number, step.name, step.nodes))
+            }
             _ => None,
         })
         .collect();
     steps.sort();
-    assert_eq!(steps, ["1.0 true 2", "1.1 both 2", "2.0 hostname 3", "2.1 both 3"]);
+    assert_eq!(steps, ["+0.0 true 2", "+0.1 both 2", "+1.0 hostname 3", "+1.1 both 3"]);
 }

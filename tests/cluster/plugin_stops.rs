@@ -15,7 +15,7 @@ fn stop_doomed_steps(request: &Request) -> Answer {
 
 #[test]
 fn a_stop_at_submit_makes_no_job_and_one_at_launch_runs_no_script() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     StandIn::start(&cluster, |_| stop_if(true));
     for line in ["sbatch --wrap true", "salloc true", "sbatch -n1 : -n1 --wrap true"] {
         let ran = cluster.try_run("alice", line);
@@ -23,7 +23,8 @@ fn a_stop_at_submit_makes_no_job_and_one_at_launch_runs_no_script() {
     }
 
     let off = cluster.submit("alice", "--scull=off", "srun echo ran");
-    assert_eq!([off.ending(), off.output(), off.id], ["COMPLETED", "ran\n", "1"]);
+    assert_eq!([off.ending(), off.output()], ["COMPLETED", "ran\n"]);
+    assert_eq!(off.id, cluster.nth_job("alice", 0).id, "an earlier job was submitted");
 
     StandIn::start(&cluster, |request| stop_if(matches!(request.moment, Moment::Launch { .. })));
     let job = cluster.submit("alice", "-N2", "echo ran");
@@ -33,7 +34,7 @@ fn a_stop_at_submit_makes_no_job_and_one_at_launch_runs_no_script() {
 
 #[test]
 fn no_task_of_a_refused_step_runs_and_the_next_step_does() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     StandIn::start(&cluster, stop_doomed_steps);
     for (options, step) in [
         ("-N2 -n4", "-J doomed touch ran"),

@@ -18,12 +18,13 @@ fn warn_at_submit(request: &Request) -> Answer {
 
 #[test]
 fn a_submit_warning_goes_to_the_terminal_or_else_once_into_the_output() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     StandIn::start(&cluster, warn_at_submit);
 
     let terminal = cluster.run("alice", "script -qec 'sbatch --wrap true' /dev/null");
-    assert_eq!(terminal.replace('\r', ""), format!("{WARNING}Submitted batch job 1"));
-    let warned_already = cluster.job("alice", "1");
+    let warned_already = cluster.nth_job("alice", 0);
+    let submitted = format!("{WARNING}Submitted batch job {}", warned_already.id);
+    assert_eq!(terminal.replace('\r', ""), submitted);
     assert_eq!((warned_already.ending(), warned_already.output()), ("COMPLETED".into(), "".into()));
 
     for options in ["-N2", "--export=NONE", "-n1 : -n1"] {
@@ -45,7 +46,7 @@ fn a_submit_warning_goes_to_the_terminal_or_else_once_into_the_output() {
 
 #[test]
 fn the_same_warning_at_launch_is_not_repeated_and_a_step_is_warned_once() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     StandIn::start(&cluster, |_| warn());
     let job = cluster.submit("alice", "-N3 -n6", "echo script; srun true");
     assert_eq!(job.ending(), "COMPLETED");

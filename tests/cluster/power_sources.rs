@@ -11,7 +11,7 @@ const FALL_RULE: &str = r#"
 
 #[test]
 fn check_names_the_nodes_that_a_source_misses_and_how_to_fix_it() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::configure(&cluster, "");
     agent.wait_for_check("node_power", |check| check["summary"] == "covers 8 of 8 nodes: n[1-8]");
     assert!(agent.scull("check").contains("8 nodes, held by 0 jobs"));
@@ -38,7 +38,7 @@ fn check_names_the_nodes_that_a_source_misses_and_how_to_fix_it() {
 
 #[test]
 fn the_past_is_fetched_for_a_job_that_hung_before_the_agent_started_and_for_training() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::unused();
     let agent = Agent::configure(&cluster, &format!("{FALL_RULE}dynamic.keep_power = '0s'"));
     let job = cluster.submit("alice", "--exclusive -w n1", "srun simulated-rank --hang-after 6");
     job.wait_for_output("hangs");
@@ -59,11 +59,11 @@ fn the_past_is_fetched_for_a_job_that_hung_before_the_agent_started_and_for_trai
 
 #[test]
 fn late_samples_of_cpu_power_from_victoria_metrics_stop_a_hung_job_but_no_gpu_job() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let address = cluster.setting("SPARE_ADDRESS");
     let start = format!(
         "setsid --fork victoria-metrics -promscrape.config=etc/prometheus.yml \
-         -httpListenAddr={address} &>log/victoria-metrics.log"
+         -storageDataPath=home/scratch/victoria -httpListenAddr={address} &>log/victoria-metrics.log"
     );
     cluster.run("root", &start);
     let settings = format!(

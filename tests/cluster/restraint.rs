@@ -4,7 +4,7 @@ use scull_tests::{Agent, Cluster, HANGS, IDLE_RULE, wait_until};
 
 #[test]
 fn shadow_mode_counts_no_stop_of_a_job_that_would_have_recovered_in_its_grace_period() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let settings = format!("{IDLE_RULE}levels.default = \"balanced\"\nstop.grace = \"25s\"");
     let agent = Agent::configure(&cluster, &settings);
     agent.start();
@@ -19,7 +19,7 @@ fn shadow_mode_counts_no_stop_of_a_job_that_would_have_recovered_in_its_grace_pe
 
 #[test]
 fn a_fresh_install_records_what_it_would_stop_and_touches_nothing() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::configure(&cluster, IDLE_RULE);
     agent.start();
     // With no plugin to hear from, the comment chooses the level.
@@ -34,7 +34,7 @@ fn a_fresh_install_records_what_it_would_stop_and_touches_nothing() {
 
 #[test]
 fn a_job_is_not_stopped_at_notify_or_on_a_shared_node_or_with_an_unknown_level() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let unreported = cluster.hang("alice", "-w n1");
     unreported.wait_for_output("hangs");
     let agent = Agent::enforcing(&cluster, IDLE_RULE);
@@ -53,7 +53,7 @@ fn a_job_is_not_stopped_at_notify_or_on_a_shared_node_or_with_an_unknown_level()
 
 #[test]
 fn the_shipped_model_only_notifies_until_it_is_trusted_by_name() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, "");
     let hung = cluster.submit("bob", "-N3 --exclusive", "srun simulated-rank --hang-after 10");
     hung.wait_for_output("It is left to run");
@@ -64,7 +64,7 @@ fn the_shipped_model_only_notifies_until_it_is_trusted_by_name() {
 
 #[test]
 fn a_job_that_recovers_in_its_grace_period_runs_on() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"15s\""));
     let script = format!("srun {HANGS} --recover-on recover --until done");
     let job = cluster.submit("alice", "--exclusive", &script);
@@ -79,7 +79,7 @@ fn a_job_that_recovers_in_its_grace_period_runs_on() {
 
 #[test]
 fn an_owner_keeps_a_job_with_the_command_that_its_notice_gives() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"15s\""));
     let plain = cluster.hang("alice", "");
     let array = cluster.hang("bob", "--array=1-2");
@@ -103,7 +103,7 @@ fn an_owner_keeps_a_job_with_the_command_that_its_notice_gives() {
 
 #[test]
 fn the_same_work_is_not_stopped_a_third_time() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, IDLE_RULE);
     for stopped in [(); 2].map(|()| cluster.hang("alice", "-J solve")) {
         agent.wait_for_stop(&stopped.id, "done");

@@ -4,7 +4,7 @@ use scull_tests::{Agent, Cluster, HANGS, IDLE_RULE, wait_until};
 
 #[test]
 fn with_no_plugin_rules_exempt_warn_requeue_and_hold() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     cluster.write("etc/plugstack.conf", "");
     cluster.run(
         "root",
@@ -46,7 +46,7 @@ fn with_no_plugin_rules_exempt_warn_requeue_and_hold() {
 
 #[test]
 fn a_reload_takes_a_good_config_and_refuses_a_bad_one_or_a_bad_model() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}dynamic.enabled = false"));
     let job = cluster.hang("alice", "");
     cluster.write("home/slurm/broken.onnx", "not a model");
@@ -69,7 +69,7 @@ fn a_reload_takes_a_good_config_and_refuses_a_bad_one_or_a_bad_model() {
 
 #[test]
 fn check_passes_a_sound_site_and_says_how_to_mend_the_plugins_line() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let rule = r#"rule = [{ partitions = ["main", "mian"], qos = ["normal"], users = ["bob"], exempt = true }]"#;
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}{rule}"));
     let mistyped = &agent.wait_for_check("rules", |_| true)["problems"];

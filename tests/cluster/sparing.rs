@@ -4,7 +4,7 @@ use scull_tests::{Agent, Cluster, HANGS, IDLE_RULE, wait_until};
 
 #[test]
 fn spared_jobs_are_told_nothing_and_put_a_level_that_is_wrong_back_to_notify() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent =
         Agent::enforcing(&cluster, &format!("{IDLE_RULE}sparing.share = 1\nstop.grace = \"0s\""));
     // They only look hung: each ends well once it has been spared.

@@ -21,7 +21,7 @@ fn learn<'a>(cluster: &'a Cluster, options: &str) -> Agent<'a> {
 
 #[test]
 fn a_user_whose_jobs_keep_failing_is_warned_or_refused_at_submit() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::unused();
     // Slurm keeps times in seconds, and a job learns only from those that ended before it.
     let rounds = "for round in {1..16}; do
         setpriv --reuid alice --regid alice --clear-groups srun true &
@@ -61,7 +61,7 @@ fn a_user_whose_jobs_keep_failing_is_warned_or_refused_at_submit() {
 
 #[test]
 fn the_step_tree_stops_a_doomed_step_before_it_runs() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::unused();
     for _ in 0..16 {
         cluster.submit("alice", "-n2", "srun -n1 -J mesh true; srun -n2 -J solve false");
     }
@@ -85,7 +85,7 @@ fn the_step_tree_stops_a_doomed_step_before_it_runs() {
 /// can't tell switch from hardware, but n3 (fat, left) and n5 (thin, right) can.
 #[test]
 fn topology_and_hardware_each_carry_over_to_nodes_that_have_no_history() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::unused();
     let rounds = "for round in {1..10}; do
         for run in n{1,2,1,2}:true n{7,8}:false; do srun -J job -w ${run%:*} ${run#*:} & done
         wait; sleep 1

@@ -4,7 +4,7 @@ use scull_tests::{Agent, Cluster, HANGS, IDLE_RULE};
 
 #[test]
 fn the_step_alone_is_stopped_if_its_owner_says_so_or_another_step_runs() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, IDLE_RULE);
     let script = format!("srun {HANGS}; srun echo went on");
     let chosen = cluster.submit("alice", "--exclusive --scull-stop=step", &script);
@@ -31,7 +31,7 @@ fn the_step_alone_is_stopped_if_its_owner_says_so_or_another_step_runs() {
 
 #[test]
 fn a_stopped_array_task_leaves_its_siblings_running_even_if_it_is_the_last() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, IDLE_RULE);
     let script = format!(
         "if ((SLURM_ARRAY_TASK_ID % 2)); then srun simulated-rank --until done; else srun {HANGS}; fi"
@@ -52,7 +52,7 @@ fn a_stopped_array_task_leaves_its_siblings_running_even_if_it_is_the_last() {
 
 #[test]
 fn a_heterogeneous_job_is_stopped_whole_when_one_component_hangs() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, IDLE_RULE);
     let both = "-N1 --exclusive : -N1 --exclusive";
     // The ranks of such a step are numbered across its components.
@@ -80,7 +80,7 @@ fn a_heterogeneous_job_is_stopped_whole_when_one_component_hangs() {
 
 #[test]
 fn a_job_with_no_srun_step_is_judged_as_a_whole() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, IDLE_RULE);
     let healthy = cluster.submit("alice", "--exclusive", "simulated-rank --until done");
     let hung = cluster.submit("bob", "--exclusive", HANGS);

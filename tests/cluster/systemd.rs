@@ -12,16 +12,16 @@ fn next_notice(socket: &UnixDatagram) -> Option<String> {
 
 #[test]
 fn the_agent_says_when_it_is_ready_and_feeds_the_watchdog_while_slurm_hangs() {
-    let cluster = Cluster::start();
-    let socket = UnixDatagram::bind(cluster.path("notify")).unwrap();
+    let cluster = Cluster::shared();
+    let socket = UnixDatagram::bind(cluster.path("home/scratch/notify")).unwrap();
     socket.set_read_timeout(Some(Duration::from_secs(1))).unwrap();
     let expect = |wanted: &str| assert_eq!(wait_for(wanted, || next_notice(&socket)), wanted);
-    cluster.run("root", "chmod 777 notify");
+    cluster.run("root", "chmod 777 home/scratch/notify");
     // This squeue is stuck for as long as the file `slow` is there.
-    cluster.write("bin/squeue", "#!/bin/sh\nwhile [ -e slow ]; do touch stuck; sleep 0.2; done\nexec /usr/bin/squeue \"$@\"");
-    cluster.run("root", "chmod 755 bin/squeue");
-    let notify = format!("export NOTIFY_SOCKET={}", cluster.path("notify").display());
-    cluster.write("home/slurm/agent.env", &notify);
+    cluster.write("home/scratch/squeue", "#!/bin/sh\nwhile [ -e slow ]; do touch stuck; sleep 0.2; done\nexec /usr/bin/squeue \"$@\"");
+    cluster.run("root", "chmod 755 home/scratch/squeue");
+    let notify = "export NOTIFY_SOCKET=$HOME/../scratch/notify PATH=$HOME/../scratch:$PATH";
+    cluster.write("home/slurm/agent.env", notify);
     let agent = Agent::configure(&cluster, "slurm.timeout = \"1h\"");
     agent.spawn();
     expect("READY=1");

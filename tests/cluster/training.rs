@@ -7,7 +7,7 @@ use serde_json::Value;
 
 #[test]
 fn the_power_of_jobs_that_no_agent_watched_is_fetched_and_replayed() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::unused();
     let agent = Agent::configure(&cluster, IDLE_RULE);
     cluster.submit("alice", "-w n1", "srun simulated-rank --seconds 20");
     cluster.submit("bob", "-w n2", "srun timeout 20 simulated-rank --hang-after 5");
@@ -25,8 +25,8 @@ fn a_batch_job_trains_one_model_with_a_process_on_each_of_two_nodes() {
     let python = String::from_utf8(python.stdout).unwrap();
 
     // As root, since the checkout and its Python may be closed to the cluster's users.
-    let cluster = Cluster::start();
-    let state = cluster.path("training").display().to_string();
+    let cluster = Cluster::shared();
+    let state = cluster.path("home/scratch/training").display().to_string();
     cluster.run("root", &format!("scull --state {state} simulate --jobs 1000"));
     let train = format!(
         "scull --state {state} --json train dynamic --epochs 2 --nodes 2 --python {}",
@@ -34,9 +34,9 @@ fn a_batch_job_trains_one_model_with_a_process_on_each_of_two_nodes() {
     );
     let submit = format!("sbatch --wait -N2 -o {state}/out -e {state}/err --wrap '{train}'");
     let ended = cluster.as_user("root").args(["timeout", "600", "sh", "-c", &submit]).output();
-    assert!(ended.unwrap().status.success(), "{}", cluster.read("training/err"));
+    assert!(ended.unwrap().status.success(), "{}", cluster.read("home/scratch/training/err"));
 
-    let saved: Value = serde_json::from_str(&cluster.read("training/out")).unwrap();
+    let saved: Value = serde_json::from_str(&cluster.read("home/scratch/training/out")).unwrap();
     assert_eq!(saved["training"]["processes"], 2);
-    assert!(cluster.path("training/dynamic.onnx").exists());
+    assert!(cluster.path("home/scratch/training/dynamic.onnx").exists());
 }

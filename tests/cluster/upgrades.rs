@@ -65,7 +65,7 @@ fn a_node_with_the_plugin_of_another_release_runs_its_jobs_unjudged() {
 
 #[test]
 fn switched_off_it_accepts_its_options_and_asks_nobody_but_removed_it_refuses_them() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = StandIn::start(&cluster, |_| Answer::Stop { message: "refused".into() });
     let script =
         "#SBATCH --scull=aggressive --scull-checkpoint=USR1\nsrun --scull-stop=step echo ran";
@@ -88,7 +88,7 @@ fn switched_off_it_accepts_its_options_and_asks_nobody_but_removed_it_refuses_th
 /// The first plugin's requests, which lack every field that has been added since.
 #[test]
 fn the_agent_answers_the_first_plugin_in_words_that_it_knows() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, IDLE_RULE);
     // Today's plugin says nothing, so that all the agent hears of these jobs is below.
     cluster.add_plugin_arguments("off");

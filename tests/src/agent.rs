@@ -14,9 +14,13 @@ pub const IDLE_RULE: &str = r#"
 /// A program that works for a moment, and then hangs on its first node.
 pub const HANGS: &str = "simulated-rank --hang-after 3";
 
-/// An agent. It ends with its cluster.
+/// An agent. It ends with its test.
 pub struct Agent<'a> {
     cluster: &'a Cluster,
+}
+
+fn numbers(job_id: &str) -> Vec<u32> {
+    job_id.split(['_', '+']).map(|part| part.parse().unwrap()).collect()
 }
 
 impl<'a> Agent<'a> {
@@ -151,6 +155,19 @@ impl<'a> Agent<'a> {
         self.cluster.read("home/slurm/agent.log")
     }
 
+    /// Where it serves its metrics.
+    pub fn metrics_address(&self) -> String {
+        let log = self.log();
+        let (_, rest) = log.split_once("metrics are at http://").unwrap();
+        rest.split_once('/').unwrap().0.to_owned()
+    }
+
+    /// Its metrics, as Prometheus reads them.
+    pub fn metrics(&self) -> String {
+        let curl = format!("curl --silent --fail {}/metrics", self.metrics_address());
+        self.cluster.run("bob", &curl)
+    }
+
     /// Runs a `scull` command with its config.
     #[track_caller]
     pub fn scull(&self, command: &str) -> String {
@@ -176,12 +193,13 @@ impl<'a> Agent<'a> {
         })
     }
 
-    /// The ids of the jobs in its history, sorted.
+    /// The ids of this test's jobs in its history, in the order of their submission.
     pub fn history(&self) -> Vec<String> {
         let jobs = self.json("jobs");
         let id = |job: &Value| job["id"].as_str().unwrap().to_owned();
         let mut ids: Vec<_> = jobs.as_array().unwrap().iter().map(id).collect();
-        ids.sort();
+        ids.retain(|id| numbers(id)[0] >= self.cluster.first_job_id());
+        ids.sort_by_key(|id| numbers(id));
         ids
     }
 
@@ -213,7 +231,7 @@ impl<'a> Agent<'a> {
         let stops = self.decisions().into_iter().filter(|decision| decision["verdict"] == "stop");
         let mut ids: Vec<_> =
             stops.filter_map(|stop| stop["job"]["id"].as_str().map(String::from)).collect();
-        ids.sort();
+        ids.sort_by_key(|id| numbers(id));
         ids
     }
 

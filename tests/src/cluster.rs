@@ -5,16 +5,22 @@ use std::{
     path::{Path, PathBuf},
     process::{self, Command},
     thread,
+    time::UNIX_EPOCH,
 };
 
 use nix::unistd::geteuid;
 
+use crate::{pool, wait_until};
+
 /// Long enough that a loaded machine never makes the plugin give up on a live agent.
 const PATIENT_DEADLINE_MS: &str = "20000";
 
-/// A running cluster, stopped when dropped. A failed test leaves its folder for its logs.
+/// A running cluster, which one test has at a time. A failed test leaves its folder for its logs.
 pub struct Cluster {
     dir: PathBuf,
+    /// Whether it goes on to another test, or is stopped.
+    is_shared: bool,
+    first_job_id: u32,
 }
 
 /// How a command ended.
@@ -43,7 +49,24 @@ impl Ran {
 }
 
 impl Cluster {
-    /// Starts one with the plugin installed and no agent.
+    /// One that other tests may have used, with the plugin installed, no agent and no job. Its
+    /// accounts may hold their jobs. The test must leave Slurm's daemons, config and nodes as they were.
+    pub fn shared() -> Cluster {
+        let Some(dir) = pool::take() else { return Cluster::unused() };
+        let mut cluster = Cluster { dir, is_shared: true, first_job_id: 0 };
+        let next = cluster.run("root", "scontrol show config | sed -n 's/^NEXT_JOB_ID *= //p'");
+        cluster.first_job_id = next.parse().unwrap();
+        cluster
+    }
+
+    /// The same with empty accounts, for a test that counts or learns from every job.
+    pub fn unused() -> Cluster {
+        let mut cluster = Cluster::start();
+        cluster.is_shared = true;
+        cluster
+    }
+
+    /// Starts one that no other test gets, for a test that changes it for good.
     pub fn start() -> Cluster {
         Cluster::start_with(&[])
     }
@@ -52,7 +75,7 @@ impl Cluster {
     pub fn start_with(more: &[&str]) -> Cluster {
         assert!(geteuid().is_root(), "a cluster needs root: run these tests with scripts/test");
         let dir = tempfile::Builder::new().prefix("scull-test-").tempdir_in("/tmp").unwrap().keep();
-        let cluster = Cluster { dir };
+        let cluster = Cluster { dir, is_shared: false, first_job_id: 1 };
         let owner = process::id().to_string();
         let options = ["start", "--owner", &owner, "--deadline-ms", PATIENT_DEADLINE_MS];
         let started = Ran::of(cluster.script().args(options).args(more));
@@ -62,7 +85,12 @@ impl Cluster {
         cluster
     }
 
-    /// A file in the cluster's folder.
+    /// The id that Slurm gives this test's first job.
+    pub fn first_job_id(&self) -> u32 {
+        self.first_job_id
+    }
+
+    /// A file in the cluster's folder. Those in `home/scratch` are removed with the users' own.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.dir.join(relative)
     }
@@ -114,9 +142,19 @@ impl Cluster {
         self.run("root", &format!("kill -{signal} $(pgrep --exact {name})"));
     }
 
-    /// Starts a daemon that ends with the cluster.
+    /// Starts a daemon that ends with the test.
     pub fn spawn(&self, user: &str, line: &str) {
         self.run(user, &format!("setsid --fork {line} &>>daemons.log </dev/null"));
+    }
+
+    /// The time, in epoch seconds.
+    pub fn clock(&self) -> i64 {
+        UNIX_EPOCH.elapsed().unwrap().as_secs().try_into().unwrap()
+    }
+
+    /// Waits until it is this time, for a test of what happens once a period has passed.
+    pub fn wait_for_clock(&self, time: i64) {
+        wait_until("the clock", || self.clock() >= time);
     }
 
     /// A user's id.
@@ -150,6 +188,10 @@ impl Drop for Cluster {
             let jobs = self.try_run("root", "sacct -a -o jobid,jobname,user,state%20,elapsed");
             eprintln!("{}The cluster's files are kept in {}", jobs.stdout, self.dir.display());
             Ran::of(self.script().arg("stop"));
+        } else if self.is_shared {
+            let reset = Ran::of(self.script().arg("reset"));
+            assert!(reset.succeeded, "can't reset {}: {}", self.dir.display(), reset.stderr);
+            pool::put(self.dir.clone());
         } else {
             let stopped = Ran::of(self.script().args(["stop", "--remove"]));
             assert!(stopped.succeeded, "{}", stopped.stderr);

@@ -43,14 +43,23 @@ impl Cluster {
         self.assert_no_node_is_drained();
     }
 
+    /// The job that this test submitted first (0), second (1) and so on, if none is an array.
+    pub fn nth_job(&self, user: &str, index: u32) -> Job<'_> {
+        self.job(user, &(self.first_job_id() + index).to_string())
+    }
+
     /// Waits until no job is queued or running, and the accounts have every ending.
     pub fn wait_until_idle(&self) {
         wait_until("every job to end", || {
             let known = self.run("root", "squeue --noheader --states=all --format=%A");
             let recorded = self.run("root", "sacct -a -n -P -o jobidraw,end");
             let is_recorded = |id| recorded.lines().any(|row| row.split('|').next() == Some(id));
-            known.lines().all(is_recorded)
-                && !recorded.contains("Unknown")
+            let is_own = |row: &&str| {
+                let id = row.split(['|', '.']).next().and_then(|id| id.parse().ok());
+                id >= Some(self.first_job_id())
+            };
+            known.lines().filter(is_own).all(is_recorded)
+                && !recorded.lines().filter(is_own).any(|row| row.ends_with("Unknown"))
                 && self.run("root", "squeue --noheader").is_empty()
         });
     }

@@ -1,10 +1,11 @@
-//! What the end-to-end tests in `tests/cluster` share. Each test has a real cluster to itself.
+//! What the end-to-end tests in `tests/cluster` share. Each test runs alone on a real cluster.
 
 mod agent;
 mod cluster;
 mod job;
 mod mail;
 mod manual;
+mod pool;
 mod public_data;
 mod rsyslog;
 mod stand_in;

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{Cluster, wait_until};
 
-/// aiosmtpd, in a cluster. It ends with it.
+/// aiosmtpd, in a cluster. It ends with its test.
 pub struct MailServer<'a> {
     cluster: &'a Cluster,
     port: u16,
@@ -20,7 +20,7 @@ impl<'a> MailServer<'a> {
         cluster.spawn(
             "root",
             &format!(
-                "/usr/bin/python3 -m aiosmtpd -n -l {address} -c aiosmtpd.handlers.Mailbox mail"
+                "/usr/bin/python3 -m aiosmtpd -n -l {address} -c aiosmtpd.handlers.Mailbox home/scratch/mail"
             ),
         );
         wait_until("the mail server", || TcpStream::connect(address).is_ok());
@@ -37,7 +37,7 @@ impl<'a> MailServer<'a> {
 
     /// Each mail so far, with its long lines joined again.
     pub fn received(&self) -> Vec<String> {
-        let files = fs::read_dir(self.cluster.path("mail/new")).unwrap();
+        let files = fs::read_dir(self.cluster.path("home/scratch/mail/new")).unwrap();
         files
             .map(|file| fs::read_to_string(file.unwrap().path()).unwrap().replace("=\n", ""))
             .collect()

@@ -6,7 +6,7 @@ use crate::{Cluster, repository, wait_until};
 
 const KEY: &str = "0123456789abcdef0123456789abcdef";
 
-/// It ends with its cluster.
+/// It ends with its test.
 pub struct Rsyslog<'a> {
     cluster: &'a Cluster,
     folder: String,
@@ -44,7 +44,7 @@ impl<'a> Rsyslog<'a> {
 
     /// A pipe stands in for the kernel's buffer, which all of the nodes would share with the machine.
     fn with_rules(cluster: &'a Cluster, node: &str, rules: &str) -> Rsyslog<'a> {
-        let folder = cluster.path(&format!("spool/rsyslog-{node}")).display().to_string();
+        let folder = cluster.path(&format!("home/scratch/rsyslog-{node}")).display().to_string();
         let inputs = format!(
             r#"global(localHostname="{node}")
             module(load="imklog" logPath="{folder}/kernel")
