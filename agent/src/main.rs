@@ -32,7 +32,8 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
+            let causes: Vec<_> = error.chain().map(scull_store::without_sql).collect();
+            let lines: Vec<_> = causes.join(": ").lines().map(printable).collect();
             eprintln!("scull: {}", lines.join("\n"));
             ExitCode::FAILURE
         }

@@ -183,18 +183,22 @@ impl UserCommands<'_> {
 
     fn set_paused(&self, paused: bool, forgive_budgets: bool) -> Result<Output> {
         ensure!(self.caller.is_admin, "only an admin may pause or resume scull");
-        self.store
-            .set_paused_since(paused.then_some(self.store.paused_since()?.unwrap_or(now())))?;
+        if paused {
+            return pause(self.store.state_dir());
+        }
+        self.store.resume()?;
         if forgive_budgets {
             daemon::forgive(self.store)?;
         }
-        let text = if paused {
-            "Paused: scull warns, and stops nothing until `scull resume`."
-        } else {
-            "Resumed."
-        };
-        Ok((json!({ "paused": paused }), text.to_owned()))
+        Ok((json!({ "paused": false }), "Resumed.".to_owned()))
     }
+}
+
+/// Needs no open store, which a full disk may refuse.
+pub fn pause(state_dir: &std::path::Path) -> Result<Output> {
+    Store::pause(state_dir)?;
+    let text = "Paused: scull warns, and stops nothing until `scull resume`.";
+    Ok((json!({ "paused": true }), text.to_owned()))
 }
 
 /// It goes into a Slurm command.

@@ -1,6 +1,6 @@
 //! `scull import`: job history from files or the live sacct.
 
-mod intake;
+mod importer;
 mod live;
 
 use std::{
@@ -16,7 +16,7 @@ use scull_policy::job::Timestamp;
 use scull_slurm::import::{self, DateOrder, Options};
 use scull_store::Store;
 
-use self::intake::{Counts, Intake};
+use self::importer::{Counts, Importer};
 use crate::context::{Context, now, parse_since};
 
 const DEFAULT_HISTORY_S: i64 = 180 * 86_400;
@@ -50,12 +50,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         "{} holds a simulated history; name another folder with --state",
         context.state_dir.display()
     );
-    let mut intake = Intake::new(&store)?;
+    let mut importer = Importer::new(&store)?;
     if args.files.is_empty() {
         let since = args.since.unwrap_or(now() - DEFAULT_HISTORY_S);
-        live::read(&context.config.slurm_client(), since, &store, &mut intake)?;
+        live::read(&context.config.slurm_client(), since, &store, &mut importer)?;
     } else {
-        store.atomically(|| read_files(args, &mut intake)).context("nothing was imported")?;
+        read_files(args, &mut importer).context("nothing was imported")?;
+        importer.commit()?;
     }
     let kept_from = now().saturating_sub_unsigned(context.config.retention.history.as_secs());
     if context.config.path.is_some() && store.has_ending_before(kept_from)? {
@@ -63,21 +64,21 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             "Warning: the agent deletes jobs older than retention.history, and some of these are."
         );
     }
-    context.print(&intake.counts, Counts::text)
+    context.print(&importer.counts, Counts::text)
 }
 
 /// For a command that takes history files in place of a state folder.
 pub fn into_new_store(files: Vec<PathBuf>, folder: &Path) -> Result<Store> {
     let store = Store::open(folder)?;
-    let mut intake = Intake::new(&store)?;
-    store
-        .atomically(|| read_files(Args { files, ..Args::default() }, &mut intake))
+    let mut importer = Importer::new(&store)?;
+    read_files(Args { files, ..Args::default() }, &mut importer)
         .context("nothing was replayed; `scull import` has options for unusual files")?;
-    eprintln!("{}\n", intake.counts.text().trim_end());
+    importer.commit()?;
+    eprintln!("{}\n", importer.counts.text().trim_end());
     Ok(store)
 }
 
-fn read_files(args: Args, intake: &mut Intake<'_>) -> Result<()> {
+fn read_files(args: Args, importer: &mut Importer<'_>) -> Result<()> {
     let Args { files, fields, delimiter, timezone, date_order, .. } = args;
     let options =
         Options { fields, delimiter, zone: timezone.unwrap_or_else(TimeZone::system), date_order };
@@ -100,7 +101,7 @@ fn read_files(args: Args, intake: &mut Intake<'_>) -> Result<()> {
             let bar = length
                 .map_or_else(ProgressBar::no_length, ProgressBar::new)
                 .with_style(ProgressStyle::with_template(template)?);
-            intake.source(&name, &bar, |sink| import::read(bar.wrap_read(input), &options, sink))
+            importer.source(&name, &bar, |sink| import::read(bar.wrap_read(input), &options, sink))
         };
         read().context(name.clone())?;
     }

@@ -147,9 +147,7 @@ impl Importer<'_> {
         })?;
         self.imported.steps += fresh.len();
         self.why_none = why_none(jobs, nodes_read);
-        self.store.atomically(|| {
-            fresh.iter().try_for_each(|(id, power)| self.store.put_step_power(id, power))
-        })
+        self.store.in_turns(&fresh, |(id, power)| self.store.put_step_power(id, power))
     }
 
     fn read_archive(&mut self, root: &Path) -> Result<()> {
@@ -158,7 +156,10 @@ impl Importer<'_> {
         for folder in folders.iter().progress() {
             match self.read_archived_job(folder) {
                 Ok((job, power)) => self.store.atomically(|| {
-                    self.store.put_job(&job)?;
+                    // Slurm's own record outranks the archive's.
+                    if !self.store.has_run(&job)? {
+                        self.store.put_job(&job)?;
+                    }
                     if self.store.has_power(&job)? {
                         self.known += 1;
                     } else {

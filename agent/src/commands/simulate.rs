@@ -46,25 +46,24 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     };
     let store = Store::open(&context.state_dir)?;
     let mut written = Written { simulated: true, jobs: args.jobs, ..Written::default() };
-    store.atomically(|| {
-        ensure!(
-            store.last_arrival()? == Arrival::default() && store.synced_until()?.is_none(),
-            "{} already holds a history; name an empty folder with --state",
-            context.state_dir.display()
-        );
-        store.mark_simulated()?;
-        for run in
-            simulate(families, args.jobs as usize, args.seed).progress_count(args.jobs.into())
-        {
-            store.put_job(&run.job)?;
-            store.put_label(&run.job.id, run.job.start.unwrap_or(run.job.submit), &run.label)?;
-            for power in &run.steps {
-                store.put_step_power(&run.job.id, power)?;
-                written.power_bytes += power.series.0.len();
-            }
-            written.steps += run.steps.len();
-            written.failed_or_stalled_jobs += u32::from(run.label.ending.is_failure());
+    let runs = simulate(families, args.jobs as usize, args.seed).progress_count(args.jobs.into());
+    store.in_turns(runs.enumerate(), |(place, run)| {
+        if place == 0 {
+            ensure!(
+                store.last_arrival()? == Arrival::default() && store.synced_until()?.is_none(),
+                "{} already holds a history; name an empty folder with --state",
+                context.state_dir.display()
+            );
+            store.mark_simulated()?;
         }
+        store.put_job(&run.job)?;
+        store.put_label(&run.job.id, run.job.start.unwrap_or(run.job.submit), &run.label)?;
+        for power in &run.steps {
+            store.put_step_power(&run.job.id, power)?;
+            written.power_bytes += power.series.0.len();
+        }
+        written.steps += run.steps.len();
+        written.failed_or_stalled_jobs += u32::from(run.label.ending.is_failure());
         Ok(())
     })?;
     context.print(&written, |written| {

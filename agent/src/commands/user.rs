@@ -9,7 +9,7 @@ use scull_store::Store;
 
 use crate::{
     context::Context,
-    user_commands::{Caller, Command, Request, UserCommands, remote},
+    user_commands::{Caller, Command, Request, UserCommands, pause, remote},
 };
 
 #[derive(Subcommand)]
@@ -80,6 +80,10 @@ pub fn serve(request: &Request, context: &Context) -> Result<String> {
     let config = &context.config;
     match config.access.agent.as_deref().filter(|_| !Store::is_writable(&context.state_dir)) {
         Some(address) => remote::ask(config, address, request),
+        None if matches!(request.command, Command::Pause) => {
+            let (json, text) = pause(&context.state_dir)?;
+            Ok(if request.json { json.to_string() } else { text })
+        }
         None => {
             let store = Store::open_existing(&context.state_dir).context(
                 "with no access.agent in the config, this needs the agent's state folder",

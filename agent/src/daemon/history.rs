@@ -102,6 +102,7 @@ impl Follower {
             let Some(rows) = rows else { break };
             self.store.atomically(|| {
                 rows.iter().try_for_each(|row| self.put(row))?;
+                self.store.forget_placeholders()?;
                 self.store.set_synced_until(windows.reached())
             })?;
         }

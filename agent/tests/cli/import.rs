@@ -2,6 +2,8 @@
 
 use std::{fs::File, io::Write, process::Stdio};
 
+use scull_policy::job::Job;
+use scull_store::Store;
 use serde_json::json;
 
 use crate::{Admin, history};
@@ -50,7 +52,7 @@ fn an_import_that_is_killed_or_meets_an_unreadable_file_leaves_the_store_as_it_w
     );
 
     let mut import = admin.command("import -").stdin(Stdio::piped()).spawn().unwrap();
-    // More than is read ahead, so rows have been written by the time that the pipe takes the last.
+    // More than is read ahead, so rows have been taken by the time that the pipe takes the last.
     import.stdin.as_mut().unwrap().write_all(history(70_000).as_bytes()).unwrap();
     import.kill().unwrap();
     import.wait().unwrap();
@@ -64,4 +66,68 @@ fn a_name_full_of_escape_codes_stays_text() {
     admin.text("import jobs.txt");
     assert!(admin.text("jobs").contains("\\u{1b}[2Jmesh"));
     assert_eq!(admin.json("jobs")[0]["name"], "\x1b[2Jmesh");
+}
+
+const HEADER: &str =
+    "JobID|User|Partition|Submit|Start|End|Timelimit|State|AllocCPUS|ReqCPUS|JobName\n";
+/// Jobs 7 and 8_1 as sacct shows them just after they end, and a real job of root's.
+const FIRST_ROWS: &str = "7|root||1798508913|1798508915|1798508916||COMPLETED|1|0|allocation
+9|root||1798508913|1798508915|1798508917||COMPLETED|1|0|allocation
+10|root|main|1798508913|1798508915|1798508917|UNLIMITED|COMPLETED|1|1|allocation
+";
+const FINAL_ROWS: &str = "7|alice|main|1798508913|1798508915|1798508916|05:00|COMPLETED|1|1|wrap
+8_1|bob|main|1798508913|1798508915|1798508917|05:00|COMPLETED|1|1|wrap
+";
+
+fn owners(admin: &Admin) -> String {
+    let jobs = admin.json("jobs");
+    let owner = |job: &serde_json::Value| format!("{}:{}", job["id"], job["user"]).replace('"', "");
+    let mut owners: Vec<_> = jobs.as_array().unwrap().iter().map(owner).collect();
+    owners.sort();
+    owners.join(" ")
+}
+
+#[test]
+fn saccts_placeholder_rows_are_not_stored() {
+    let without_requested_cpus = |text: &str| text.replace("ReqCPUS", "Priority");
+    for header in [HEADER.to_owned(), without_requested_cpus(HEADER)] {
+        let admin = Admin::new();
+        admin.write("first.txt", &format!("{header}{FIRST_ROWS}"));
+        admin.write("final.txt", &format!("{header}{FINAL_ROWS}"));
+        assert_eq!(admin.json("import first.txt")["unfinished"], 2);
+        assert_eq!(owners(&admin), "10:root");
+        admin.text("import final.txt");
+        assert_eq!(owners(&admin), "10:root 7:alice 8_1:bob");
+    }
+}
+
+#[test]
+fn an_import_repairs_a_store_that_holds_placeholders() {
+    for requested_cpus in [Some(0), None] {
+        let admin = Admin::new();
+        let store = Store::open(&admin.0.path().join("state")).unwrap();
+        let stored = |id: &str, name: &str, end| Job {
+            id: id.into(),
+            user: "root".into(),
+            name: name.into(),
+            submit: 1_798_508_913,
+            start: Some(1_798_508_915),
+            end,
+            requested_cpus,
+            ..Job::default()
+        };
+        // The released agent corrected a name, but never a user.
+        store.put_job(&stored("7", "wrap", 1_798_508_916)).unwrap();
+        store.put_job(&stored("9", "allocation", 1_798_508_917)).unwrap();
+        let real = Job { requested_cpus: None, ..stored("10", "allocation", 1_798_508_999) };
+        store.put_job(&real).unwrap();
+        let seen = store.last_arrival().unwrap();
+
+        admin.write("final.txt", &format!("{HEADER}{FINAL_ROWS}"));
+        admin.text("import final.txt");
+        assert_eq!(owners(&admin), "10:root 7:alice 8_1:bob");
+        let mut news = Vec::new();
+        store.each_after(seen, |job| news.push((job.id.clone(), job.requested_cpus))).unwrap();
+        assert_eq!(news, [("7".into(), Some(1)), ("8_1".into(), Some(1))]);
+    }
 }

@@ -11,6 +11,7 @@ mod manual;
 mod nodes;
 mod packaged;
 mod page;
+mod pause;
 mod real_histories;
 mod real_logs;
 mod real_nodes;

@@ -29,16 +29,6 @@ impl Store {
         self.set_fact("synced_until", &time.to_string())
     }
 
-    /// Since when all stops have been paused, if they are.
-    pub fn paused_since(&self) -> Result<Option<Timestamp>> {
-        Ok(self.json_fact("paused_since")?.flatten())
-    }
-
-    /// See [`Store::paused_since`].
-    pub fn set_paused_since(&self, time: Option<Timestamp>) -> Result<()> {
-        self.set_json_fact("paused_since", &time)
-    }
-
     /// The site's key for drawing the jobs to spare, made when it is first asked for.
     pub fn sparing_secret(&self) -> Result<[u8; 16]> {
         if self.fact("sparing_secret")?.is_none() {

@@ -24,9 +24,8 @@ pub enum StepUsage {
 }
 
 impl Store {
-    /// Stores a job with its steps, and says whether it is new. A run that is there already only
-    /// gains what it lacked, so a second export with more columns fills in the first. After an
-    /// outage slurmdbd calls a job `allocation` until it learns its name.
+    /// Stores a job with its steps, and says whether it is new. sacct's first row for a run is not
+    /// final, so a later one corrects it, and a second export with more columns fills in the first.
     pub fn put_job(&self, job: &Job) -> Result<bool> {
         for step in &job.steps {
             self.put_step(&job.id, step)?;
@@ -39,19 +38,48 @@ impl Store {
             &*job.node_list, job.state.name(), used.disk_read_bytes, used.disk_write_bytes, used.virtual_memory_bytes,
             used.energy_joules,
         ];
-        self.insert_or_fill(
+        // An export may round counts or give a user as a number, so those only fill gaps.
+        let is_new = self.insert_or_fill(
             "INSERT OR IGNORE INTO jobs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            "UPDATE jobs SET user = iif(user = '', ?2, user), name = iif(name IN ('', 'allocation') AND ?3 != '', ?3, name),
-                 account = iif(account = '', ?4, account), partition = iif(partition = '', ?5, partition),
-                 submit = min(submit, ?6), time_limit_s = coalesce(time_limit_s, ?10), nodes = iif(nodes, nodes, ?11),
-                 gpus = iif(gpus, gpus, ?13), billing = coalesce(billing, ?14),
-                 requested_cpus = coalesce(requested_cpus, ?15), cpu_khz = coalesce(cpu_khz, ?16),
-                 node_list = iif(node_list = '', ?17, node_list), disk_read = coalesce(disk_read, ?19),
-                 disk_write = coalesce(disk_write, ?20), virtual_memory = coalesce(virtual_memory, ?21),
-                 energy = coalesce(energy, ?22)
+            "UPDATE jobs SET user = iif(user = '', ?2, user), name = iif(?3 IN ('', 'allocation') AND name != '', name, ?3),
+                 account = iif(?4 = '', account, ?4), partition = iif(?5 = '', partition, ?5),
+                 submit = min(submit, ?6), end = max(end, ?8), elapsed_s = iif(?8 > end, ?9, elapsed_s),
+                 state = iif(?8 >= end, ?18, state), time_limit_s = coalesce(?10, time_limit_s),
+                 nodes = iif(nodes, nodes, ?11), cpus = iif(cpus, cpus, ?12), gpus = iif(gpus, gpus, ?13),
+                 billing = coalesce(?14, billing), requested_cpus = coalesce(nullif(requested_cpus, 0), ?15),
+                 cpu_khz = coalesce(?16, cpu_khz), node_list = iif(?17 = '', node_list, ?17),
+                 disk_read = coalesce(disk_read, ?19), disk_write = coalesce(disk_write, ?20),
+                 virtual_memory = coalesce(virtual_memory, ?21), energy = coalesce(energy, ?22)
              WHERE id = ?1 AND coalesce(start, -end) = coalesce(?7, -?8)",
             values,
-        )
+        )?;
+        if !is_new && !["", "root", "0"].contains(&&*job.user) {
+            // It arrives anew, so that a running agent counts it for its real owner.
+            let correct = "UPDATE jobs SET user = ?1, arrival = (SELECT max(arrival) + 1 FROM jobs)
+                           WHERE id = ?2 AND coalesce(start, -end) = ?3 AND user IN ('root', '0')";
+            let values = params![&*job.user, job.id, job.start.unwrap_or(-job.end)];
+            self.connection.prepare_cached(correct)?.execute(values)?;
+        }
+        Ok(is_new)
+    }
+
+    /// Whether this run of a job is stored.
+    pub fn has_run(&self, job: &Job) -> Result<bool> {
+        let query = "SELECT 1 FROM jobs WHERE id = ? AND start IS ?";
+        Ok(self.connection.prepare_cached(query)?.exists(params![job.id, job.start])?)
+    }
+
+    /// Deletes the placeholder rows of sacct's that an earlier release took for jobs. No real job
+    /// asks for 0 CPUs. Where that isn't known, the array task or component must be stored too.
+    pub fn forget_placeholders(&self) -> Result<()> {
+        self.connection.execute(
+            "DELETE FROM jobs AS it WHERE user IN ('root', '0') AND name = 'allocation' AND partition = ''
+                 AND time_limit_s IS NULL AND coalesce(requested_cpus = 0, EXISTS (
+                     SELECT 1 FROM jobs WHERE (end, submit, start, node_list) = (it.end, it.submit, it.start, it.node_list)
+                         AND id GLOB '*[_+]*' AND arrival != it.arrival))",
+            [],
+        )?;
+        Ok(())
     }
 
     /// Stores a step, before or after its job, and says whether it is new.

@@ -15,6 +15,7 @@ mod node_events;
 mod node_health;
 mod nodes;
 mod opinions;
+mod pause;
 mod predictions;
 mod retention;
 mod series;
@@ -22,9 +23,16 @@ mod stop_outcome;
 mod training;
 mod user_settings;
 
-use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, path::Path, time::Duration};
+use std::{
+    error::Error,
+    fs::{DirBuilder, File},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rusqlite::{Connection, Row, Transaction, TransactionBehavior, types::Type};
 use rusqlite_migration::{M, Migrations};
 use serde::de::DeserializeOwned;
@@ -46,10 +54,17 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("../migrations/003-logs.sql")),
 ];
 const FILE_NAME: &str = "scull.db";
+/// How often, and how many times, a writer that waits asks for the lock: 30 s in all.
+const RETRY: (Duration, i32) = (Duration::from_millis(5), 6000);
+/// How long a bulk write may keep the others waiting.
+const TURN: Duration = Duration::from_secs(1);
 
 /// A connection to the store. Several processes may hold one at a time.
 pub struct Store {
     connection: Connection,
+    state_dir: PathBuf,
+    /// The state folder, on which every connection holds a shared lock.
+    presence: File,
 }
 
 impl Store {
@@ -62,25 +77,32 @@ impl Store {
                 state_dir.display()
             )
         })?;
-        let path = state_dir.join(FILE_NAME);
-        Self::connect(&path).with_context(|| format!("can't open the store {}", path.display()))
+        Self::connect(state_dir).with_context(|| {
+            format!("can't open the store {}", state_dir.join(FILE_NAME).display())
+        })
     }
 
     /// Opens a store that must be there already, so that a mistyped folder isn't taken for an empty one.
     pub fn open_existing(state_dir: &Path) -> Result<Store> {
+        Self::ensure_exists(state_dir).and_then(|()| Self::open(state_dir))
+    }
+
+    fn ensure_exists(state_dir: &Path) -> Result<()> {
         let path = state_dir.join(FILE_NAME);
         ensure!(
             path.try_exists().with_context(|| format!("can't read {}", path.display()))?,
             "{} holds no scull data; run `scull import` first, or name another folder with --state",
             state_dir.display()
         );
-        Self::open(state_dir)
+        Ok(())
     }
 
-    fn connect(path: &Path) -> Result<Store> {
-        let mut connection = Connection::open(path)?;
-        connection.busy_timeout(Duration::from_secs(30))?;
-        connection.pragma_update(None, "journal_mode", "WAL")?;
+    fn connect(state_dir: &Path) -> Result<Store> {
+        let mut connection = Connection::open(state_dir.join(FILE_NAME))?;
+        connection.busy_handler(Some(|tries| {
+            sleep(RETRY.0);
+            tries < RETRY.1
+        }))?;
         // A decision must be on disk before scull acts on it.
         connection.pragma_update(None, "synchronous", "FULL")?;
         let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
@@ -88,15 +110,36 @@ impl Store {
             version as usize <= MIGRATIONS.len(),
             "a newer scull wrote it (format {version}); upgrade this one"
         );
-        if (version as usize) < MIGRATIONS.len() {
-            Migrations::from_slice(MIGRATIONS).to_latest(&mut connection)?;
+        // A backup is not in WAL mode yet.
+        let mode: String = connection.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
+        if (version as usize) < MIGRATIONS.len() || mode != "wal" {
+            // SQLite makes neither of these wait for another process that does the same.
+            let path = state_dir.join("setup.lock");
+            let sole_setup = File::create(&path).or_else(|_| File::open(&path))?;
+            sole_setup.lock().ok();
+            connection.pragma_update(None, "journal_mode", "WAL")?;
+            Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).map_err(|error| {
+                anyhow!(
+                    "can't update its format: {}",
+                    without_sql(error.source().unwrap_or(&error))
+                )
+            })?;
         }
-        Ok(Store { connection })
+        // A folder that takes no new file or no lock can still be read.
+        File::create_new(state_dir.join(pause::NOT_PAUSED)).ok();
+        let presence = File::open(state_dir)?;
+        presence.lock_shared().ok();
+        Ok(Store { connection, state_dir: state_dir.to_owned(), presence })
     }
 
     /// Another connection to the same store.
     pub fn reopen(&self) -> Result<Store> {
-        Self::connect(Path::new(self.connection.path().context("the store has no file")?))
+        Self::connect(&self.state_dir)
+    }
+
+    /// The folder that it is in.
+    pub fn state_dir(&self) -> &Path {
+        &self.state_dir
     }
 
     /// Whether this user may open the store in a folder and write to it.
@@ -118,7 +161,7 @@ impl Store {
         let path = state_dir.join(FILE_NAME);
         self.connection
             .execute("VACUUM INTO ?", [path.to_str().context("its name is not UTF-8")?])?;
-        Ok(())
+        Self::connect(state_dir)?.set_json_fact(pause::FACT, &self.paused_since()?)
     }
 
     /// Its size on disk.
@@ -128,12 +171,54 @@ impl Store {
     }
 
     /// Runs `work` so that all its writes are kept or none is, even if the process is killed.
+    /// Every other writer waits meanwhile, so it must be short and must not wait for anything.
     pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let transaction =
             Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         let result = work()?;
         transaction.commit()?;
         Ok(result)
+    }
+
+    /// Writes many items, each of them whole. While no other connection is open they are all one
+    /// transaction; otherwise it commits every second, and lets the others write.
+    pub fn in_turns<T>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        mut write: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut items = items.into_iter();
+        let mut take_turn = || {
+            let mut checked = Instant::now();
+            for item in items.by_ref() {
+                write(item)?;
+                if checked.elapsed() > TURN {
+                    if !self.is_alone() {
+                        return Ok(true);
+                    }
+                    checked = Instant::now();
+                }
+            }
+            Ok(false)
+        };
+        while self.atomically(&mut take_turn)? {
+            sleep(4 * RETRY.0);
+        }
+        Ok(())
+    }
+
+    fn is_alone(&self) -> bool {
+        let is_alone = self.presence.try_lock().is_ok();
+        self.presence.lock_shared().ok();
+        is_alone
+    }
+}
+
+/// An error's words, less any statement that it quotes.
+pub fn without_sql(error: &(dyn Error + 'static)) -> String {
+    match error.downcast_ref() {
+        Some(rusqlite::Error::SqlInputError { msg, .. }) => msg.clone(),
+        _ => error.to_string(),
     }
 }
 

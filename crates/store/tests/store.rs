@@ -123,3 +123,27 @@ fn a_store_of_the_first_format_opens_whole() {
     assert_eq!(store.inventory().unwrap()["n1"].group.as_deref(), Some("left"));
     assert_eq!((store.paused_since().unwrap(), store.open_acts().unwrap()), (Some(7), Vec::new()));
 }
+
+#[test]
+fn a_later_row_corrects_a_run_but_an_earlier_ending_does_not() {
+    let (_folder, store) = store();
+    let first = Job { partition: "a,b".into(), state: State::Requeued, ..job("7", 0) };
+    let last = Job { partition: "b".into(), end: 500, elapsed_s: 500, ..job("7", 0) };
+    for row in [&first, &last, &Job { partition: "".into(), ..first.clone() }] {
+        store.put_job(row).unwrap();
+    }
+    assert_eq!(store.history().unwrap(), [last]);
+}
+
+#[test]
+fn a_long_write_that_nobody_waits_for_is_kept_whole_or_not_at_all() {
+    let (_folder, store) = store();
+    let slowly = |id| {
+        store.put_job(&job(id, 0))?;
+        anyhow::ensure!(id == "1", "cut short");
+        std::thread::sleep(std::time::Duration::from_millis(1100));
+        Ok(())
+    };
+    assert!(store.in_turns(["1", "2"], slowly).is_err());
+    assert_eq!(store.history().unwrap(), []);
+}

@@ -9,18 +9,19 @@ use scull_report::date;
 use scull_slurm::{Client, Windows};
 use scull_store::Store;
 
-use super::intake::Intake;
+use super::importer::Importer;
 use crate::context::now;
 
-/// Each window is stored whole, so an import that is cut short can be taken up where it stopped.
+/// Each window is stored before the next is read, so an import that is cut short can be taken up where it stopped.
 pub fn read(
     slurm: &Client,
     since: Timestamp,
     store: &Store,
-    intake: &mut Intake<'_>,
+    importer: &mut Importer<'_>,
 ) -> Result<()> {
     eprintln!("Reading the live sacct from {}. To read a file, name it; - is stdin.", date(since));
-    store.put_inventory(&slurm.inventory()?)?;
+    let nodes = slurm.inventory()?;
+    store.atomically(|| store.put_inventory(&nodes))?;
     let mut windows = Windows::new(since, now());
     let style = ProgressStyle::with_template("{wide_bar} {percent}%")?;
     let bar = ProgressBar::new((now() - since).max(0).unsigned_abs()).with_style(style);
@@ -30,8 +31,8 @@ pub fn read(
             || format!("the jobs before {0} are stored; go on with --since {0}", date(reached));
         let Some(rows) = windows.next(slurm).with_context(resume)? else { break };
         let asked_for = began.elapsed();
-        store
-            .atomically(|| rows.into_iter().try_for_each(|row| intake.take(row, "sacct", &bar)))?;
+        rows.into_iter().try_for_each(|row| importer.take(row, "sacct", &bar))?;
+        importer.commit().with_context(resume)?;
         bar.set_position((windows.reached() - since).unsigned_abs());
         thread::sleep(asked_for);
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     OneCluster, Row,
-    record::{final_state, step_number},
+    record::{final_state, job_row, step_number},
 };
 use crate::values::{self, Tres};
 
@@ -56,7 +56,7 @@ fn rows(job: &Value, steps: Result<Vec<Row>>) -> Result<Vec<Row>> {
         _ => raw_id.to_string(),
     };
     let mut rows = vec![match state(&job["state"]["current"])? {
-        Some(state) => Row::Job(finished_job(job, id.clone(), state)?),
+        Some(state) => job_row(finished_job(job, id.clone(), state)?, true),
         None => Row::Unfinished,
     }];
     rows.extend(steps?.into_iter().map(|row| match row {

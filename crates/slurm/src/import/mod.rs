@@ -37,7 +37,7 @@ pub enum Row {
     },
     /// A batch, extern or interactive step, which only repeats its job.
     ShellStep,
-    /// A job or step that is pending or running, or array tasks that never left the queue.
+    /// A job or step that is pending, running or not fully on record yet, or array tasks that never left the queue.
     Unfinished,
     /// A row that can't be read.
     Bad {

@@ -52,6 +52,17 @@ pub(super) fn step_number(text: &str) -> Result<Option<u32>> {
     name.parse().map(Some).ok().context("names no step")
 }
 
+/// Until slurmdbd hears how a job began, sacct shows it as root's `allocation` in no partition, and
+/// an array task under its raw id. The real row follows within seconds.
+pub(super) fn job_row(job: Job, names_partitions: bool) -> Row {
+    let is_placeholder =
+        matches!((&*job.user, &*job.name), ("root" | "0" | "", "allocation") | ("root", ""))
+            && job.partition.is_empty()
+            && job.time_limit_s.is_none()
+            && job.requested_cpus.map_or(names_partitions, |cpus| cpus == 0);
+    if is_placeholder { Row::Unfinished } else { Row::Job(job) }
+}
+
 impl Layout {
     pub(crate) fn read(&self, fields: &[impl AsRef<str>], clock: &Clock) -> Result<Row> {
         Record { layout: self, fields, clock }.row()
@@ -90,7 +101,7 @@ impl<S: AsRef<str>> Record<'_, S> {
             Some(Some(number)) => {
                 Ok(Row::Step { job_id: job_id.to_owned(), step: self.step(number, state)? })
             }
-            None => self.job(job_id, state).map(Row::Job),
+            None => Ok(job_row(self.job(job_id, state)?, self.layout.has(Column::Partition))),
         }
     }
 

@@ -1,20 +1,23 @@
-//! Stores the rows of an import, and keeps count of what became of each.
+//! Stores the rows of an import, and keeps count of what became of each. They wait in a scratch
+//! file until all are read, so that slow input holds no lock and bad input changes nothing.
 
 use std::{
     collections::HashSet,
+    fs::File,
     hash::{BuildHasher, Hash},
+    io::{BufReader, BufWriter, Seek},
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
 use scull_policy::{
-    job::Job,
+    job::{Job, Step},
     text::{count, printable, span},
 };
 use scull_slurm::import::Row;
 use scull_store::{Arrival, Store};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A file in the wrong format would otherwise bury the terminal.
 const MOST_BAD_ROWS_SHOWN: u64 = 100;
@@ -36,22 +39,32 @@ pub struct Counts {
     bad_rows: Vec<String>,
 }
 
-pub struct Intake<'a> {
+#[derive(Serialize, Deserialize)]
+enum Staged {
+    Job(Job),
+    Step(String, Step),
+}
+
+pub struct Importer<'a> {
     store: &'a Store,
     stored_before: Arrival,
     /// Hashes of the runs and steps read so far, since overlapping exports repeat them.
     seen: HashSet<u64>,
+    scratch: BufWriter<File>,
+    staged: u64,
     last_progress: Instant,
     pub counts: Counts,
 }
 
-impl<'a> Intake<'a> {
-    pub fn new(store: &'a Store) -> Result<Intake<'a>> {
+impl<'a> Importer<'a> {
+    pub fn new(store: &'a Store) -> Result<Importer<'a>> {
         let (stored_before, last_progress) = (store.last_arrival()?, Instant::now());
-        Ok(Intake {
+        Ok(Importer {
             store,
             stored_before,
             seen: HashSet::new(),
+            scratch: BufWriter::new(tempfile::tempfile_in(store.state_dir())?),
+            staged: 0,
             last_progress,
             counts: Counts::default(),
         })
@@ -84,12 +97,12 @@ impl<'a> Intake<'a> {
             Row::Job(job) => {
                 self.refuse_twin(&job)?;
                 self.counts.without_user += u64::from(job.user.is_empty());
-                self.counts.new_jobs += u64::from(self.store.put_job(&job)?);
                 self.counts.jobs += self.first_sight((&job.id, job.start.unwrap_or(-job.end)));
+                self.stage(Staged::Job(job))?;
             }
             Row::Step { job_id, step } => {
-                self.counts.new_steps += u64::from(self.store.put_step(&job_id, &step)?);
                 self.counts.steps += self.first_sight((&job_id, step.start, step.number));
+                self.stage(Staged::Step(job_id, step))?;
             }
             Row::ShellStep => self.counts.shell_steps += 1,
             Row::Unfinished => self.counts.unfinished += 1,
@@ -111,6 +124,31 @@ impl<'a> Intake<'a> {
             tell(&format!("{}: {} so far", printable(source), count(self.counts.jobs, "job")));
         }
         Ok(())
+    }
+
+    fn stage(&mut self, row: Staged) -> Result<()> {
+        self.staged += 1;
+        rmp_serde::encode::write(&mut self.scratch, &row).context("can't write to the state folder")
+    }
+
+    /// Stores what has been taken since the last commit.
+    pub fn commit(&mut self) -> Result<()> {
+        let Importer { store, scratch, counts, staged, .. } = self;
+        scratch.rewind().context("can't write to the state folder")?;
+        let mut rows = rmp_serde::Deserializer::new(BufReader::new(scratch.get_ref()));
+        let put = |_| {
+            match Staged::deserialize(&mut rows)? {
+                Staged::Job(job) => counts.new_jobs += u64::from(store.put_job(&job)?),
+                Staged::Step(id, step) => {
+                    counts.new_steps += u64::from(store.put_step(&id, &step)?)
+                }
+            }
+            Ok(())
+        };
+        (store.in_turns(0..std::mem::take(staged), put))
+            .context("not all was stored; the same import again stores the rest")?;
+        store.forget_placeholders()?;
+        Ok(scratch.rewind()?)
     }
 
     fn first_sight(&mut self, key: impl Hash) -> u64 {
