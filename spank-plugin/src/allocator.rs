@@ -2,12 +2,12 @@
 
 use std::{env, io::IsTerminal, mem, path::Path};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use scull_protocol::{Answer, Moment};
 use slurm_spank::SpankHandle;
 
 use crate::{
-    choice, environment, exit_failing,
+    choice, cluster, environment, exit_failing,
     options::{self, Command, Options},
     script,
     settings::ask_agent,
@@ -44,6 +44,7 @@ impl Allocator {
         if options.get("test-only").is_some() {
             return Ok(());
         }
+        ensure!(!cluster::is_elsewhere(&options, None), "it may go to another cluster");
 
         let moment = Moment::Submit(submission::describe(command, &options, operand));
         let reply = ask_agent(spank, &choice::request(spank, moment))?;

@@ -8,6 +8,7 @@
 
 mod allocator;
 mod choice;
+mod cluster;
 mod environment;
 mod options;
 mod script;

@@ -12,9 +12,10 @@ pub enum Command {
 }
 
 /// The options that matter here: long name, letter, and variable after `SBATCH_` or `SALLOC_`.
-const WANTED: [(&str, Option<char>, Option<&str>); 17] = [
+const WANTED: [(&str, Option<char>, Option<&str>); 18] = [
     ("account", Some('A'), Some("ACCOUNT")),
     ("array", Some('a'), Some("ARRAY_INX")),
+    ("clusters", Some('M'), Some("CLUSTERS")),
     ("comment", None, None),
     ("cpu-freq", None, None),
     ("cpus-per-task", Some('c'), None),
@@ -68,6 +69,7 @@ impl Options {
     pub fn from_variables(command: Command, lookup: impl Fn(&str) -> Option<String>) -> Options {
         let variable = |name, suffix: Option<&str>| match (command, name) {
             (_, "cpu-freq") => Some("SLURM_CPU_FREQ_REQ".into()),
+            (_, "clusters") if lookup("SLURM_CLUSTERS").is_some() => Some("SLURM_CLUSTERS".into()),
             (Command::Srun, _) | (Command::Salloc, "array" | "job-name") => None,
             (Command::Sbatch, _) => Some(format!("SBATCH_{}", suffix?)),
             (Command::Salloc, _) => Some(format!("SALLOC_{}", suffix?)),

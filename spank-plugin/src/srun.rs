@@ -2,12 +2,12 @@
 
 use std::env;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use scull_protocol::{Answer, Moment, StepStart};
 use slurm_spank::SpankHandle;
 
 use crate::{
-    choice, environment,
+    choice, cluster, environment,
     options::{self, Command, Options},
     settings::ask_agent,
     step, submission, terminal,
@@ -18,6 +18,7 @@ pub struct Srun {
     name: Option<String>,
     cpu_khz: Option<u32>,
     is_heterogeneous: bool,
+    is_elsewhere: bool,
 }
 
 impl Srun {
@@ -28,6 +29,8 @@ impl Srun {
             .overridden_by(Options::parse(Command::Srun, &words).0);
         self.cpu_khz = submission::cpu_khz(&options);
         self.name = options.get("job-name").map(Into::into);
+        self.is_elsewhere =
+            cluster::is_elsewhere(&options, env::var("SLURM_CLUSTER_NAME").ok().as_deref());
 
         // srun shows the plugin just one component of such a step, and passes its notes on to
         // that one alone. So each component asks for itself, from its first task.
@@ -43,6 +46,8 @@ impl Srun {
     }
 
     pub fn before_step(&self, spank: &SpankHandle) -> Result<()> {
+        // Its job id would name some other job here.
+        ensure!(!self.is_elsewhere, "it may run on another cluster");
         if self.is_heterogeneous || !step::is_numbered(spank.job_stepid()?) {
             return Ok(());
         }
