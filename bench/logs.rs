@@ -7,8 +7,8 @@ use std::{
 };
 
 use anyhow::Result;
-use scull_intake::{Counts, Line, Options};
-use scull_logs::{Corpus, Lookout, Miner, Model, Nodes, Settings};
+use scull_log_input::{Counts, Line, Options};
+use scull_logs::{Corpus, Miner, Model, Nodes, Predictor, Settings};
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 fn read(log: &Path, mut visit: impl FnMut(&Line<'_>) -> Result<()>) -> Result<()> {
-    scull_intake::read(log, &Options::default(), &mut Counts::default(), &mut visit)
+    scull_log_input::read(log, &Options::default(), &mut Counts::default(), &mut visit)
 }
 
 pub fn run(args: &Args) -> Result<Value> {
@@ -37,10 +37,10 @@ pub fn run(args: &Args) -> Result<Value> {
     for _ in 0..args.runs {
         predictions.clear();
         let began = Instant::now();
-        let (mut lookout, mut nodes) = (Lookout::open(&model)?, Nodes::default());
+        let (mut predictor, mut nodes) = (Predictor::open(&model)?, Nodes::default());
         for (at, host, message) in &lines {
             let node = nodes.find_or_admit(host).unwrap_or_else(|| nodes.admit("unnamed"));
-            lookout.read(*at, (&nodes, node), message, &mut predictions);
+            predictor.read(*at, (&nodes, node), message, &mut predictions);
         }
         seconds.push(began.elapsed().as_secs_f64());
     }

@@ -18,7 +18,7 @@ pub struct Logs {
     pub requeue: bool,
     pub names: Option<PathBuf>,
     pub cabinets_in_a_row: Option<u32>,
-    pub intake: scull_intake::Config,
+    pub intake: scull_log_input::Config,
     pub predict: scull_logs::Settings,
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use jiff::{civil::Date, tz::TimeZone};
-use scull_intake::{Counts, Layout, Line, Options};
+use scull_log_input::{Counts, Layout, Line, Options};
 use scull_logs::{Corpus, Miner, Settings};
 use scull_policy::{hostlist, job::Timestamp, text::count};
 use scull_store::Store;
@@ -52,7 +52,7 @@ impl Files {
         let mut counts = Counts::default();
         for path in paths {
             let before = counts;
-            scull_intake::read(path, &options, &mut counts, &mut visit)?;
+            scull_log_input::read(path, &options, &mut counts, &mut visit)?;
             ensure!(
                 counts.undecodable - before.undecodable <= counts.lines - before.lines,
                 "{}: most of it is not UTF-8 text; if it is compressed other than by gzip, unpack it first",

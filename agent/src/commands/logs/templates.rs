@@ -1,7 +1,7 @@
 //! `scull logs templates`.
 
 use anyhow::Result;
-use scull_intake::Counts;
+use scull_log_input::Counts;
 use scull_logs::{Miner, PhraseId};
 use scull_policy::text::count;
 use scull_report::table;

@@ -1,4 +1,4 @@
-//! Reads live lines with the site's model. Two lookouts share nothing: one sees every line and only
+//! Reads live lines with the site's model. Two predictors share nothing: one sees every line and only
 //! informs, and the other sees only what no user can write.
 
 use std::{
@@ -9,8 +9,8 @@ use std::{
 
 use anyhow::Result;
 use log::info;
-use scull_intake::{Arrival, Counts, Stream};
-use scull_logs::{Lookout, Nodes, Noted, Prediction, SKEW_S};
+use scull_log_input::{Arrival, Counts, Stream};
+use scull_logs::{Nodes, Noted, Prediction, Predictor, SKEW_S};
 use scull_policy::{hostlist, job::Timestamp};
 use scull_store::Store;
 use serde::{Deserialize, Serialize};
@@ -66,11 +66,11 @@ pub struct Reader {
     /// What the nodes were made from.
     nodes_from: String,
     /// The open one and the guarded one.
-    lookouts: Option<(Card, [Lookout; 2])>,
+    predictors: Option<(Card, [Predictor; 2])>,
     heard: Heard,
     /// The hour, and the predictions in it that only inform.
     unvouched: (Timestamp, u32),
-    /// The recent downs that the lookouts have been told of.
+    /// The recent downs that the predictors have been told of.
     downs: Vec<(String, Timestamp)>,
 }
 
@@ -84,7 +84,7 @@ impl Reader {
             store,
             news,
             nodes_from: String::new(),
-            lookouts: None,
+            predictors: None,
             heard: Heard::default(),
             unvouched: (0, 0),
             downs: Vec::new(),
@@ -107,11 +107,11 @@ impl Reader {
     fn keep_up(&mut self) -> Result<()> {
         let card = log_site::card(&self.store)?;
         if let Some(card) =
-            card.filter(|it| self.lookouts.as_ref().is_none_or(|(old, _)| old != it))
+            card.filter(|it| self.predictors.as_ref().is_none_or(|(old, _)| old != it))
         {
             let model = log_site::model(&self.store)?;
             info!("the log model is number {}, with {} chains", card.number, model.chains.len());
-            self.lookouts = Some((card, [Lookout::open(&model)?, Lookout::guarded(&model)?]));
+            self.predictors = Some((card, [Predictor::open(&model)?, Predictor::guarded(&model)?]));
         }
         (self.heard.at, self.heard.counts) = (now(), self.stream.counts());
         self.store.set_json_fact(HEARD, &self.heard)?;
@@ -129,12 +129,12 @@ impl Reader {
 
     /// Or ELSA would count a prediction as false whenever its node died without a word.
     fn hear_of_downs(&mut self) -> Result<()> {
-        let Some((card, lookouts)) = &mut self.lookouts else { return Ok(()) };
+        let Some((card, predictors)) = &mut self.predictors else { return Ok(()) };
         let downs = self.store.downs_since(now() - card.settings.window_s())?;
         let known: HashSet<_> = self.downs.iter().collect();
         let fresh = downs.iter().filter(|down| !known.contains(down));
         for node in fresh.filter_map(|(node, _)| self.nodes.find(node)) {
-            lookouts.iter_mut().for_each(|lookout| lookout.note_down(now(), node));
+            predictors.iter_mut().for_each(|predictor| predictor.note_down(now(), node));
         }
         self.downs = downs;
         Ok(())
@@ -142,7 +142,7 @@ impl Reader {
 
     fn read(&mut self, line: &Arrival) {
         let trusts = |(card, _): &(Card, _)| card.settings.trusts(&line.program);
-        let could_act = line.vouched && self.lookouts.as_ref().is_none_or(trusts);
+        let could_act = line.vouched && self.predictors.as_ref().is_none_or(trusts);
         let vouched = could_act && line.age_s.abs() <= STALE_S;
         self.heard.vouched += u64::from(vouched);
         self.heard.stale += u64::from(could_act && !vouched);
@@ -158,7 +158,7 @@ impl Reader {
 
     fn read_of(&mut self, host: &str, line: &Arrival, vouched: bool) {
         let Some(node) = self.nodes.find(host) else { return self.heard.of_no_node += 1 };
-        let Some((card, [open, guarded])) = &mut self.lookouts else { return };
+        let Some((card, [open, guarded])) = &mut self.predictors else { return };
         let (now, place) = (now(), (&self.nodes, node));
         let (mut informing, mut acting) = (Vec::new(), Vec::new());
         open.read(now, place, &line.message, &mut informing);

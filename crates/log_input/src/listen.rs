@@ -51,7 +51,7 @@ struct Server {
     most_connections: usize,
     last_token: Token,
     allowed: Vec<IpNet>,
-    intake: Intake,
+    receiver: Receiver,
     buffer: Vec<u8>,
 }
 
@@ -62,13 +62,13 @@ struct Connection {
     has_shown_key: bool,
 }
 
-struct Intake {
+struct Receiver {
     inlet: Inlet,
     parser: Parser,
     key: Option<String>,
 }
 
-impl Intake {
+impl Receiver {
     /// Whether the line had the key.
     fn take(&mut self, bytes: Option<&[u8]>, peer: IpAddr) -> bool {
         let mut has_key = false;
@@ -106,7 +106,7 @@ impl Server {
             most_connections: config.connections,
             last_token: DATAGRAMS,
             allowed: config.networks()?,
-            intake: Intake { inlet: inlet.clone(), parser, key: config.key()? },
+            receiver: Receiver { inlet: inlet.clone(), parser, key: config.key()? },
             buffer: vec![0; 1 << 16],
         })
     }
@@ -119,7 +119,7 @@ impl Server {
                 Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
                 _ => ready.extend(events.iter().map(|event| event.token())),
             }
-            self.intake.parser.clock = clock_of_now();
+            self.receiver.parser.clock = clock_of_now();
             ready.retain(|&token| match token {
                 LISTENER => (0..TURN).all(|_| self.accept().is_ok()),
                 DATAGRAMS => (0..TURN).all(|_| self.receive().is_ok()),
@@ -131,7 +131,7 @@ impl Server {
     fn admits(&self, peer: SocketAddr) -> bool {
         let is_allowed = self.allowed.iter().any(|it| it.contains(&peer.ip().to_canonical()));
         if !is_allowed {
-            self.intake.inlet.refuse();
+            self.receiver.inlet.refuse();
         }
         is_allowed
     }
@@ -139,7 +139,7 @@ impl Server {
     fn receive(&mut self) -> io::Result<()> {
         let (length, peer) = self.datagrams.recv_from(&mut self.buffer)?;
         if self.admits(peer) {
-            self.intake.take((length <= LONGEST_LINE).then(|| &self.buffer[..length]), peer.ip());
+            self.receiver.take((length <= LONGEST_LINE).then(|| &self.buffer[..length]), peer.ip());
         }
         Ok(())
     }
@@ -150,7 +150,7 @@ impl Server {
             return Ok(());
         }
         if self.connections.len() >= self.most_connections {
-            self.intake.inlet.refuse();
+            self.receiver.inlet.refuse();
             // Anyone can open connections, so those without the key make way.
             let keyless = self.connections.iter().find(|(_, it)| !it.has_shown_key);
             let Some((&oldest, _)) = keyless else { return Ok(()) };
@@ -170,7 +170,7 @@ impl Server {
     fn read(&mut self, token: Token) -> bool {
         let Some(connection) = self.connections.get_mut(&token) else { return false };
         let Connection { stream, peer, splitter, has_shown_key } = connection;
-        let mut take = |line: Option<&[u8]>| *has_shown_key |= self.intake.take(line, *peer);
+        let mut take = |line: Option<&[u8]>| *has_shown_key |= self.receiver.take(line, *peer);
         match stream.read(&mut self.buffer) {
             Ok(length @ 1..) => {
                 splitter.feed(&self.buffer[..length], &mut take);
@@ -200,7 +200,7 @@ mod tests {
         let config = Config { allow: vec![allow.into()], connections, ..Config::default() };
         let stream = Stream::new(1000);
         let mut server = Server::bind(([127, 0, 0, 1], 0).into(), &config, stream.inlet()).unwrap();
-        server.intake.key = Some("secret".into());
+        server.receiver.key = Some("secret".into());
         let addresses = [server.listener.local_addr(), server.datagrams.local_addr()];
         thread::spawn(move || server.serve());
         (stream, addresses.map(Result::unwrap))

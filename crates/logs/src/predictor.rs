@@ -86,7 +86,7 @@ impl Prediction {
 }
 
 /// Follows one stream of lines with a model. It shares no state with another.
-pub struct Lookout {
+pub struct Predictor {
     miner: Miner,
     marker: Marker,
     forecaster: Forecaster,
@@ -94,20 +94,24 @@ pub struct Lookout {
     now: Timestamp,
 }
 
-impl Lookout {
+impl Predictor {
     /// One that reads every line, and so may only inform.
-    pub fn open(model: &Model) -> Result<Lookout> {
-        Lookout::with(model, Forecaster::new(&model.chains, &model.elsa, &model.settings), false)
+    pub fn open(model: &Model) -> Result<Predictor> {
+        Predictor::with(model, Forecaster::new(&model.chains, &model.elsa, &model.settings), false)
     }
 
     /// One whose predictions may be acted on, if it is given no line that a user could write.
-    pub fn guarded(model: &Model) -> Result<Lookout> {
-        Lookout::with(model, Forecaster::guarded(&model.chains, &model.elsa, &model.settings), true)
+    pub fn guarded(model: &Model) -> Result<Predictor> {
+        Predictor::with(
+            model,
+            Forecaster::guarded(&model.chains, &model.elsa, &model.settings),
+            true,
+        )
     }
 
-    fn with(model: &Model, forecaster: Forecaster, is_guarded: bool) -> Result<Lookout> {
+    fn with(model: &Model, forecaster: Forecaster, is_guarded: bool) -> Result<Predictor> {
         let marker = Marker::new(&model.settings)?;
-        Ok(Lookout { miner: model.miner(), marker, forecaster, is_guarded, now: 0 })
+        Ok(Predictor { miner: model.miner(), marker, forecaster, is_guarded, now: 0 })
     }
 
     /// Takes Slurm's word that a node is down.
