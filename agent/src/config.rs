@@ -13,6 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use scull_input::MiB;
 use scull_notify::{MailConfig, WebhookConfig};
 use scull_policy::{
     brakes::Brakes,
@@ -24,7 +25,6 @@ use scull_policy::{
 use scull_protocol::Munge;
 use scull_report::page::Rates;
 use scull_slurm::Client;
-use scull_telemetry::MiB;
 use serde::Deserialize;
 
 pub use self::{checkpoint::Checkpoint, logs::Logs, nodes::Nodes, operations::*, tables::*};

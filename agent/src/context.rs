@@ -28,11 +28,13 @@ impl Context {
 /// A time on the command line: a date, a date and time, or a span back from now.
 pub fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
     let now = jiff::ZonedDateTime::now();
-    let time = match text.parse::<jiff::civil::DateTime>() {
-        Ok(civil) => now.time_zone().to_zoned_datetime(civil),
-        Err(_) => text.parse::<jiff::Span>().and_then(|span| now.checked_sub(span.abs())),
+    let time = match scull_input::Clock::new(now.time_zone().clone(), None).written(text) {
+        Ok(time) => time.compatible(),
+        Err(_) => {
+            text.parse().and_then(|span: jiff::Span| Ok(now.checked_sub(span.abs())?.timestamp()))
+        }
     };
-    time.map(|time| time.timestamp().as_second())
+    time.map(|time| time.as_second())
         .or(Err("write a date such as 2026-03-01, or a span such as 30d"))
 }
 

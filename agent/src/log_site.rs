@@ -3,7 +3,6 @@
 use anyhow::{Context, Result};
 use scull_logs::{Model, Naming, Nodes, Settings, replay::Replay};
 use scull_store::Store;
-use scull_telemetry::sheet;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Logs;
@@ -83,8 +82,7 @@ pub fn warrant(store: &Store, logs: &Logs) -> Result<Result<Replay, String>> {
 /// The nodes that the store knows, under all of their names.
 pub fn nodes(store: Option<&Store>, logs: &Logs) -> Result<Nodes> {
     let table = logs.names.as_ref().map(|path| {
-        let text = sheet::text_at(path);
-        text.with_context(|| format!("logs.names {}", path.display()))
+        scull_input::text_at(path).with_context(|| format!("logs.names {}", path.display()))
     });
     let mut nodes =
         Nodes::new(Naming::new(&table.transpose()?.unwrap_or_default(), logs.cabinets_in_a_row));

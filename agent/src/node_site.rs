@@ -53,7 +53,7 @@ pub fn recipe(nodes: &Nodes) -> Recipe {
 
 pub fn load_model(path: &Path) -> Result<Model> {
     let load = || {
-        let model: Model = serde_json::from_slice(&scull_telemetry::MiB(256).read_file(path)?)
+        let model: Model = serde_json::from_slice(&scull_input::MiB(256).read_file(path)?)
             .context("it is not one that `scull nodes sensors --learn` wrote")?;
         model.check_format().map(|()| model)
     };

@@ -12,8 +12,9 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
+use scull_input::{DateOrder, parse_zone};
 use scull_policy::job::Timestamp;
-use scull_slurm::import::{self, DateOrder, Options};
+use scull_slurm::import::{self, Options};
 use scull_store::Store;
 
 use self::importer::{Counts, Importer};
@@ -106,10 +107,6 @@ fn read_files(args: Args, importer: &mut Importer<'_>) -> Result<()> {
         read().context(name.clone())?;
     }
     Ok(())
-}
-
-pub fn parse_zone(name: &str) -> Result<TimeZone, jiff::Error> {
-    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name)
 }
 
 fn parse_delimiter(text: &str) -> Result<String, &'static str> {

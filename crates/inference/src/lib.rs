@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 pub use card::{Card, Data, Period};
 pub use network::Network;
+use scull_input::MiB;
 pub use scull_policy::dynamic::Judgement;
 use scull_policy::{
     dynamic::{
@@ -18,7 +19,6 @@ use scull_policy::{
     },
     level::Thresholds,
 };
-use scull_telemetry::MiB;
 
 const LARGEST: MiB = MiB(256);
 const SHIPPED: &[u8] = include_bytes!("../../../models/dynamic.onnx");

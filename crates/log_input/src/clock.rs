@@ -1,10 +1,10 @@
-//! The time at the start of a line, in each of its spellings.
+//! Finds the words at the start of a line that are its time.
 
 use jiff::{
-    civil::{Date, DateTime},
-    fmt::temporal::DateTimeParser,
-    tz::TimeZone,
+    civil::Date,
+    tz::{AmbiguousTimestamp, TimeZone},
 };
+use scull_input::epoch;
 use scull_policy::job::Timestamp;
 
 use crate::layout::Words;
@@ -17,7 +17,7 @@ const AHEAD_S: i64 = 2 * 86_400;
 
 /// Supplies what a line's time leaves out.
 pub struct Clock {
-    zone: TimeZone,
+    times: scull_input::Clock,
     /// A time with no year is the last such before this.
     pub latest: Timestamp,
     year: i16,
@@ -27,8 +27,8 @@ pub fn month_of(word: &str) -> Option<i8> {
     Some(MONTHS.iter().position(|name| name.eq_ignore_ascii_case(word))? as i8 + 1)
 }
 
-pub fn epoch(word: &str) -> Option<Timestamp> {
-    word.parse().ok().filter(|at| (100_000_000..10_000_000_000).contains(at))
+fn seconds(time: Option<AmbiguousTimestamp>) -> Option<Timestamp> {
+    Some(time?.compatible().ok()?.as_second())
 }
 
 fn year_of(word: &str) -> Option<i16> {
@@ -54,7 +54,11 @@ fn take_if<'a>(words: &mut Words<'a>, fits: impl Fn(&str) -> bool) -> Option<&'a
 impl Clock {
     pub fn new(zone: TimeZone, latest: Timestamp) -> Clock {
         let end = jiff::Timestamp::from_second(latest + AHEAD_S).unwrap_or_default();
-        Clock { year: zone.to_datetime(end).year(), zone, latest }
+        Clock {
+            year: zone.to_datetime(end).year(),
+            times: scull_input::Clock::new(zone, None),
+            latest,
+        }
     }
 
     pub fn iso(&self, text: &str) -> Option<Timestamp> {
@@ -62,10 +66,7 @@ impl Clock {
     }
 
     fn iso_in(&self, text: &str, zone: Option<&str>) -> Option<Timestamp> {
-        if text.get(19..)?.bytes().any(|byte| matches!(byte, b'Z' | b'z' | b'+' | b'-')) {
-            return Some(text.parse::<jiff::Timestamp>().ok()?.as_second());
-        }
-        self.resolve(text.parse().ok()?, zone)
+        seconds(text.get(19..).and_then(|_| self.times.iso(text, zone)))
     }
 
     /// `2026-03-01T14:30:00Z`, `2026-03-01 14:30:00`, `Mar  1 14:30:00` or `1772375400.000000`;
@@ -90,8 +91,9 @@ impl Clock {
             |words: &mut _| take_if(words, |it| year_of(it).is_some()).and_then(year_of);
         let (early_year, time) = (take_year(words), words.next().filter(|it| it.contains(':'))?);
         let (time, zone) = (time.parse().ok()?, take_if(words, is_zone));
-        let in_year =
-            |year| self.resolve(Date::new(year, month, day).ok()?.to_datetime(time), zone);
+        let in_year = |year| {
+            seconds(self.times.in_zone(Date::new(year, month, day).ok()?.to_datetime(time), zone))
+        };
         match early_year.or_else(|| take_year(words)) {
             Some(year) => in_year(year),
             // Four years back is a 29th of February.
@@ -99,22 +101,5 @@ impl Clock {
                 .filter_map(|back| in_year(self.year - back))
                 .find(|&at| at <= self.latest + AHEAD_S),
         }
-    }
-
-    /// Letters such as CST name several zones, so only the clock's own are believed.
-    fn resolve(&self, time: DateTime, zone: Option<&str>) -> Option<Timestamp> {
-        let at = match zone {
-            None => self.zone.to_timestamp(time),
-            Some("UTC" | "GMT") => TimeZone::UTC.to_timestamp(time),
-            Some(offset) if offset.starts_with(['+', '-']) => {
-                DateTimeParser::new().parse_time_zone(offset).ok()?.to_timestamp(time)
-            }
-            Some(letters) => {
-                let either = self.zone.to_ambiguous_timestamp(time);
-                let is_so = |at: &_| self.zone.to_offset_info(*at).abbreviation() == letters;
-                Ok([either.earlier(), either.later()].into_iter().flatten().find(is_so)?)
-            }
-        };
-        Some(at.ok()?.as_second())
     }
 }

@@ -2,11 +2,12 @@
 
 use std::{borrow::Cow, path::Path, str::FromStr};
 
+use scull_input::epoch;
 use scull_policy::job::Timestamp;
 use serde::{Deserialize, de::IntoDeserializer};
 
 use crate::{
-    clock::{Clock, epoch, month_of},
+    clock::{Clock, month_of},
     syslog,
 };
 

@@ -2,13 +2,11 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io::{self, Read},
     path::Path,
 };
 
 use anyhow::{Context, Result};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 use jiff::tz::TimeZone;
 use scull_policy::job::Timestamp;
 
@@ -18,8 +16,6 @@ use crate::{
     layout::Parser,
     split::{Framing, Splitter},
 };
-
-const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// What a file may not say of itself.
 #[derive(Debug, Clone, Default)]
@@ -80,9 +76,5 @@ fn open(path: &Path) -> Result<(impl Read, Timestamp)> {
         let changed = file.metadata()?.modified()?.try_into()?;
         (Box::new(file), changed)
     };
-    let mut raw = BufReader::new(raw);
-    let is_zipped = raw.fill_buf()?.starts_with(&GZIP);
-    let bytes: Box<dyn Read> =
-        if is_zipped { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
-    Ok((DecodeReaderBytesBuilder::new().utf8_passthru(true).build(bytes), changed.as_second()))
+    Ok((scull_input::decoded(raw)?, changed.as_second()))
 }

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
+use scull_input::Clock;
 use scull_policy::job::{Step, Timestamp};
 
 use crate::{
     client::{Client, Delimiter, time_argument},
-    import::{Clock, FIELDS, Layout, Row},
+    import::{FIELDS, Layout, Row},
 };
 
 const FINISHED: &str = "--state=BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO";

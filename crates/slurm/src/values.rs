@@ -1,13 +1,7 @@
 //! Slurm's spellings of numbers, spans and resources.
 
 use anyhow::{Context, Result, bail};
-
-/// Whether Slurm printed a placeholder instead of a value.
-pub(crate) fn is_blank(text: &str) -> bool {
-    ["", "None", "Unknown", "N/A", "NA", "null", "(null)", "None assigned", "INVALID"]
-        .iter()
-        .any(|word| text.eq_ignore_ascii_case(word))
-}
+pub(crate) use scull_input::cell::is_blank;
 
 /// `12`, `1K` or `1.50M`, in which each suffix is `base` times the one before.
 pub(crate) fn quantity(text: &str, base: f64) -> Result<f64> {

@@ -2,10 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
+use scull_input::{Column, DateOrder, Table};
 use scull_nodes::failure::{Event, Failure};
-use scull_slurm::import::{Clock, DateOrder};
-
-use crate::sheet::{Column, Sheet};
 
 const TIME: Column<'_> = &["time", "timestart", "timestamp", "start", "datetime", "date"];
 pub(crate) const NODE: Column<'_> = &["node", "nodename", "host", "hostname"];
@@ -21,14 +19,15 @@ pub enum Record {
 
 /// Reads the text of a file of this name.
 pub fn parse(text: &str, file: &str, zone: TimeZone, order: Option<DateOrder>) -> Result<Record> {
-    let sheet = Sheet::find(text, &[TIME, NODE]).with_context(|| {
+    let table = Table::find(text, &[TIME, NODE]).with_context(|| {
         format!("{file}: no line names the columns time and node; add that header")
     })?;
-    let places =
-        [TIME, NODE, &["timeend"], &["state"], &["kind", "reason"]].map(|it| sheet.place(it));
-    let is_slurms = sheet.place(&["timestart"]).is_some() && sheet.place(&["state"]).is_some();
-    let (clock, mut events) = (clock_for(&sheet, places[0], zone, order), Vec::new());
-    sheet.each_row(file, |row| {
+    let places = [TIME, NODE, &["timeend"], &["state"], &["kind", "reason"]]
+        .map(|it| table.header.place(it));
+    let is_slurms =
+        table.header.place(&["timestart"]).is_some() && table.header.place(&["state"]).is_some();
+    let (clock, mut events) = (table.clock(places[0], zone, order), Vec::new());
+    table.each_row(file, |row| {
         let [start, node, end, state, reason] = places.map(|place| row.get(place));
         // The cluster's own events name no node.
         if is_slurms && node.is_empty() {
@@ -48,21 +47,6 @@ pub fn parse(text: &str, file: &str, zone: TimeZone, order: Option<DateOrder>) -
     let mut failures: Vec<_> = events.into_iter().map(failure).collect();
     failures.sort();
     Ok(Record::List(failures))
-}
-
-/// One date of a column may show which way round all of them are.
-pub(crate) fn clock_for(
-    sheet: &Sheet<'_>,
-    column: Option<usize>,
-    zone: TimeZone,
-    mut order: Option<DateOrder>,
-) -> Clock {
-    // A bad row is reported when the table is read.
-    let _ = sheet.each_row("", |row| {
-        order = order.or_else(|| DateOrder::proved_by(row.get(column)));
-        Ok(())
-    });
-    Clock::new(zone, order)
 }
 
 #[cfg(test)]

@@ -13,9 +13,10 @@ use reqwest::{
     header::DATE,
     redirect::Policy,
 };
+use scull_input::MiB;
 use serde::de::DeserializeOwned;
 
-use crate::{Config, MiB};
+use crate::Config;
 
 /// The `Date` header has whole seconds and takes time to arrive, so less than this is not skew.
 const LEAST_SKEW_S: i64 = 5;

@@ -1,7 +1,6 @@
 //! Power, activity, sensors and failures from where a site keeps them. docs/telemetry.md is the manual.
 
 pub mod activity;
-mod bounded;
 mod config;
 pub mod failure_file;
 mod feed;
@@ -13,10 +12,8 @@ mod preset;
 mod prometheus;
 mod samples;
 pub mod sensors;
-pub mod sheet;
 mod source;
 
-pub use bounded::MiB;
 pub use config::Config;
 pub use feed::{Owner, Readings, Subject};
 pub use samples::Ticks;

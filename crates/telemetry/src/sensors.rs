@@ -7,6 +7,7 @@ mod table;
 
 use std::{
     collections::HashMap,
+    fs::File,
     path::{Path, PathBuf},
 };
 
@@ -14,8 +15,6 @@ use anyhow::{Context, Result, ensure};
 use scull_nodes::sensors::Snapshot;
 pub use server::{SensorServer, ServerConfig};
 use walkdir::WalkDir;
-
-use crate::sheet;
 
 const MOST_ARCHIVE_BYTES: u64 = 8 << 30;
 const MOST_FOLDERS_DEEP: usize = 16;
@@ -68,16 +67,17 @@ impl Reader {
     fn add_file(&mut self, path: &Path) -> Result<()> {
         let name = path.to_string_lossy().to_lowercase();
         if ![".tar", ".tar.gz", ".tgz"].iter().any(|ending| name.ends_with(ending)) {
-            return self.add_text(path, sheet::text_at(path)?);
+            return self.add_text(path, scull_input::text_at(path)?);
         }
-        let (mut archive, mut bytes) = (tar::Archive::new(sheet::open(path)?), 0u64);
+        let (mut archive, mut bytes) =
+            (tar::Archive::new(scull_input::unpacked(File::open(path)?)?), 0u64);
         for entry in archive.entries()? {
             let entry = entry?;
             bytes = bytes.saturating_add(entry.size());
             ensure!(bytes <= MOST_ARCHIVE_BYTES, "it unpacks to more than the limit of 8 GiB");
             let member = entry.path()?.into_owned();
             if entry.header().entry_type().is_file() && !is_aside(&member) {
-                (sheet::text_of(entry).and_then(|text| self.add_text(&member, text)))
+                (scull_input::text_of(entry).and_then(|text| self.add_text(&member, text)))
                     .with_context(|| member.display().to_string())?;
             }
         }

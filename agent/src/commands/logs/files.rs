@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use jiff::{civil::Date, tz::TimeZone};
+use scull_input::parse_zone;
 use scull_log_input::{Counts, Layout, Line, Options};
 use scull_logs::{Corpus, Miner, Settings};
 use scull_policy::{hostlist, job::Timestamp, text::count};
 use scull_store::Store;
 
-use crate::{commands::import::parse_zone, context::Context, log_site};
+use crate::{context::Context, log_site};
 
 /// Of one line of slurmctld's.
 const MOST_NODES_NAMED: u64 = 50_000;

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::{Context as _, Result, ensure};
 use jiff::tz::TimeZone;
 use regex::Regex;
+use scull_input::{DateOrder, parse_zone};
 use scull_nodes::{
     failure::{LostJob, Sifted},
     fleet::Fleet,
@@ -15,12 +16,10 @@ use scull_policy::{
     job::Timestamp,
     text::{count, printable},
 };
-use scull_slurm::import::DateOrder;
 use scull_store::Store;
-use scull_telemetry::{failure_file, sheet};
+use scull_telemetry::failure_file;
 
 use crate::{
-    commands::import::parse_zone,
     config::Nodes,
     context::{Context, now, parse_since},
     node_site::RECORD_S,
@@ -119,7 +118,7 @@ impl Args {
 
     fn read_file(&self, path: &Path, nodes: &Nodes) -> Result<Sifted> {
         let name = path.display().to_string();
-        let text = sheet::text_at(path).context(name.clone())?;
+        let text = scull_input::text_at(path).context(name.clone())?;
         let zone = self.timezone.clone().unwrap_or_else(TimeZone::system);
         match failure_file::parse(&text, &name, zone, self.date_order)? {
             failure_file::Record::Events(events) => nodes.failures.sift_record(&events, &[]),

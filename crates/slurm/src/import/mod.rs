@@ -1,23 +1,20 @@
 //! Job history from files: sacct's tables and JSON, spreadsheets, and Standard Workload Format.
 
-mod clock;
 mod columns;
 mod json;
 mod lines;
+mod readings;
 mod record;
-mod split;
 mod swf;
 mod table;
 
 use std::io::{BufRead, BufReader, Cursor, Read};
 
 use anyhow::{Result, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 use jiff::tz::TimeZone;
+use scull_input::DateOrder;
 use scull_policy::job::{Job, Step};
 
-pub use clock::{Clock, DateOrder};
 pub(crate) use columns::{FIELDS, Layout};
 
 /// How much of a file decides its format, delimiter and date order.
@@ -87,12 +84,7 @@ pub fn read(
     options: &Options,
     sink: &mut dyn FnMut(Row) -> Result<()>,
 ) -> Result<()> {
-    let mut input = BufReader::new(input);
-    let is_gzip = input.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-    let bytes: Box<dyn Read> =
-        if is_gzip { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) };
-    let mut text = DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
-
+    let mut text = scull_input::decoded(input)?;
     let mut head = Vec::new();
     text.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     let sample = String::from_utf8_lossy(&head);

@@ -1,6 +1,7 @@
 //! Turns the fields of one sacct row into a job or a step.
 
 use anyhow::{Context, Result, bail, ensure};
+use scull_input::{Clock, Readings};
 use scull_policy::{
     hostlist,
     job::{Job, Resources, State, Step, Timestamp, Usage},
@@ -8,7 +9,6 @@ use scull_policy::{
 
 use super::{
     Row,
-    clock::{Clock, Readings},
     columns::{Column, Layout},
 };
 use crate::values::{self, Tres};

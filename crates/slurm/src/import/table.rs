@@ -1,13 +1,13 @@
 //! Delimited tables: `sacct -P`, `sacct -p`, and what a spreadsheet makes of them.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use scull_input::{Clock, DateOrder, Header, Splitter, UnknownDateOrder};
 
 use super::{
     OneCluster, Options, Row,
-    clock::{Clock, DateOrder, UnknownDateOrder},
     columns::{self, Column, Layout},
     lines::Line,
-    split::Splitter,
+    readings::readings,
 };
 
 /// How far down a header may stand, under titles and notes.
@@ -114,8 +114,8 @@ impl Table {
     }
 
     fn of_header(line: &str, options: &Options) -> Option<Result<Table>> {
-        let known = |splitter: &Splitter| {
-            splitter.split(line).iter().filter(|name| columns::is_known(name)).count()
+        let known = |header: &Header| {
+            header.titles.iter().filter(|name| columns::is_known(name)).count().saturating_sub(1)
         };
         let between_names = line
             .split(|c: char| c.is_alphanumeric() || "_ \"".contains(c))
@@ -123,8 +123,9 @@ impl Table {
         let mut marks: Vec<_> =
             options.delimiter.as_deref().into_iter().chain(between_names).take(200).collect();
         marks.dedup();
-        let splitters = marks.into_iter().rev().map(|mark| splitter(mark, line.starts_with('"')));
-        let Some(splitter) = splitters.max_by_key(known).filter(|splitter| known(splitter) >= 2)
+        let splitters = marks.into_iter().map(|mark| splitter(mark, line.starts_with('"')));
+        let Some(Header { splitter, titles: mut names, .. }) =
+            Header::at_start_of(line, splitters, known)
         else {
             let words: Vec<_> = line.split_whitespace().collect();
             let is_aligned = words.len() >= 3
@@ -136,8 +137,7 @@ impl Table {
                 ))
             });
         };
-        let mut names = splitter.split(line);
-        let padding = names.iter().rev().take_while(|name| name.trim().is_empty()).count();
+        let padding = names.iter().rev().take_while(|name| name.is_empty()).count();
         names.truncate(names.len() - padding);
         Some(Layout::new(&names).map(|layout| Table {
             splitter,
@@ -177,7 +177,7 @@ impl Table {
     }
 
     fn fits(&self, line: &str) -> bool {
-        !self.splitter.readings(line, &self.layout, self.ends_with_delimiter).is_empty()
+        !readings(&self.splitter, line, &self.layout, self.ends_with_delimiter).is_empty()
     }
 
     fn date_order(&self, sample: &str) -> Option<DateOrder> {
@@ -205,7 +205,7 @@ impl Table {
     }
 
     fn row(&self, line: &str, clock: &Clock) -> Result<Row> {
-        let readings = self.splitter.readings(line, &self.layout, self.ends_with_delimiter);
+        let readings = readings(&self.splitter, line, &self.layout, self.ends_with_delimiter);
         let (mut rows, mut errors) = (Vec::new(), Vec::new());
         for fields in &readings {
             self.layout

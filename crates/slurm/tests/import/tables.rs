@@ -8,8 +8,9 @@ use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
+use scull_input::DateOrder;
 use scull_policy::job::State;
-use scull_slurm::import::{DateOrder, Options, Row};
+use scull_slurm::import::{Options, Row};
 
 use crate::{jobs, options, rows, try_rows};
 

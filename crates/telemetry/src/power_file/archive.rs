@@ -3,19 +3,16 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use flate2::read::GzDecoder;
 use scull_policy::job::{Job, Resources, State, Timestamp};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::grid::{Readings, Recording};
-use crate::MiB;
 
-const LARGEST: MiB = MiB(1024);
 const META: &str = "meta.json";
 const DATA: &str = "data.json";
 const ZIPPED_DATA: &str = "data.json.gz";
@@ -142,13 +139,7 @@ pub fn read_power(folder: &Path, tick_s: u32, metric: Option<&str>) -> Result<Re
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let read = || {
-        let bytes = match path.ends_with(ZIPPED_DATA) {
-            true => LARGEST.read(GzDecoder::new(File::open(path)?))?,
-            false => LARGEST.read_file(path)?,
-        };
-        anyhow::Ok(serde_json::from_slice(&bytes)?)
-    };
+    let read = || anyhow::Ok(serde_json::from_str(&scull_input::text_at(path)?)?);
     read().with_context(|| format!("reading {}", path.display()))
 }
 

@@ -2,11 +2,11 @@
 
 use std::{ops::Range, path::Path};
 
-use anyhow::{Context, Result, bail, ensure};
-use jiff::{civil::DateTime, tz::TimeZone};
+use anyhow::{Context, Result, ensure};
+use jiff::tz::TimeZone;
+use scull_input::{Clock, Column, Table, cell};
 
 use super::grid::{Readings, Recording};
-use crate::sheet::{self, Column, Sheet};
 
 const COLUMNS: [Column<'_>; 3] = [&["time"], &["node"], &["watts"]];
 /// A larger count is of milliseconds: as seconds it would lie past the year 5000.
@@ -15,19 +15,22 @@ const MILLISECONDS_FROM: f64 = 1e11;
 const SPREADSHEET_DAYS: Range<f64> = 36_526.0..73_051.0;
 
 pub fn read(path: &Path, tick_s: u32) -> Result<Recording> {
-    let text = sheet::text_at(path).with_context(|| format!("reading {}", path.display()))?;
+    let text = scull_input::text_at(path).with_context(|| format!("reading {}", path.display()))?;
     let name = path.display().to_string();
     parse(&text, &name)?.on_grid(tick_s).context(name)
 }
 
 fn parse(text: &str, file: &str) -> Result<Readings> {
-    let sheet = Sheet::find(text, &COLUMNS).with_context(|| {
+    let table = Table::find(text, &COLUMNS).with_context(|| {
         format!("{file}: no line names the columns time, node and watts; add that header")
     })?;
-    let (places, mut readings) = (COLUMNS.map(|names| sheet.place(names)), Readings::default());
-    sheet.each_row(file, |row| {
+    let (places, mut readings) =
+        (COLUMNS.map(|names| table.header.place(names)), Readings::default());
+    // A time with no zone is local, as in sacct's output.
+    let clock = Clock::new(TimeZone::system(), None);
+    table.each_row(file, |row| {
         let [time, node, watts] = places.map(|place| row.get(place));
-        let time_s = parse_time(time)?;
+        let time_s = parse_time(time, &clock)?;
         ensure!(!node.is_empty(), "the row names no node");
         readings.add(node, time_s, parse_watts(watts)?);
         Ok(())
@@ -41,24 +44,21 @@ fn parse(text: &str, file: &str) -> Result<Readings> {
     Ok(readings)
 }
 
-fn parse_time(text: &str) -> Result<f64> {
-    if let Some(number) = sheet::number(text) {
+fn parse_time(text: &str, clock: &Clock) -> Result<f64> {
+    if let Some(number) = cell::number(text) {
         return Ok(if number >= MILLISECONDS_FROM { number / 1000.0 } else { number });
     }
-    // A time with no zone is local, as in sacct's output.
-    let time = (text.parse::<jiff::Timestamp>())
-        .or_else(|_| TimeZone::system().to_timestamp(text.parse::<DateTime>()?));
-    match time {
-        Ok(time) => Ok(time.as_duration().as_secs_f64()),
-        Err(_) => bail!("time {text:?} is neither Unix seconds nor like 2026-01-31T14:05:00Z"),
-    }
+    let time = clock.written(text).ok().with_context(|| {
+        format!("time {text:?} is neither Unix seconds nor like 2026-01-31T14:05:00Z")
+    })?;
+    Ok(time.compatible()?.as_duration().as_secs_f64())
 }
 
 fn parse_watts(text: &str) -> Result<f32> {
-    if sheet::is_gap(text) {
+    if cell::is_gap(text) {
         return Ok(f32::NAN);
     }
-    let watts = sheet::number(text).with_context(|| {
+    let watts = cell::number(text).with_context(|| {
         format!("watts {text:?} is not a plain number like 1250.5; leave it empty for a gap")
     })?;
     Ok(watts as f32)
@@ -69,7 +69,7 @@ mod tests {
     use super::*;
 
     fn rows(text: &str) -> Result<String> {
-        let series = parse(&sheet::text_of(text.as_bytes())?, "f.csv")?.on_grid(60)?.series;
+        let series = parse(&scull_input::text_of(text.as_bytes())?, "f.csv")?.on_grid(60)?.series;
         Ok(format!("{:?}", series.rows().collect::<Vec<_>>()))
     }
 

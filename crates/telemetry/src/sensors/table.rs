@@ -4,13 +4,11 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
+use scull_input::{Column, Table};
 use scull_nodes::sensors::{Reading, Snapshot};
 use scull_policy::Map;
 
-use crate::{
-    failure_file::{NODE, clock_for},
-    sheet::{Column, Sheet},
-};
+use crate::failure_file::NODE;
 
 const COLUMNS: [Column<'_>; 6] = [
     NODE,
@@ -27,24 +25,25 @@ const STALE_AFTER_S: i64 = 86_400;
 
 /// Whether the text is such a table.
 pub fn add(snapshot: &mut Snapshot, text: &str, file: &str) -> Result<bool> {
-    let Some(sheet) = Sheet::find(text, &[NODE]) else {
+    let Some(table) = Table::find(text, &[NODE]) else {
         let is_meant_as_one = [".csv", ".tsv"].iter().any(|it| file.to_lowercase().ends_with(it));
         ensure!(!is_meant_as_one, "no line names the column node; add a header");
         return Ok(false);
     };
-    let mut places = COLUMNS.map(|names| sheet.place(names));
-    places[3] = places[3].or(places[4].and(sheet.place(&["name"])));
+    let mut places = COLUMNS.map(|names| table.header.place(names));
+    places[3] = places[3].or(places[4].and(table.header.place(&["name"])));
     let [_, time, _, sensor, value, _] = places;
     ensure!(sensor.is_none() || value.is_some(), "it has a column sensor, and none named value");
     let is_sensor = |&(place, title): &(_, &str)| {
         !title.is_empty() && (!places.contains(&Some(place)) || value == Some(place))
     };
-    let columns: Vec<_> = sheet.titles().enumerate().filter(is_sensor).collect();
+    let columns: Vec<_> =
+        table.header.titles.iter().map(String::as_str).enumerate().filter(is_sensor).collect();
     // Only the order of the times matters, so any zone will do.
-    let clock = time.map(|_| clock_for(&sheet, time, TimeZone::UTC, None));
+    let clock = time.map(|_| table.clock(time, TimeZone::UTC, None));
     let mut newest = None;
     if let Some(clock) = &clock {
-        sheet.each_row(file, |row| {
+        table.each_row(file, |row| {
             newest = newest.max(clock.instant(row.get(time)).ok().flatten());
             Ok(())
         })?;
@@ -52,7 +51,7 @@ pub fn add(snapshot: &mut Snapshot, text: &str, file: &str) -> Result<bool> {
     let is_in_doubt = sensor.is_none() && value.is_some();
     let (mut latest, mut spellings, mut seen) =
         (Map::default(), Spellings::default(), HashSet::new());
-    sheet.each_row(file, |row| {
+    table.each_row(file, |row| {
         let [node, time, kind, name, value, unit] = places.map(|place| row.get(place));
         ensure!(!node.is_empty(), "the row names no node");
         if SUMMARIES.iter().any(|word| node.eq_ignore_ascii_case(word)) {
@@ -79,7 +78,7 @@ pub fn add(snapshot: &mut Snapshot, text: &str, file: &str) -> Result<bool> {
         }
         let mut add = |name: &str, cell: &str| {
             let (text, own_unit) = cell.split_once(char::is_whitespace).unwrap_or((cell, unit));
-            let value = sheet.number(text);
+            let value = table.number(text);
             let is_digits = |text: &str| {
                 text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b',' | b'.' | b'-'))
                     && text.bytes().any(|byte| byte.is_ascii_digit())

@@ -1,15 +1,17 @@
-//! Dates as sacct prints them and as spreadsheets save them.
+//! Times as sacct prints them, as logs and spreadsheets have them, and as people type them.
 
 use std::{fmt, str::FromStr};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::{
     civil::{Date, DateTime, Time},
-    tz::TimeZone,
+    fmt::temporal::DateTimeParser,
+    tz::{AmbiguousTimestamp, TimeZone},
 };
-use scull_policy::job::Timestamp;
 
-use crate::values::is_blank;
+use crate::cell::is_blank;
+
+const EXAMPLE: &str = "is not a date and time such as 2026-03-01T14:30:00";
 
 /// Which comes first in `01/02/2026`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,7 +47,7 @@ impl DateOrder {
 
 /// No row of the file can be trusted until the admin says which way its dates run.
 #[derive(Debug)]
-pub(super) struct UnknownDateOrder;
+pub struct UnknownDateOrder;
 
 impl fmt::Display for UnknownDateOrder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -55,8 +57,18 @@ impl fmt::Display for UnknownDateOrder {
 
 impl std::error::Error for UnknownDateOrder {}
 
-/// The earlier and later instants that a time may mean. They differ only when the clocks change.
-pub(super) type Readings = [Timestamp; 2];
+/// The earlier and later Unix seconds that a time may mean. They differ only when the clocks change.
+pub type Readings = [i64; 2];
+
+/// Unix seconds from 1973 to 2286: a spreadsheet's day number or a time in milliseconds lies outside.
+pub fn epoch(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|at| (100_000_000..10_000_000_000).contains(at))
+}
+
+/// A zone such as `Europe/Berlin` or `+02:00`.
+pub fn parse_zone(name: &str) -> Result<TimeZone, jiff::Error> {
+    DateTimeParser::new().parse_time_zone(name)
+}
 
 /// Turns written times into instants.
 pub struct Clock {
@@ -71,50 +83,70 @@ impl Clock {
     }
 
     /// `None` for a blank, or one of Slurm's words for it.
-    pub fn instant(&self, text: &str) -> Result<Option<Timestamp>> {
+    pub fn instant(&self, text: &str) -> Result<Option<i64>> {
         Ok(self.read(text)?.map(|[earlier, _]| earlier))
     }
 
-    pub(super) fn read(&self, text: &str) -> Result<Option<Readings>> {
+    /// The same, with both readings of an hour that comes twice.
+    pub fn read(&self, text: &str) -> Result<Option<Readings>> {
         if is_blank(text) || text == "0" {
             return Ok(None);
         }
-        // 1973 to 2286: a spreadsheet's day number or a time in milliseconds lies outside.
-        if let Ok(epoch @ 100_000_000..10_000_000_000) = text.parse() {
+        if let Some(epoch) = epoch(text) {
             return Ok(Some([epoch; 2]));
         }
         ensure!(
             !text.parse().is_ok_and(|days: f64| (20_000.0..80_000.0).contains(&days)),
             "is a spreadsheet's day number; format the column as a date and time, and save it again"
         );
-        let has_offset = text.get(16..).is_some_and(|tail| tail.contains(['Z', 'z', '+', '-']));
-        if has_offset && let Ok(instant) = text.parse::<jiff::Timestamp>() {
-            return Ok(Some([instant.as_second(); 2]));
+        ensure!(text.contains(':'), EXAMPLE);
+        let time = self.written(text)?;
+        Ok(Some([time.earlier()?.as_second(), time.later()?.as_second()]))
+    }
+
+    /// A date in any spelling, with its time of day or else at midnight.
+    pub fn written(&self, text: &str) -> Result<AmbiguousTimestamp> {
+        let (text, zone) = text.strip_suffix(" UTC").map_or((text, None), |it| (it, Some("UTC")));
+        match self.iso(text, zone) {
+            Some(time) => Ok(time),
+            None => self.in_zone(self.civil(text)?, zone).context(EXAMPLE),
         }
-        if let Some(civil) = text.strip_suffix(" UTC") {
-            return Ok(Some([TimeZone::UTC.to_timestamp(self.civil(civil)?)?.as_second(); 2]));
+    }
+
+    /// ISO 8601 alone. `zone` is the word that stood after it, if one did.
+    pub fn iso(&self, text: &str, zone: Option<&str>) -> Option<AmbiguousTimestamp> {
+        let has_offset = text.bytes().skip(11).any(|it| matches!(it, b'Z' | b'z' | b'+' | b'-'));
+        match has_offset.then(|| text.parse().ok()).flatten() {
+            Some(instant) => Some(exactly(instant)),
+            None => self.in_zone(text.parse().ok()?, zone),
         }
-        let local = self.zone.to_ambiguous_timestamp(self.civil(text)?);
-        Ok(Some([local.earlier()?.as_second(), local.later()?.as_second()]))
+    }
+
+    /// Letters such as CST name several zones, so only the clock's own are believed.
+    pub fn in_zone(&self, time: DateTime, zone: Option<&str>) -> Option<AmbiguousTimestamp> {
+        match zone {
+            None => Some(self.zone.to_ambiguous_timestamp(time)),
+            Some("UTC" | "GMT") => Some(TimeZone::UTC.to_ambiguous_timestamp(time)),
+            Some(offset) if offset.starts_with(['+', '-']) => {
+                Some(parse_zone(offset).ok()?.to_ambiguous_timestamp(time))
+            }
+            Some(letters) => {
+                let either = self.zone.to_ambiguous_timestamp(time);
+                let is_so = |at: &_| self.zone.to_offset_info(*at).abbreviation() == letters;
+                [either.earlier(), either.later()].into_iter().flatten().find(is_so).map(exactly)
+            }
+        }
     }
 
     fn civil(&self, text: &str) -> Result<DateTime> {
-        let Some(colon) = text.find(':') else {
-            bail!("is not a date and time such as 2026-03-01T14:30:00")
-        };
-        if let Ok(iso) = text.parse() {
-            return Ok(iso);
-        }
+        let colon = text.find(':').context(EXAMPLE)?;
         let (date, time) =
             text.split_at(text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
         let date = self.date(date.trim_end_matches([' ', 'T', ',']))?;
         let time = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
             .iter()
             .find_map(|form| Time::strptime(form, time).ok());
-        match date.zip(time) {
-            Some((date, time)) => Ok(date.to_datetime(time)),
-            None => bail!("is not a date and time such as 2026-03-01T14:30:00"),
-        }
+        date.zip(time).map(|(date, time)| date.to_datetime(time)).context(EXAMPLE)
     }
 
     fn date(&self, text: &str) -> Result<Option<Date>> {
@@ -139,6 +171,10 @@ impl Clock {
             DateOrder::MonthFirst => Date::new(year, first, second).ok(),
         })
     }
+}
+
+fn exactly(instant: jiff::Timestamp) -> AmbiguousTimestamp {
+    TimeZone::UTC.to_ambiguous_timestamp(TimeZone::UTC.to_datetime(instant))
 }
 
 /// The numbers of a date that ends with its year.
