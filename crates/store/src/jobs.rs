@@ -50,10 +50,13 @@ impl Store {
                  cpu_khz = coalesce(?16, cpu_khz), node_list = iif(?17 = '', node_list, ?17),
                  disk_read = coalesce(disk_read, ?19), disk_write = coalesce(disk_write, ?20),
                  virtual_memory = coalesce(virtual_memory, ?21), energy = coalesce(energy, ?22)
-             WHERE id = ?1 AND coalesce(start, -end) = coalesce(?7, -?8)",
+             WHERE id = ?1 AND coalesce(start, -end) = coalesce(?7, -?8) AND (
+                 user, name, account, partition, submit, end, time_limit_s, nodes, cpus, gpus, billing, requested_cpus,
+                 cpu_khz, node_list, state, disk_read, disk_write, virtual_memory, energy
+             ) IS NOT (?2, ?3, ?4, ?5, ?6, ?8, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22)",
             values,
         )?;
-        if !is_new && !["", "root", "0"].contains(&&*job.user) {
+        if !is_new && self.connection.changes() > 0 && !["", "root", "0"].contains(&&*job.user) {
             // It arrives anew, so that a running agent counts it for its real owner.
             let correct = "UPDATE jobs SET user = ?1, arrival = (SELECT max(arrival) + 1 FROM jobs)
                            WHERE id = ?2 AND coalesce(start, -end) = ?3 AND user IN ('root', '0')";

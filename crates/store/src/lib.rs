@@ -187,6 +187,8 @@ impl Store {
         items: impl IntoIterator<Item = T>,
         mut write: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
+        // Or a long transaction writes each page of an index many times over.
+        self.connection.pragma_update(None, "cache_size", -32_000)?;
         let mut items = items.into_iter();
         let mut take_turn = || {
             let mut checked = Instant::now();
