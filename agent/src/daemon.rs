@@ -166,7 +166,7 @@ pub fn run(context: &Context) -> Result<()> {
     });
     let steward = thread::spawn({
         let (agent, store, schedule) = (agent.clone(), open_store()?, schedule.clone());
-        let steward = Steward { agent, store, schedule, state_dir: context.state_dir.clone() };
+        let steward = Steward { agent, store, schedule };
         move || steward.run()
     });
     let mut trouble = ErrorLog::new("watching running jobs");

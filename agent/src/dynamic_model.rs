@@ -1,10 +1,6 @@
 //! Which dynamic model is in force, and how one is replayed.
 
-use std::{
-    num::NonZero,
-    path::{Path, PathBuf},
-    thread,
-};
+use std::{num::NonZero, path::Path, thread};
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
@@ -12,17 +8,12 @@ use scull_inference::Model;
 use scull_policy::dynamic::{history::WatchedJob, replay::Replay};
 use scull_store::Store;
 
-use crate::context::Context;
-
-/// Where `scull train dynamic` saves its model.
-pub fn trained_path(state_dir: &Path) -> PathBuf {
-    state_dir.join("dynamic.onnx")
-}
+use crate::{context::Context, model_registry::active_path};
 
 /// The first there is of: `file`, the config's idle rule, the config's model, the site's trained
 /// model, and the shipped one.
 pub fn choose(context: &Context, file: Option<&Path>) -> Result<Model> {
-    let (config, trained) = (&context.config.dynamic, trained_path(&context.state_dir));
+    let (config, trained) = (&context.config.dynamic, active_path(&context.state_dir));
     match (file, config.idle_rule, &config.model) {
         (Some(file), ..) => Model::load(file),
         (None, Some(rule), _) => Model::idle_rule(rule),

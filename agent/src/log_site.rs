@@ -2,13 +2,11 @@
 
 use anyhow::{Context, Result};
 use scull_logs::{Model, Naming, Nodes, Settings, replay::Replay};
-use scull_store::Store;
+use scull_store::{Policy, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Logs;
 
-const MODEL: &str = "log_model";
-const CARD: &str = "log_model_card";
 const REPLAYS: &str = "log_replays";
 const MOST_REPLAYS: usize = 20;
 
@@ -22,20 +20,12 @@ pub struct Card {
 }
 
 pub fn card(store: &Store) -> Result<Option<Card>> {
-    store.json_fact(CARD)
+    store.log_model_card()
 }
 
 pub fn model(store: &Store) -> Result<Model> {
-    store.json_fact(MODEL)?.context("no model has been learned from logs; run `scull logs learn`")
-}
-
-pub fn put_model(store: &Store, model: &Model) -> Result<()> {
-    store.atomically(|| {
-        let number = card(store)?.map_or(1, |card| card.number + 1);
-        let (simulated, settings) = (model.simulated, model.settings.clone());
-        store.set_json_fact(CARD, &Card { number, simulated, settings })?;
-        store.set_json_fact(MODEL, model)
-    })
+    let active = store.load_active(Policy::Logs)?;
+    Ok(active.context("no model has been learned from logs; run `scull logs learn`")?.1)
 }
 
 /// Beside those with other settings, so that trying some doesn't turn acting off.

@@ -20,7 +20,7 @@ use scull_report::{
     date_and_time,
     page::{NodeWatts, Owner, Page, Stop, Tree, spreadsheet},
 };
-use scull_store::{Policy, Standing, Store};
+use scull_store::Store;
 
 use crate::context::{Context, now, parse_since};
 
@@ -186,14 +186,6 @@ impl<'a> ReportBuilder<'a> {
         }
         Ok((readings > 0.0).then(|| NodeWatts::Read(watts / readings, steps)))
     }
-}
-
-/// The static model in force, with its name.
-pub fn static_model(store: &Store) -> Result<Option<(String, StaticModel)>> {
-    let Some(record) = store.model_standing(Policy::Static, Standing::Active)? else {
-        return Ok(None);
-    };
-    Ok(store.static_model(&record.name)?.map(|model| (record.name, model)))
 }
 
 /// Its trees.

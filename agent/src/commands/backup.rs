@@ -7,10 +7,10 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use scull_policy::text::{count, number};
-use scull_store::{Policy, Standing, Store};
+use scull_store::Store;
 use serde::Serialize;
 
-use crate::{context::Context, dynamic_model, lineage};
+use crate::{context::Context, model_registry};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +28,7 @@ struct Backup {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let store = Store::open_existing(&context.state_dir)?;
-    let backup = back_up(&store, context, &args.to)
+    let backup = back_up(&store, &args.to)
         .with_context(|| format!("no backup was made in {}", args.to.display()))?;
     context.print(&backup, |it| {
         let (megabytes, files) = (it.store_bytes as f64 / 1e6, count(it.model_files, "model file"));
@@ -37,7 +37,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
 }
 
 /// Built beside its place and then renamed, so that a backup that is there is whole.
-fn back_up(store: &Store, context: &Context, to: &Path) -> Result<Backup> {
+fn back_up(store: &Store, to: &Path) -> Result<Backup> {
     let folder = std::path::absolute(to)?;
     ensure!(fs::read_dir(&folder).into_iter().flatten().next().is_none(), "it is not empty");
     let parent = folder.parent().context("it has no parent folder")?;
@@ -50,15 +50,7 @@ fn back_up(store: &Store, context: &Context, to: &Path) -> Result<Backup> {
     copy.verify()?;
 
     // The copy says which files belong to it, whatever has been trained since.
-    let mut model_files = 0;
-    for record in copy.lineage()?.iter().filter(|record| record.policy == Policy::Dynamic) {
-        let source = lineage::archive_path(&context.state_dir, &record.name);
-        copy_file(&source, &lineage::archive_path(draft.path(), &record.name))?;
-        if record.standing == Standing::Active {
-            copy_file(&source, &dynamic_model::trained_path(draft.path()))?;
-        }
-        model_files += 1;
-    }
+    let model_files = model_registry::copy_files(store.state_dir(), &copy)?;
     let store_bytes = copy.bytes()?;
     drop(copy);
     for entry in fs::read_dir(draft.path())? {
@@ -67,10 +59,4 @@ fn back_up(store: &Store, context: &Context, to: &Path) -> Result<Backup> {
     fs::rename(draft.path(), &folder)?;
     File::open(parent)?.sync_all()?;
     Ok(Backup { folder, store_bytes, model_files })
-}
-
-fn copy_file(from: &Path, to: &Path) -> Result<()> {
-    to.parent().map(fs::create_dir_all).transpose()?;
-    fs::copy(from, to).with_context(|| format!("can't copy {}", from.display()))?;
-    Ok(File::open(to)?.sync_all()?)
 }

@@ -6,7 +6,7 @@ use scull_report::{date_and_time, table};
 use scull_store::{ModelRecord, Policy, Store};
 use serde_json::json;
 
-use crate::{context::Context, lineage};
+use crate::{context::Context, model_registry};
 
 #[derive(clap::Args)]
 pub struct RollbackArgs {
@@ -19,10 +19,11 @@ pub struct RollbackArgs {
 enum Which {
     Static,
     Dynamic,
+    Logs,
 }
 
 pub fn list(context: &Context) -> Result<()> {
-    context.print(&Store::open_existing(&context.state_dir)?.lineage()?, |records| {
+    context.print(&Store::open_existing(&context.state_dir)?.models()?, |records| {
         let cells = |record: &ModelRecord| {
             let drift =
                 record.drift.as_ref().map_or(String::new(), |drift| format!("; DRIFT: {drift}"));
@@ -30,7 +31,7 @@ pub fn list(context: &Context) -> Result<()> {
                 record.name.clone(),
                 record.policy.name().to_owned(),
                 date_and_time(record.trained_at),
-                record.standing.name().to_owned(),
+                record.state.name().to_owned(),
                 record.note.clone() + &drift,
             ]
         };
@@ -45,13 +46,18 @@ pub fn list(context: &Context) -> Result<()> {
 }
 
 pub fn roll_back(args: RollbackArgs, context: &Context) -> Result<()> {
-    let policy = if args.policy == Which::Static { Policy::Static } else { Policy::Dynamic };
-    let active = lineage::roll_back(context, &Store::open_existing(&context.state_dir)?, policy)?;
+    let policy = match args.policy {
+        Which::Static => Policy::Static,
+        Which::Dynamic => Policy::Dynamic,
+        Which::Logs => Policy::Logs,
+    };
+    let active = model_registry::roll_back(&Store::open_existing(&context.state_dir)?, policy)?;
     context.print(&json!({ "policy": policy, "active": active }), |_| match (&active, policy) {
         (Some(name), _) => format!("{name} is in force again."),
         (None, Policy::Static) => {
             "No static model is in force now, so every job passes.".to_owned()
         }
         (None, Policy::Dynamic) => "The shipped model is in force again.".to_owned(),
+        (None, Policy::Logs) => "No log model is in force now, so nothing is predicted.".to_owned(),
     })
 }

@@ -15,7 +15,7 @@ use scull_policy::dynamic::{
     idle::{IdleRule, Scope},
 };
 use scull_policy::text::count;
-use scull_store::Store;
+use scull_store::{Policy, Store};
 
 use crate::{
     context::Context,
@@ -70,7 +70,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         builder
             .page
             .trees
-            .extend(report_builder::static_model(&store)?.iter().flat_map(report_builder::trees));
+            .extend(store.load_active(Policy::Static)?.iter().flat_map(report_builder::trees));
         builder.write(&args.files, &store, context)?;
     }
     context.print(&results, |results| text::render(results, &dynamic_model::title(&model)))

@@ -6,13 +6,14 @@ use anyhow::Result;
 use scull_policy::{
     decision::Moment,
     job::{Accounting, Ending},
+    static_policy::StaticModel,
     stop_outcome::StopOutcome,
 };
 use scull_report::{
     live::{Judged, Report},
     page::{Curve, Owner, Scenario},
 };
-use scull_store::Store;
+use scull_store::{Policy, Store};
 
 use crate::{
     context::Context,
@@ -84,7 +85,7 @@ fn write_files(
 
     let mut flagged = entries.to_vec();
     store.follow_warnings(&mut flagged, config.hours)?;
-    let model = report_builder::static_model(store)?;
+    let model = store.load_active::<StaticModel>(Policy::Static)?;
     let has_judged = |moment| entries.iter().any(|entry| entry.decision.moment == moment);
     for moment in [Moment::Tick].into_iter().chain(Moment::STATIC).filter(|&it| has_judged(it)) {
         let tuned = match moment {

@@ -8,15 +8,15 @@ use scull_inference::Model;
 use scull_policy::{
     decision::Moment,
     job::Timestamp,
+    promotion::Showing,
     static_policy::{Kind, Site, StaticModel, showing},
-    succession::Showing,
 };
-use scull_store::{ModelRecord, Policy, Standing, StepUsage, Store};
+use scull_store::{ModelRecord, ModelState, Policy, StepUsage, Store};
 
 use super::{train_dynamic, train_static};
 use crate::{
     context::{Context, now},
-    dynamic_model, lineage, logging,
+    dynamic_model, logging, model_registry,
     notify::Notifier,
     static_site::{self, ModelChoice},
 };
@@ -56,11 +56,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
 
 impl Round<'_> {
     fn judge_shadow(&mut self, policy: Policy) -> Result<()> {
-        let Some(candidate) = self.store.model_standing(policy, Standing::Shadow)? else {
+        let Some(candidate) = self.store.model_in(policy, ModelState::Shadow)? else {
             return Ok(());
         };
         let (name, since) = (candidate.name.clone(), candidate.knows_until);
-        let active = self.store.model_standing(policy, Standing::Active)?.map(|record| record.name);
+        let active = self.store.active_model(policy)?.map(|record| record.name);
         let own = self.showings(policy, Some(&name), since)?;
         let rival = self.showings(policy, active.as_deref(), since)?;
         // Launch speaks for the static policy, but no moment may be over its budget.
@@ -78,11 +78,11 @@ impl Round<'_> {
             self.store.put_model_record(&candidate)?;
             "stays in shadow"
         } else if wins {
-            lineage::activate(self.context, &self.store, candidate)?;
+            model_registry::activate(&self.store, candidate)?;
             "takes over"
         } else {
             self.store
-                .put_model_record(&ModelRecord { standing: Standing::Rejected, ..candidate })?;
+                .put_model_record(&ModelRecord { state: ModelState::Rejected, ..candidate })?;
             "did no better, and is rejected"
         };
         self.events.push(format!("{name} {outcome}: {note}"));
@@ -90,7 +90,7 @@ impl Round<'_> {
     }
 
     fn look_for_drift(&mut self, policy: Policy) -> Result<()> {
-        let Some(active) = self.store.model_standing(policy, Standing::Active)? else {
+        let Some(active) = self.store.active_model(policy)? else {
             return Ok(());
         };
         let since = active.knows_until.max(self.store.latest_end()? - RECENT_S);
@@ -115,21 +115,22 @@ impl Round<'_> {
 
     fn train(&mut self, policy: Policy, on_schedule: bool) -> Result<()> {
         let config = &self.context.config.retrain;
-        let newest = self.store.lineage()?.into_iter().rfind(|record| record.policy == policy);
+        let newest = self.store.models()?.into_iter().rfind(|record| record.policy == policy);
         let every_s =
             config.every.filter(|_| on_schedule).map_or(0, |every| every.as_secs() as i64);
         let latest_end = self.store.latest_end()?;
         let is_due = newest.is_none_or(|newest| {
-            newest.standing != Standing::Shadow
+            newest.state != ModelState::Shadow
                 && now() - newest.trained_at >= every_s
                 && latest_end > newest.knows_until
         });
         if !is_due || (policy == Policy::Dynamic && !config.dynamic) {
             return Ok(());
         }
-        let trained = match policy {
-            Policy::Static => train_static::in_shadow(self.context, self.active_kind()?),
-            Policy::Dynamic => train_dynamic::in_shadow(self.context),
+        let trained = if policy == Policy::Static {
+            train_static::in_shadow(self.context, self.active_kind())
+        } else {
+            train_dynamic::in_shadow(self.context)
         };
         self.events.push(match trained {
             Ok(name) => format!("{name} is trained, and runs in shadow"),
@@ -138,14 +139,12 @@ impl Round<'_> {
         Ok(())
     }
 
-    fn active_kind(&self) -> Result<ModelChoice> {
-        let active = self.store.model_standing(Policy::Static, Standing::Active)?;
-        let model = active
-            .and_then(|record| self.store.static_model::<StaticModel>(&record.name).ok().flatten());
-        let boosts = model.is_some_and(|model| {
+    fn active_kind(&self) -> ModelChoice {
+        let active = self.store.load_active::<StaticModel>(Policy::Static).ok().flatten();
+        let boosts = active.is_some_and(|(_, model)| {
             model.moments.values().any(|model| model.kind() == Kind::Boosting)
         });
-        Ok(if boosts { ModelChoice::Boosting } else { ModelChoice::Tree })
+        if boosts { ModelChoice::Boosting } else { ModelChoice::Tree }
     }
 
     /// How a model does on the jobs since a time: at launch first, then at its other moments. With
@@ -159,7 +158,7 @@ impl Round<'_> {
         let (context, config) = (self.context, &self.context.config);
         if policy == Policy::Dynamic {
             let model = name.map_or_else(Model::shipped, |name| {
-                Model::load(&lineage::archive_path(&context.state_dir, name))
+                Model::load(&model_registry::archive_path(&context.state_dir, name))
             })?;
             let jobs = dynamic_model::watched_jobs(context, &self.store)?;
             let replay = dynamic_model::replay(
@@ -173,7 +172,7 @@ impl Round<'_> {
             )]);
         }
         let Some(model) =
-            name.map(|name| self.store.static_model::<StaticModel>(name)).transpose()?.flatten()
+            name.map(|name| self.store.load_model::<StaticModel>(name)).transpose()?.flatten()
         else {
             return Ok(Vec::new());
         };

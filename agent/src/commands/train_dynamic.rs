@@ -15,14 +15,18 @@ use scull_policy::{
     dynamic::history::{Periods, WatchedJob},
     job::Ending,
     level::Level,
-    succession::Showing,
+    promotion::Showing,
     tuning::tune_levels,
 };
-use scull_store::{Policy, Store};
+use scull_store::Store;
 use serde::Serialize;
 use trainer::Network;
 
-use crate::{context::Context, dynamic_model, lineage};
+use crate::{
+    context::Context,
+    dynamic_model,
+    model_registry::{self, NewModel},
+};
 
 /// A period with fewer good jobs or fewer failures than this can teach nothing.
 const FEWEST_JOBS: usize = 3;
@@ -94,13 +98,20 @@ fn train_and_save(args: Args, context: &Context) -> Result<Saved> {
     let jobs = dynamic_model::watched_jobs(context, &store)?;
     let periods = Periods::of(&jobs);
     let tuned_on = period("tuning", &periods.tune, data)?;
-    // Made now, so that a folder that can't be written is found before the training, not after.
-    let is_known = store.lineage()?.iter().any(|record| record.name == name);
+    let is_known = store.models()?.iter().any(|record| record.name == name);
     ensure!(!is_known || args.out.is_some(), "there is a model named {name} already");
-    let archived = lineage::archive_path(&context.state_dir, &name);
-    fs::create_dir_all(archived.parent().unwrap_or(&context.state_dir))?;
-    let mut path = args.out.clone().unwrap_or(archived);
-    let mut output = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))
+    let own_path = if args.shadow {
+        model_registry::archive_path(&context.state_dir, &name)
+    } else {
+        model_registry::active_path(&context.state_dir)
+    };
+    let folder = args
+        .out
+        .as_deref()
+        .map_or(&*context.state_dir, |out| out.parent().unwrap_or(Path::new(".")));
+    let path = args.out.clone().unwrap_or(own_path);
+    // Made now, so that a folder that can't be written is found before the training, not after.
+    let mut output = tempfile::NamedTempFile::new_in(folder)
         .with_context(|| format!("can't write {}", path.display()))?;
 
     let (model, onnx, origin) = match &args.from {
@@ -128,11 +139,11 @@ fn train_and_save(args: Args, context: &Context) -> Result<Saved> {
     output.write_all(&card.write_into(&onnx)?)?;
     // The agent may run as another user.
     output.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
-    output.persist(&path).with_context(|| format!("can't write {}", path.display()))?;
-    if args.out.is_none() {
+    if args.out.is_some() {
+        output.persist(&path).with_context(|| format!("can't write {}", path.display()))?;
+    } else {
         let auc = Showing::of(tuning.exposures(), &[], thresholds).auc;
-        lineage::enrol(context, &store, Policy::Dynamic, &card.name, auc, args.shadow)?;
-        path = if args.shadow { path } else { dynamic_model::trained_path(&context.state_dir) };
+        model_registry::save(&store, NewModel::Dynamic(&card.name, output), auc, args.shadow)?;
     }
     Ok(Saved { path, simulated: card.is_simulated(), card })
 }

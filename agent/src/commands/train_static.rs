@@ -8,11 +8,11 @@ use scull_policy::{
     static_policy::{FeatureSet, Site, StaticModel, train},
 };
 use scull_report::static_training::{Trained, Training};
-use scull_store::{Policy, Standing, StepUsage, Store};
+use scull_store::{Policy, StepUsage, Store};
 
 use crate::{
     context::{Context, now},
-    lineage,
+    model_registry::{self, NewModel},
     static_site::{self, ModelChoice},
 };
 
@@ -44,11 +44,8 @@ fn train_and_save(args: Args, context: &Context) -> Result<Training> {
     let store = Store::open_existing(&context.state_dir)?;
     let jobs = store.training_history(StepUsage::LeftOut)?;
     let inventory = static_site::inventory(&context.config, &store, &jobs)?;
-    let active = store
-        .model_standing(Policy::Static, Standing::Active)?
-        .map_or(String::new(), |record| record.name);
     let mut launch_auc = None;
-    let previous: Option<StaticModel> = store.static_model(&active).unwrap_or_else(|error| {
+    let previous = store.load_active::<StaticModel>(Policy::Static).unwrap_or_else(|error| {
         eprintln!("The previous model is replaced unread: {}", error.root_cause());
         None
     });
@@ -72,7 +69,8 @@ fn train_and_save(args: Args, context: &Context) -> Result<Training> {
                         .find(|it| it.model == settings.kind)
                         .and_then(|it| it.auc);
                 }
-                let before = previous.as_ref().and_then(|previous| previous.moments.get(&moment));
+                let before =
+                    previous.as_ref().and_then(|(_, previous)| previous.moments.get(&moment));
                 moments.insert(moment, Trained::of(&fit, before));
                 model.moments.insert(moment, fit.model);
             }
@@ -80,7 +78,6 @@ fn train_and_save(args: Args, context: &Context) -> Result<Training> {
         }
     }
     ensure!(!moments.is_empty(), "nothing was fitted: {}", not_trained[&Moment::Launch]);
-    let name = StaticModel::name(store.put_static_model(&model)?);
-    lineage::enrol(context, &store, Policy::Static, &name, launch_auc, args.shadow)?;
+    let name = model_registry::save(&store, NewModel::Static(&model), launch_auc, args.shadow)?;
     Ok(Training { name, in_shadow: args.shadow, simulated: model.simulated, moments, not_trained })
 }

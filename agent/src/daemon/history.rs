@@ -12,7 +12,7 @@ use scull_policy::{
     text::printable,
 };
 use scull_slurm::{Windows, import::Row};
-use scull_store::{Arrival, Policy, Standing, Store};
+use scull_store::{Arrival, Policy, Store};
 
 use super::{Agent, budgets::Budgets, power::MOST_TICKS_FETCHED, schedule::ErrorLog};
 use crate::{context::now, static_site};
@@ -163,8 +163,7 @@ impl Follower {
     }
 
     fn load_model(&mut self) -> Result<()> {
-        let active =
-            self.store.model_standing(Policy::Static, Standing::Active)?.map(|record| record.name);
+        let active = self.store.active_model(Policy::Static)?.map(|record| record.name);
         if active == self.model_name {
             return Ok(());
         }
@@ -174,7 +173,7 @@ impl Follower {
             info!("no static model is in force");
             return Ok(());
         };
-        let Some(model) = self.store.static_model::<StaticModel>(&name)? else { return Ok(()) };
+        let Some(model) = self.store.load_model::<StaticModel>(&name)? else { return Ok(()) };
         let moments = model.moments.iter().map(|(&moment, model)| {
             let thresholds = self.agent.config().thresholds(moment).or(model.thresholds);
             let mildest = Level::STOPPING.into_iter().find(|&level| thresholds.of(level).is_some());

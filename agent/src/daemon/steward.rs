@@ -1,6 +1,6 @@
 //! The housekeeping: figures for the metrics, the weekly digest, and forgetting what is old.
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use anyhow::Result;
 use log::info;
@@ -16,7 +16,7 @@ use super::{
 use crate::{
     commands::{digest, report},
     context::now,
-    lineage,
+    model_registry,
     report_builder::Filter,
 };
 
@@ -38,7 +38,6 @@ const CHORES: [Chore; 4] = [
 pub struct Steward {
     pub agent: Arc<Agent>,
     pub store: Store,
-    pub state_dir: PathBuf,
     pub schedule: Schedule,
 }
 
@@ -126,8 +125,6 @@ impl Steward {
         if jobs > 0 {
             info!("forgot {} older than retention.history", count(jobs as u64, "job"));
         }
-        store.forget_models(config.retention.models, |name| {
-            lineage::remove_if_there(&lineage::archive_path(&self.state_dir, name))
-        })
+        model_registry::forget(store, config.retention.models)
     }
 }

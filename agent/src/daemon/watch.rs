@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, ensure};
 use log::{error, info};
 use scull_policy::{decision::Run, job::Timestamp};
 use scull_slurm::{Allocation, by_raw_id};
-use scull_store::{Policy, Standing};
+use scull_store::Policy;
 use scull_telemetry::Source;
 
 use self::{pulse::Pulse, scripts::Scripts};
@@ -88,11 +88,7 @@ impl Watch {
     }
 
     fn trained_model(&self) -> Result<Option<String>> {
-        Ok(self
-            .agent
-            .store()
-            .model_standing(Policy::Dynamic, Standing::Active)?
-            .map(|record| record.name))
+        Ok(self.agent.store().active_model(Policy::Dynamic)?.map(|record| record.name))
     }
 
     fn load_scorer(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use scull_store::{ModelRecord, Policy, Standing, Store};
+use scull_store::{ModelRecord, ModelState, Policy, Store};
 
 use crate::{Admin, history};
 
@@ -17,7 +17,7 @@ fn a_backup_is_a_state_folder_with_the_model_in_force_and_is_whole_or_absent() {
         policy: Policy::Dynamic,
         trained_at: 0,
         knows_until: 0,
-        standing: Standing::Active,
+        state: ModelState::Active,
         validated_auc: None,
         note: String::new(),
         drift: None,

@@ -151,3 +151,36 @@ fn logs_and_settings_that_cant_serve_are_refused_with_the_cause() {
         assert!(complaint.contains(cause), "{line}: {complaint}");
     }
 }
+
+#[test]
+fn a_log_model_is_listed_and_rolled_back_like_any_other_even_from_an_earlier_release() {
+    let admin = admin_with_log("--nodes 10 --days 14");
+    admin.text("logs learn past.log");
+    // As format 3 holds it: in two facts, with no record.
+    let path = |name| admin.0.path().join(name);
+    fs::rename(path("state"), path("newer")).unwrap();
+    fs::create_dir(path("state")).unwrap();
+    let old = [
+        include_str!("../../../crates/store/migrations/001-initial.sql"),
+        include_str!("../../../crates/store/migrations/002-nodes.sql"),
+        include_str!("../../../crates/store/migrations/003-logs.sql"),
+        &format!("ATTACH '{}' AS newer;", path("newer/scull.db").display()),
+        "INSERT INTO facts SELECT replace(name, ' logs-1', ''), value FROM newer.facts;
+         PRAGMA user_version = 3;",
+    ];
+    rusqlite::Connection::open(path("state/scull.db"))
+        .unwrap()
+        .execute_batch(&old.concat())
+        .unwrap();
+
+    let first = admin.json("logs predict past.log");
+    admin.text("logs learn past.log --prune 0.6");
+    assert_ne!(admin.json("logs predict past.log"), first);
+    let models = admin.json("models");
+    assert_eq!([&models[0]["standing"], &models[1]["name"]], ["retired", "logs-2"]);
+    assert_eq!(admin.text("rollback logs"), "logs-1 is in force again.\n");
+    assert_eq!(admin.json("logs predict past.log"), first);
+    assert!(!admin.text("logs status").contains("no model has been learned"));
+    admin.text("rollback logs");
+    assert!(admin.complaint("logs predict past.log", 1).contains("no model has been learned"));
+}

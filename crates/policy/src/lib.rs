@@ -10,13 +10,13 @@ pub mod job;
 pub mod level;
 pub mod metrics;
 pub mod notice;
+pub mod promotion;
 pub mod rules;
 pub mod savings;
 pub mod signal;
 pub mod sparing;
 pub mod static_policy;
 pub mod stop_outcome;
-pub mod succession;
 pub mod text;
 pub mod tuning;
 

@@ -8,8 +8,7 @@ mod endings;
 mod facts;
 mod interventions;
 mod jobs;
-mod lineage;
-mod models;
+mod model_registry;
 mod node_acts;
 mod node_events;
 mod node_health;
@@ -42,7 +41,7 @@ pub use coverage::Basis;
 pub use decisions::DecisionId;
 pub use interventions::InterventionId;
 pub use jobs::{Arrival, StepUsage};
-pub use lineage::{ModelRecord, Policy, Standing};
+pub use model_registry::{ModelRecord, ModelState, Policy};
 pub use node_acts::ActId;
 pub use opinions::Opinion;
 pub use user_settings::UserSettings;
@@ -52,6 +51,7 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("../migrations/001-initial.sql")),
     M::up(include_str!("../migrations/002-nodes.sql")),
     M::up(include_str!("../migrations/003-logs.sql")),
+    M::up(include_str!("../migrations/004-log-models.sql")),
 ];
 const FILE_NAME: &str = "scull.db";
 /// How often, and how many times, a writer that waits asks for the lock: 30 s in all.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rusqlite::params;
 use scull_policy::job::Timestamp;
 
-use crate::{ModelRecord, Policy, Standing, Store};
+use crate::{ModelRecord, ModelState, Policy, Store};
 
 /// A write holds up every other, so each takes only so many rows.
 const BATCH: usize = 5000;
@@ -67,13 +67,13 @@ impl Store {
     /// Forgets all but so many of each policy's retired models, and as many of its discarded ones.
     /// `remove` is first given each that has a file.
     pub fn forget_models(&self, kept: usize, remove: impl Fn(&str) -> Result<()>) -> Result<()> {
-        let (lineage, mut old) = (self.lineage()?, Vec::<&ModelRecord>::new());
-        for policy in [Policy::Static, Policy::Dynamic] {
-            for standings in [&[Standing::Retired][..], &[Standing::Rejected, Standing::RolledBack]]
+        let (records, mut old) = (self.models()?, Vec::<&ModelRecord>::new());
+        for policy in [Policy::Static, Policy::Dynamic, Policy::Logs] {
+            for states in
+                [&[ModelState::Retired][..], &[ModelState::Rejected, ModelState::RolledBack]]
             {
-                let is_one =
-                    |it: &&ModelRecord| it.policy == policy && standings.contains(&it.standing);
-                old.extend(lineage.iter().rev().filter(is_one).skip(kept));
+                let is_one = |it: &&ModelRecord| it.policy == policy && states.contains(&it.state);
+                old.extend(records.iter().rev().filter(is_one).skip(kept));
             }
         }
         for ModelRecord { name, policy, .. } in old {
@@ -83,6 +83,9 @@ impl Store {
             self.atomically(|| {
                 let delete = |statement| self.connection.execute(statement, params![name]);
                 delete("DELETE FROM static_models WHERE 'static-' || id = ?")?;
+                delete(
+                    "DELETE FROM facts WHERE name IN ('log_model ' || ?1, 'log_model_card ' || ?1)",
+                )?;
                 Ok(delete("DELETE FROM lineage WHERE name = ?")?)
             })?;
         }
@@ -146,14 +149,14 @@ mod tests {
     fn models_that_did_no_better_never_push_out_the_one_that_a_rollback_needs() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path()).unwrap();
-        let standings = [[Standing::Active; 3], [Standing::Rejected; 3]].concat();
-        for (number, standing) in standings.into_iter().enumerate() {
+        let states = [[ModelState::Active; 3], [ModelState::Rejected; 3]].concat();
+        for (number, state) in states.into_iter().enumerate() {
             let record = ModelRecord {
                 name: format!("m{number}"),
                 policy: Policy::Dynamic,
                 trained_at: 0,
                 knows_until: 0,
-                standing,
+                state,
                 validated_auc: None,
                 note: String::new(),
                 drift: None,
@@ -166,7 +169,7 @@ mod tests {
             Ok(())
         };
         store.forget_models(1, remove).unwrap();
-        let left: Vec<_> = store.lineage().unwrap().into_iter().map(|it| it.name).collect();
+        let left: Vec<_> = store.models().unwrap().into_iter().map(|it| it.name).collect();
         assert_eq!((left.join(" "), removed.take()), ("m1 m2 m5".into(), "m0m4m3".into()));
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, ensure};
 use nix::unistd::{AccessFlags, access, geteuid};
 use scull_policy::static_policy::StaticModel;
-use scull_store::{Policy, Standing, Store};
+use scull_store::{Policy, Store};
 
 use super::{Finding, Status};
 use crate::{
@@ -42,10 +42,8 @@ pub fn check_models(context: &Context) -> Result<Option<Finding>> {
         let Ok(store) = Store::open_existing(&context.state_dir) else {
             return Ok(format!("dynamic: {dynamic}"));
         };
-        let active = store
-            .model_standing(Policy::Static, Standing::Active)?
-            .map_or("none".to_owned(), |record| record.name);
-        store.static_model::<StaticModel>(&active)?;
+        let active = store.load_active::<StaticModel>(Policy::Static)?;
+        let active = active.map_or("none".to_owned(), |(name, _)| name);
         Ok(format!("static: {active}; dynamic: {dynamic}"))
     };
     Ok(Some(Finding::of(

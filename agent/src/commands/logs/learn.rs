@@ -10,7 +10,11 @@ use scull_report::logs::{Learned, replayed};
 use scull_store::Store;
 
 use super::files::Files;
-use crate::{context::Context, log_site};
+use crate::{
+    context::Context,
+    log_site,
+    model_registry::{self, NewModel},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,7 +69,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         !model.simulated || log_site::card(&store)?.is_none_or(|card| card.simulated),
         "these logs are simulated, and would replace the site's own model; name another folder with --state"
     );
-    log_site::put_model(&store, &model)?;
+    model_registry::save(&store, NewModel::Logs(&model), None, false)?;
     context.print(&Learned::of(&model), Learned::text)
 }
 

@@ -106,6 +106,7 @@ impl Reader {
 
     fn keep_up(&mut self) -> Result<()> {
         let card = log_site::card(&self.store)?;
+        self.predictors.take_if(|_| card.is_none());
         if let Some(card) =
             card.filter(|it| self.predictors.as_ref().is_none_or(|(old, _)| old != it))
         {

@@ -33,13 +33,6 @@ pub struct StaticModel {
     pub moments: BTreeMap<Moment, MomentModel>,
 }
 
-impl StaticModel {
-    /// What decisions call the model that was saved with this number.
-    pub fn name(number: i64) -> String {
-        format!("static-{number}")
-    }
-}
-
 /// The kinds of model.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

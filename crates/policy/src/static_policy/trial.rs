@@ -5,7 +5,7 @@ use super::{
     model::MomentModel,
     train::{Settings, Site},
 };
-use crate::{decision::Moment, job::Timestamp, succession::Showing};
+use crate::{decision::Moment, job::Timestamp, promotion::Showing};
 
 /// How a model does on the finished jobs that were submitted after `since`.
 pub fn showing(
