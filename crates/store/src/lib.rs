@@ -115,8 +115,8 @@ impl Store {
         if (version as usize) < MIGRATIONS.len() || mode != "wal" {
             // SQLite makes neither of these wait for another process that does the same.
             let path = state_dir.join("setup.lock");
-            let sole_setup = File::create(&path).or_else(|_| File::open(&path))?;
-            sole_setup.lock().ok();
+            let sole_setup = File::create(&path).or_else(|_| File::open(&path));
+            sole_setup.as_ref().map(File::lock).ok();
             connection.pragma_update(None, "journal_mode", "WAL")?;
             Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).map_err(|error| {
                 anyhow!(
