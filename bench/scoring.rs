@@ -2,9 +2,13 @@
 
 use std::{fs, path::PathBuf, time::Instant};
 
-use anyhow::{Context, Result};
-use scull_inference::{Judgement, Memory, Model};
+use anyhow::Result;
+use scull_inference::Model;
 use scull_policy::dynamic::{PowerSeries, matrix};
+use scull_policy::{
+    detector::{Detector, Memory},
+    dynamic::Judgement,
+};
 use scull_sim::{Families, simulate};
 use serde_json::{Value, json};
 
@@ -57,13 +61,12 @@ pub fn tick(args: &TickArgs) -> Result<Value> {
         // The first tick that is scored has all the earlier ones to catch up on.
         if tick + args.timed + 1 >= args.age {
             let (began, each) = (Instant::now(), steps.iter_mut());
-            let judged =
-                each.map(|(series, memory)| model.judge_onward(series, memory).map(p_failed));
+            let judged = each.map(|(series, memory)| model.judge(series, memory).map(p_failed));
             scores = judged.collect::<Result<_>>()?;
             seconds.push(began.elapsed().as_secs_f64());
         }
     }
-    let contract = model.network().context("it is no network")?.contract();
+    let contract = model.network().contract();
     let (mut bytes, mut shapes) = (Vec::new(), Vec::new());
     for matrix in steps.iter().map(|(series, _)| matrix::latest(contract, series)) {
         bytes.extend(matrix.iter().flat_map(|value| value.to_le_bytes()));
@@ -83,9 +86,11 @@ pub fn replay(args: &ReplayArgs) -> Result<Value> {
         one_pass_s += began.elapsed().as_secs_f64();
         for (judgement, age) in together.into_iter().zip(1..) {
             let (prefix, began) = (series.prefix(age), Instant::now());
-            let apart = model.judge(&prefix)?;
+            let apart = Judgement::Scored(model.network().score_latest(&prefix)?);
             apart_s += began.elapsed().as_secs_f64();
-            furthest = furthest.max((p_failed(apart) - p_failed(judgement)).abs());
+            let difference =
+                judgement.probabilities().map(|it| (p_failed(apart) - it.failed).abs());
+            furthest = furthest.max(difference.unwrap_or(0.0));
         }
         minutes += series.ticks();
     }

@@ -17,7 +17,6 @@ use scull_policy::{
     hostlist,
     level::Levels,
     rules::idle_by_design,
-    signal::WarningSignal,
 };
 use scull_slurm::import;
 
@@ -35,7 +34,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         hostlist::expand(&text).ok();
     }
     Levels::default().resolve(None, &text, None);
-    WarningSignal::asked_in(&text);
+    scull_signal::SignalRequest::parse(&text).ok();
     idle_by_design(&text);
     Contract::from_json(&text).ok();
     PackedSeries(bytes.to_vec()).unpack().ok();

@@ -18,9 +18,11 @@ use scull_notify::{MailConfig, WebhookConfig};
 use scull_policy::{
     brakes::Brakes,
     decision::Moment,
+    engine::Settings,
     job::Accounting,
     level::{Level, Levels, Thresholds},
     rules::{Rule, Rulebook},
+    static_policy::StaticModel,
 };
 use scull_protocol::Munge;
 use scull_report::page::Rates;
@@ -169,6 +171,7 @@ impl Config {
             self.access.requests_per_second > 0,
             "access.requests_per_second must be at least 1"
         );
+        self.dynamic.validate()?;
         self.nodes.as_ref().map_or(Ok(()), Nodes::validate)?;
         self.logs.validate(&self.checkpoint)?;
         self.checkpoint.validate()?;
@@ -187,13 +190,37 @@ impl Config {
         }
     }
 
-    pub fn rulebook(&self) -> Rulebook<'_> {
+    pub fn rulebook(&self) -> Rulebook {
         Rulebook {
-            rules: &self.rules,
+            rules: self.rules.clone(),
             levels: self.levels,
             action: self.stop.action,
             exempt_idle_by_design: self.exempt_idle_by_design,
         }
+    }
+
+    /// With no sparing, which needs the store's secret.
+    pub fn engine_settings(&self) -> Settings {
+        Settings {
+            rules: self.rulebook(),
+            brakes: Some(self.brakes),
+            sparing: None,
+            grace: self.stop.grace,
+            tick: self.tick,
+            checkpoint_cost: self.checkpoint.cost,
+            has_plugin: self.plugin.is_some(),
+            has_commands: self.access.agent.is_some(),
+            refused_jobs_run: !self.enforces(),
+        }
+    }
+
+    pub fn enforces(&self) -> bool {
+        self.mode == Mode::Enforce
+    }
+
+    /// Whether this static model may stop jobs.
+    pub fn trusts_static(&self, name: &str, model: &StaticModel) -> bool {
+        !model.simulated || self.static_policy.trust_model.as_deref() == Some(name)
     }
 
     /// Where the agent listens. One address serves both the plugin and users' commands.

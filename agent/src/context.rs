@@ -3,10 +3,12 @@
 use std::{
     io::{self, Write},
     path::PathBuf,
+    sync::LazyLock,
+    time::Instant,
 };
 
 use anyhow::Result;
-use scull_policy::job::Timestamp;
+use scull_policy::{engine::Now, job::Timestamp};
 use serde::Serialize;
 
 use crate::config::Config;
@@ -40,4 +42,9 @@ pub fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
 
 pub fn now() -> Timestamp {
     jiff::Timestamp::now().as_second()
+}
+
+pub fn engine_now() -> Now {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    Now { time: now(), uptime: START.elapsed() }
 }

@@ -5,28 +5,20 @@ use std::{num::NonZero, path::Path, thread};
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 use scull_inference::Model;
-use scull_policy::dynamic::{history::WatchedJob, replay::Replay};
+use scull_policy::{
+    detector::Detector,
+    dynamic::{history::WatchedJob, replay::Replay},
+    level::Thresholds,
+    promotion::Showing,
+};
 use scull_store::Store;
 
-use crate::{context::Context, model_registry::active_path};
+use crate::{config::Config, context::Context, model_registry::active_path};
 
-/// The first there is of: `file`, the config's idle rule, the config's model, the site's trained
-/// model, and the shipped one.
-pub fn choose(context: &Context, file: Option<&Path>) -> Result<Model> {
-    let (config, trained) = (&context.config.dynamic, active_path(&context.state_dir));
-    match (file, config.idle_rule, &config.model) {
-        (Some(file), ..) => Model::load(file),
-        (None, Some(rule), _) => Model::idle_rule(rule),
-        (None, None, Some(file)) => Model::load(file),
-        (None, None, None) if trained.exists() => Model::load(&trained),
-        (None, None, None) => Model::shipped(),
-    }
-}
-
-/// The model's name, and its origin where that is a simulation.
-pub fn title(model: &Model) -> String {
-    let origin = if model.card().is_simulated() { " (trained on simulated power)" } else { "" };
-    format!("{}{origin}", model.name())
+/// The first there is of: the config's model, the site's trained model, and the shipped one.
+pub fn in_force(config: &Config, state_dir: &Path) -> Result<Model> {
+    let trained = Some(active_path(state_dir)).filter(|path| path.exists());
+    config.dynamic.model.clone().or(trained).map_or_else(Model::shipped, |path| Model::load(&path))
 }
 
 /// The finished jobs whose power was kept. It is an error if there are none.
@@ -49,14 +41,19 @@ pub fn watched_jobs(context: &Context, store: &Store) -> Result<Vec<WatchedJob>>
 }
 
 /// Scores every tick of these jobs, on every core.
-pub fn replay(model: &Model, jobs: &[&WatchedJob]) -> Result<Replay> {
+pub fn replay<'a>(detectors: &[&dyn Detector], jobs: &[&'a WatchedJob]) -> Result<Replay<'a>> {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let progress = ProgressBar::new(jobs.iter().map(|job| job.steps.len() as u64).sum());
-    let judge = |series: &_| model.judge_every_tick(series).inspect(|_| progress.inc(1));
+    let progress = ProgressBar::new(jobs.len() as u64);
+    let score = |jobs: &[&'a WatchedJob]| {
+        let mut part = Replay::default();
+        jobs.iter()
+            .try_for_each(|job| part.add(job, detectors).map(|()| progress.inc(1)))
+            .map(|()| part)
+    };
     let mut whole = Replay::default();
     thread::scope(|scope| {
         let parts = jobs.chunks(jobs.len().div_ceil(cores).max(1));
-        let workers: Vec<_> = parts.map(|jobs| scope.spawn(|| Replay::run(jobs, judge))).collect();
+        let workers: Vec<_> = parts.map(|jobs| scope.spawn(|| score(jobs))).collect();
         for worker in workers {
             whole.append(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
         }
@@ -64,4 +61,12 @@ pub fn replay(model: &Model, jobs: &[&WatchedJob]) -> Result<Replay> {
     })?;
     progress.finish_and_clear();
     Ok(whole)
+}
+
+/// How a replayed model does with these thresholds.
+pub fn showing(replay: &Replay<'_>, thresholds: Thresholds, config: &Config) -> Showing {
+    let settings = config.engine_settings().for_replay(false);
+    Showing::of(&replay.highest_scores(), |level| {
+        replay.stops(&settings, level, &[thresholds]).tally()
+    })
 }

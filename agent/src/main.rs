@@ -1,10 +1,12 @@
 //! The `scull` command: it wires the crates together and holds no method of its own.
 
+mod agent_status;
 mod cli;
 mod commands;
 mod config;
 mod context;
 mod daemon;
+mod detectors;
 mod dynamic_model;
 mod log_site;
 mod logging;
@@ -14,6 +16,7 @@ mod notify;
 mod report_builder;
 mod static_site;
 mod user_commands;
+mod weekly_summary;
 
 use std::{io, process::ExitCode};
 

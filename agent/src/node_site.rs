@@ -13,9 +13,8 @@ use scull_store::Store;
 use scull_telemetry::sensors::SensorServer;
 
 use crate::config::Nodes;
+pub use crate::config::RECORD_S;
 
-/// How far back failures count.
-pub const RECORD_S: i64 = 90 * 86_400;
 /// A node that broke jobs longer ago has most likely been mended.
 const SUSPECT_FOR_S: i64 = 14 * 86_400;
 

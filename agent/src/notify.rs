@@ -6,9 +6,9 @@ use std::{
 };
 
 use anyhow::Result;
-use log::{error, warn};
+use log::{error, info, warn};
 use scull_notify::{Email, Mailer, Webhook};
-use scull_policy::text::printable;
+use scull_policy::{act::Alert, text::printable};
 
 use crate::config::Config;
 
@@ -51,6 +51,13 @@ impl Notifier {
             message: format!("{headline}.\n{advice}"),
             ..Email::default()
         })
+    }
+
+    pub fn raise(&self, Alert { headline, advice }: &Alert) {
+        match advice {
+            Some(advice) => _ = self.alert(&printable(headline), advice),
+            None => info!("{headline}"),
+        }
     }
 
     fn attempt(&self, way: usize, send: impl FnOnce() -> Result<()>) -> bool {

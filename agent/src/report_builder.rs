@@ -12,12 +12,15 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use scull_policy::{
-    dynamic::history::StepPower,
-    job::{Ending, Job, Timestamp},
+    decision::Decision,
+    dynamic::{SeriesKind, history::StepPower},
+    job::{Accounting, Ending, Job, Timestamp},
     static_policy::StaticModel,
+    stop_outcome::StopOutcome,
 };
 use scull_report::{
     date_and_time,
+    live::{Judged, Report},
     page::{NodeWatts, Owner, Page, Stop, Tree, spreadsheet},
 };
 use scull_store::Store;
@@ -178,7 +181,8 @@ impl<'a> ReportBuilder<'a> {
         let most_stops = self.page.scenarios.iter().map(|it| &it.stops).max_by_key(|it| it.len());
         let (mut steps, mut watts, mut readings) = (0, 0.0, 0.0);
         for stop in most_stops.into_iter().flatten().rev().take(MOST_STEPS_FOR_WATTS) {
-            let Some(power) = power_of(store, stop)? else { continue };
+            let is_power = |it: &StepPower| it.series.kind() <= SeriesKind::Watts;
+            let Some(power) = power_of(store, stop)?.filter(is_power) else { continue };
             steps += 1;
             for &reading in power.series.unpack()?.rows().flatten().filter(|it| !it.is_nan()) {
                 (watts, readings) = (watts + f64::from(reading), readings + 1.0);
@@ -186,6 +190,25 @@ impl<'a> ReportBuilder<'a> {
         }
         Ok((readings > 0.0).then(|| NodeWatts::Read(watts / readings, steps)))
     }
+}
+
+/// The report, and the decisions that it is made of.
+pub fn gather(
+    store: &Store,
+    filter: &Filter,
+    accounting: Accounting,
+) -> Result<(Report, Vec<StopOutcome>)> {
+    let (since, user, unit) = (filter.period().start, filter.user.as_deref(), accounting.unit);
+    let decisions = store.acts_since::<Decision>(since)?.into_iter();
+    let admitted = decisions.filter(|it| filter.admits(it.at, Owner::named_in(it)));
+    let entries = store.stop_outcomes(admitted.collect(), accounting)?;
+    let mut report = Report::of(&entries, unit);
+    // These two are kept by user and start alone.
+    if filter.account.is_none() && filter.partition.is_none() && filter.until.is_none() {
+        report.judged = Judged::new(store.coverage(since, user, unit)?);
+        report.checkpoints = Some(store.kept_since(since, user, unit)?);
+    }
+    Ok((report, entries))
 }
 
 /// Its trees.

@@ -24,6 +24,7 @@ pub enum ModelChoice {
 
 pub fn settings(config: &Config, model: ModelChoice, chosen: &[FeatureSet]) -> Settings {
     let mut settings = Settings::new(config.hours, config.static_policy.shortest_failure.as_secs());
+    settings.engine = config.engine_settings().for_replay(false);
     settings.depth = config.static_policy.depth;
     settings.min_leaf = config.static_policy.min_leaf;
     settings.kind = match model {

@@ -1,7 +1,7 @@
 //! The owner's options: `--scull`, `--scull-stop` and `--scull-checkpoint`.
 
 use anyhow::Result;
-use scull_protocol::{Checkpointing, LEVELS, Moment, Request};
+use scull_protocol::{LEVELS, Moment, Request, SignalRequest};
 use slurm_spank::{SpankHandle, SpankOption};
 
 use crate::{exit_failing, terminal};
@@ -32,7 +32,7 @@ pub fn exit_if_wrong(spank: &SpankHandle) {
             exit_failing();
         }
     }
-    if let Some(Err(error)) = value_of(spank, CHECKPOINT).as_deref().map(Checkpointing::parse) {
+    if let Some(Err(error)) = value_of(spank, CHECKPOINT).as_deref().map(SignalRequest::parse) {
         terminal::tell(&format!("--{CHECKPOINT}: {error}"));
         exit_failing();
     }

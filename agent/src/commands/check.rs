@@ -11,17 +11,15 @@ mod plugin;
 mod rights;
 mod rules;
 mod slurm;
+mod source;
 
-use anyhow::{Context as _, Result, ensure};
-use scull_policy::{
-    job::Timestamp,
-    text::{count, printable},
-};
-use scull_telemetry::{Source, Subject};
+use anyhow::{Result, ensure};
+use scull_policy::text::{count, printable};
+use scull_telemetry::Subject;
 use serde::Serialize;
 
 use self::finding::{Finding, Status};
-use crate::context::{Context, now};
+use crate::context::Context;
 
 /// Gives `None` where the config leaves it nothing to check. An error is a failed check.
 type Check = fn(&Context) -> Result<Option<Finding>>;
@@ -36,6 +34,8 @@ const CHECKS: &[(&str, Check)] = &[
     ("models", agent::check_models),
     ("munge", agent::check_munge),
     ("agent", agent::check_running),
+    ("stops", agent::check_stops),
+    ("reload", agent::check_reload),
     ("letters", agent::check_email),
     ("node_power", |context| feeds::check(context, Subject::Nodes)),
     ("job_cpu", |context| feeds::check(context, Subject::JobCpu)),
@@ -85,15 +85,4 @@ impl Results {
         }
         text
     }
-}
-
-fn open_source(context: &Context) -> Result<Source> {
-    let power = context.config.power.as_ref().context("the config has no [power]")?;
-    Source::open(power, context.config.slurm_client())
-}
-
-/// The length of a tick, and the time of the present one.
-fn tick(context: &Context) -> (i64, Timestamp) {
-    let tick_s = context.config.tick.as_secs() as i64;
-    (tick_s, now() / tick_s * tick_s)
 }

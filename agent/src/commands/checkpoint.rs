@@ -124,7 +124,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Args::Plan(args) => plan(args, context),
         Args::Replay(args) => replay(args, context),
         Args::Acts { since } => {
-            let acts = Store::open_existing(&context.state_dir)?.interventions_since(since)?;
+            let acts = Store::open_existing(&context.state_dir)?.acts_since(since)?;
             context.print(&acts, |acts| match acts.is_empty() {
                 true => "No checkpoint signal, requeue or drain is on record.".to_owned(),
                 false => acts.iter().map(explain).collect(),

@@ -1,15 +1,14 @@
 //! `scull decisions`: the agent's record.
 
 use anyhow::Result;
-use scull_policy::{
-    decision::Decision,
-    job::{Timestamp, submission_id},
-    notice::summary,
-};
+use scull_policy::{decision::Decision, job::Timestamp, notice::summary};
 use scull_report::date_and_time;
 use scull_store::Store;
 
-use crate::context::{Context, parse_since};
+use crate::{
+    context::{Context, parse_since},
+    user_commands::{Caller, Session},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,19 +24,19 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let store = Store::open_existing(&context.state_dir)?;
-    let recorded = store.decisions_since(args.since.unwrap_or(Timestamp::MIN))?;
-    let is_wanted = |decision: &Decision| {
-        let is_about = |id: &String| {
-            decision.job.as_ref().is_some_and(|run| run.id == *id || submission_id(&run.id) == id)
-        };
-        args.job.as_ref().is_none_or(is_about)
-            && args.user.as_ref().is_none_or(|user| *user == decision.user)
-    };
-    let decisions: Vec<_> =
-        recorded.into_iter().map(|(_, decision)| decision).filter(is_wanted).collect();
+    let mut decisions: Vec<Decision> = store.acts_since(args.since.unwrap_or(Timestamp::MIN))?;
+    if let Some(spelling) = &args.job {
+        let session = Session { config: &context.config, store: &store, caller: Caller::local() };
+        let id = session.past_job(spelling).unwrap_or(spelling.into());
+        decisions.retain(|it| it.job.as_ref().is_some_and(|run| run.id.is_under(&id)));
+    }
+    decisions.retain(|it| args.user.as_ref().is_none_or(|user| *user == it.user));
     context.print(&decisions, |decisions| {
-        let line = |decision: &Decision| {
-            format!("{}  {}\n", date_and_time(decision.at), summary(decision))
+        // Each line says what came of a decision, so it has the time of that.
+        let mut decisions: Vec<_> = decisions.iter().collect();
+        decisions.sort_by_key(|it| it.outcome_at);
+        let line = |decision: &&Decision| {
+            format!("{}  {}\n", date_and_time(decision.outcome_at), summary(decision))
         };
         if decisions.is_empty() {
             "No warning or stop is on record.".to_owned()

@@ -1,28 +1,15 @@
 //! `scull digest`: a week in an email to the admin.
 
 use anyhow::{Context as _, Result};
-use jiff::{ToSpan, ZonedDateTime};
-use scull_nodes::health::Grade;
-use scull_notify::{Email, Kind, Mailer};
-use scull_policy::{
-    hostlist,
-    job::Timestamp,
-    text::{count, printable},
-};
-use scull_report::date;
+use scull_notify::Mailer;
 use scull_store::Store;
 
-use super::report;
 use crate::{
-    config::Config,
     context::{Context, now},
-    daemon::OverBudget,
-    report_builder::Filter,
-    user_commands::status::Snapshot,
+    weekly_summary::compose,
 };
 
 const WEEK_S: i64 = 7 * 86_400;
-const MOST_NODES_NAMED: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,64 +26,4 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Mailer::open(mail.context("the config has no mail.admin")?)?.send(&email)?;
     }
     context.print(&email, |email| format!("{}\n\n{}", email.reason, email.message))
-}
-
-/// The start of the latest Monday, in local time.
-pub fn week_began() -> Result<Timestamp> {
-    let today = ZonedDateTime::now().start_of_day()?;
-    Ok(today.checked_sub(today.weekday().to_monday_zero_offset().days())?.timestamp().as_second())
-}
-
-/// Of what has happened since a time.
-pub fn compose(store: &Store, config: &Config, since: Timestamp) -> Result<Email> {
-    let filter = Filter { since: Some(since), ..Filter::default() };
-    let (report, entries) = report::gather(store, &filter, config.hours)?;
-    let stops = entries.iter().filter(|entry| entry.decision.stopped()).count();
-    let shadow = match entries.iter().filter(|entry| entry.decision.stopped_in_shadow()).count() {
-        0 => String::new(),
-        noted => format!(", and {} in shadow mode,", count(noted as u64, "")),
-    };
-    let concerns = concerns(store)?;
-    let concerns = match concerns.is_empty() {
-        true => "Nothing needs your attention.".to_owned(),
-        false => format!("For your attention:\n- {}", concerns.join("\n- ")),
-    };
-    Ok(Email {
-        kind: Kind::Digest,
-        reason: format!("{}{shadow} since {}", count(stops as u64, "stop"), date(since)),
-        message: format!(
-            "{concerns}\n\n{}\n\nFor the whole picture: scull report --since {} --html report.html",
-            report.text(),
-            date(since)
-        ),
-        ..Email::default()
-    })
-}
-
-fn concerns(store: &Store) -> Result<Vec<String>> {
-    let paused =
-        store.paused_since()?.map(|it| format!("scull has been paused since {}.", date(it)));
-    let (mut all, tick) = (Vec::from_iter(paused), Snapshot::load(store)?);
-    all.extend((!tick.is_fresh()).then(|| "The agent has had no recent tick.".to_owned()));
-    all.extend(tick.trouble.map(|why| format!("The last tick failed: {}", printable(&why))));
-    let unread = store.synced_until()?.filter(|&until| until < tick.at - 3600 - 2 * tick.tick_s);
-    all.extend(unread.map(|until| format!("sacct has not been read since {}.", date(until))));
-    all.extend(OverBudget::all(store)?.iter().map(OverBudget::words));
-    all.extend(store.drifting()?.into_iter().map(|(name, drift)| format!("{name}: {drift}")));
-    let ranking = store.latest_ranking()?;
-    for standing in [Grade::Outlier, Grade::Weak] {
-        let ranked = ranking.iter().filter(|(health, _)| health.standing == standing);
-        let nodes: Vec<_> = ranked.map(|(health, _)| health.node.clone()).collect();
-        let named = match nodes.len() {
-            0 => continue,
-            1..=MOST_NODES_NAMED => hostlist::fold(&nodes),
-            _ => "see `scull nodes rank`".to_owned(),
-        };
-        all.push(format!(
-            "{} ranked {}: {named}.",
-            count(nodes.len() as u64, "node"),
-            standing.name()
-        ));
-    }
-    Ok(all)
 }

@@ -96,7 +96,12 @@ impl Importer<'_> {
         let (jobs, tick_s) = (self.jobs()?, i64::from(self.tick_s));
         let last = jobs.iter().map(|job| job.end).fold(Timestamp::MIN, Timestamp::max);
         let ticks = i64::from(days) * DAY_S / tick_s;
-        let grid = Grid { first: last - ticks * tick_s, tick_s, ticks: ticks as usize };
+        let grid = Grid {
+            first: last - ticks * tick_s,
+            tick_s,
+            ticks: ticks as usize,
+            kind: source.kind_of_nodes(),
+        };
         self.cut(&jobs, grid, |first, count| {
             source.read_past(Ticks { first: grid.time_of(first), tick_s, count })
         })
@@ -105,7 +110,7 @@ impl Importer<'_> {
     fn read_table(&mut self, path: &Path) -> Result<()> {
         let (jobs, recording) = (self.jobs()?, power_file::read(path, self.tick_s, self.metric)?);
         let (first, ticks) = (recording.start, recording.series.ticks());
-        let grid = Grid { first, tick_s: self.tick_s.into(), ticks };
+        let grid = Grid { first, tick_s: self.tick_s.into(), ticks, kind: recording.series.kind() };
         self.cut(&jobs, grid, |first, ticks| Ok(recording.window(first, ticks)))
     }
 

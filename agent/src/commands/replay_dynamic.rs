@@ -5,21 +5,20 @@ mod page;
 mod results;
 mod text;
 
-use std::{num::NonZeroU32, path::PathBuf};
+use std::{num::NonZeroU32, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use results::{IdleResult, Results};
-use scull_inference::{Data, Model};
+use results::{Gains, IdleResult, Results};
 use scull_policy::dynamic::{
     history::{Periods, WatchedJob},
     idle::{IdleRule, Scope},
 };
-use scull_policy::text::count;
+use scull_policy::{engine::Settings, level::Level, text::count};
 use scull_store::{Policy, Store};
 
 use crate::{
     context::Context,
-    dynamic_model,
+    detectors, dynamic_model,
     report_builder::{self, Files, Filter},
 };
 
@@ -36,6 +35,9 @@ pub struct Args {
     /// Replay the whole history, not its last 20%: for a model that was trained elsewhere
     #[arg(long)]
     all: bool,
+    /// Apply the caps and the other brakes too
+    #[arg(long)]
+    brakes: bool,
     #[command(flatten)]
     files: Files,
     #[command(flatten)]
@@ -46,25 +48,34 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     args.filter.validate()?;
     args.files.validate(args.model.as_slice(), context)?;
     let store = Store::open_existing(&context.state_dir)?;
-    let model = dynamic_model::choose(context, args.model.as_deref())?;
+    let config = &context.config;
+    let site = detectors::of_site_or(args.model.as_deref(), config, &context.state_dir)?;
     let history = dynamic_model::watched_jobs(context, &store)?;
     let jobs = if args.all { history.iter().collect() } else { Periods::of(&history).test };
     let simulated = store.is_simulated()?;
-    let warning = (!simulated && has_seen(&model, &jobs))
+    let has_seen =
+        |job: &&WatchedJob| site.iter().any(|it| it.detector.has_learned_from(job.start()));
+    let warning = (!simulated && jobs.iter().any(has_seen))
         .then_some("Warning: the model was trained or tuned on this period, which flatters it.");
     warning.inspect(|warning| eprintln!("{warning}"));
-    let replay = dynamic_model::replay(&model, &jobs)?;
-    let thresholds = context.config.dynamic.thresholds.or(model.thresholds());
-    let idle_rules = replay_idle_rules(context, &jobs)?;
-    let results = Results::new(&model, simulated, &jobs, &replay, thresholds, idle_rules);
+    let (detectors, thresholds): (Vec<_>, Vec<_>) =
+        site.iter().map(|it| (&*it.detector, it.thresholds)).unzip();
+    let settings = config.engine_settings().for_replay(args.brakes);
+    let replay = dynamic_model::replay(&detectors, &jobs)?;
+    let levels = Level::STOPPING
+        .map(|level| (level, thresholds[0].of(level), replay.stops(&settings, level, &thresholds)));
+    let idle_rules = replay_idle_rules(context, &settings, &jobs)?;
+    let results =
+        Results::new(detectors[0].name(), simulated, &replay, &settings, &levels, idle_rules);
+    let title =
+        detectors.iter().map(|it| detectors::title(*it)).collect::<Vec<_>>().join(" beside ");
     if args.files.are_wanted() {
-        let title = dynamic_model::title(&model);
-        let mut builder = page::of(&title, &results, &replay, &jobs, &args.filter)?;
+        let mut builder = page::of(&title, &results, &levels, &args.filter)?;
         let part = if args.all { "all" } else { "the last fifth" };
+        let kept = count(history.len() as u64, "job");
         builder.page.notes.push(format!(
-            "This page is of {part} of the {} with kept power. It stops each at once, with no grace \
-             period: live, a stop saves those minutes less, and a job that recovers in them runs on.",
-            count(history.len() as u64, "job")
+            "This page is of {part} of the {kept} with kept power. {}",
+            results.method()
         ));
         builder.page.notes.extend(warning.map(String::from));
         builder
@@ -73,19 +84,14 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             .extend(store.load_active(Policy::Static)?.iter().flat_map(report_builder::trees));
         builder.write(&args.files, &store, context)?;
     }
-    context.print(&results, |results| text::render(results, &dynamic_model::title(&model)))
+    context.print(&results, |results| text::render(results, &title))
 }
 
-fn has_seen(model: &Model, jobs: &[&WatchedJob]) -> bool {
-    let periods = [model.card().trained_on, model.card().tuned_on];
-    periods
-        .iter()
-        .flatten()
-        .filter(|period| period.data == Data::Site)
-        .any(|period| jobs.iter().any(|job| (period.from..period.until).contains(&job.start())))
-}
-
-fn replay_idle_rules(context: &Context, jobs: &[&WatchedJob]) -> Result<Vec<IdleResult>> {
+fn replay_idle_rules(
+    context: &Context,
+    settings: &Arc<Settings>,
+    jobs: &[&WatchedJob],
+) -> Result<Vec<IdleResult>> {
     let mut rules = Vec::new();
     for nodes in [Scope::All, Scope::Any] {
         for below_share in IDLE_SHARES {
@@ -99,7 +105,9 @@ fn replay_idle_rules(context: &Context, jobs: &[&WatchedJob]) -> Result<Vec<Idle
         }
     }
     let configured = context.config.dynamic.idle_rule.filter(|rule| !rules.contains(rule));
-    let replay =
-        |rule| Ok(IdleResult::new(rule, &dynamic_model::replay(&Model::idle_rule(rule)?, jobs)?));
+    let replay = |rule| {
+        let stops = dynamic_model::replay(&[&rule], jobs)?.stops_at(settings, 1.0);
+        Ok(IdleResult { rule, stops: Gains::of(&stops) })
+    };
     rules.into_iter().chain(configured).map(replay).collect()
 }

@@ -4,20 +4,17 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use scull_policy::{
-    decision::Moment,
-    job::{Accounting, Ending},
-    static_policy::StaticModel,
-    stop_outcome::StopOutcome,
+    decision::Moment, job::Ending, static_policy::StaticModel, stop_outcome::StopOutcome,
 };
 use scull_report::{
-    live::{Judged, Report},
+    live::Report,
     page::{Curve, Owner, Scenario},
 };
 use scull_store::{Policy, Store};
 
 use crate::{
     context::Context,
-    dynamic_model,
+    detectors,
     report_builder::{self, Files, Filter, ReportBuilder},
 };
 
@@ -33,30 +30,11 @@ pub fn run(Args { filter, files }: Args, context: &Context) -> Result<()> {
     filter.validate()?;
     files.validate(&[], context)?;
     let store = Store::open_existing(&context.state_dir)?;
-    let (report, entries) = gather(&store, &filter, context.config.hours)?;
+    let (report, entries) = report_builder::gather(&store, &filter, context.config.hours)?;
     if files.are_wanted() {
         write_files(&files, &filter, &entries, &store, context)?;
     }
     context.print(&report, Report::text)
-}
-
-/// The report, and the decisions that it is made of.
-pub fn gather(
-    store: &Store,
-    filter: &Filter,
-    accounting: Accounting,
-) -> Result<(Report, Vec<StopOutcome>)> {
-    let (since, user, unit) = (filter.period().start, filter.user.as_deref(), accounting.unit);
-    let decisions = store.decisions_since(since)?.into_iter().map(|(_, decision)| decision);
-    let admitted = decisions.filter(|it| filter.admits(it.at, Owner::named_in(it)));
-    let entries = store.stop_outcomes(admitted.collect(), accounting)?;
-    let mut report = Report::of(&entries, unit);
-    // These two are kept by user and start alone.
-    if filter.account.is_none() && filter.partition.is_none() && filter.until.is_none() {
-        report.judged = Judged::new(store.coverage(since, user, unit)?);
-        report.checkpoints = Some(store.kept_since(since, user, unit)?);
-    }
-    Ok((report, entries))
 }
 
 fn write_files(
@@ -75,9 +53,10 @@ fn write_files(
         builder.add_job(job, ending, 1)
     })?;
     builder.page.scenarios = Scenario::live(entries, config.hours.unit, good_jobs);
-    let dynamic = dynamic_model::choose(context, None)?;
+    let detectors = detectors::of_site(config, &context.state_dir)?;
     let title = |name| {
-        if name == dynamic.name() { dynamic_model::title(&dynamic) } else { String::from(name) }
+        let in_force = detectors.iter().find(|it| it.detector.name() == name);
+        in_force.map_or(String::from(name), |it| detectors::title(&*it.detector))
     };
     let models: BTreeSet<_> = entries.iter().map(|entry| entry.decision.model.as_str()).collect();
     let models = models.into_iter().map(title).collect::<Vec<_>>().join(", ");
@@ -89,7 +68,7 @@ fn write_files(
     let has_judged = |moment| entries.iter().any(|entry| entry.decision.moment == moment);
     for moment in [Moment::Tick].into_iter().chain(Moment::STATIC).filter(|&it| has_judged(it)) {
         let tuned = match moment {
-            Moment::Tick => Some(dynamic.thresholds()),
+            Moment::Tick => Some(detectors[0].thresholds),
             _ => model.as_ref().and_then(|(_, it)| Some(it.moments.get(&moment)?.thresholds)),
         };
         let thresholds = config.thresholds(moment).or(tuned.unwrap_or_default());

@@ -162,14 +162,10 @@ impl Round<'_> {
             })?;
             let jobs = dynamic_model::watched_jobs(context, &self.store)?;
             let replay = dynamic_model::replay(
-                &model,
+                &[&model],
                 &jobs.iter().filter(|job| job.start() > since).collect::<Vec<_>>(),
             )?;
-            return Ok(vec![Showing::of(
-                replay.exposures(),
-                replay.exposures(),
-                model.thresholds(),
-            )]);
+            return Ok(vec![dynamic_model::showing(&replay, model.card().thresholds, config)]);
         }
         let Some(model) =
             name.map(|name| self.store.load_model::<StaticModel>(name)).transpose()?.flatten()

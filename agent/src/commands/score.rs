@@ -3,16 +3,15 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
-use scull_inference::Judgement;
 use scull_policy::{
-    dynamic::{PowerSeries, describe},
+    dynamic::{Judgement, PowerSeries, describe},
     level::{Level, Thresholds, Verdict},
     text::printable,
 };
 use scull_telemetry::power_file;
 use serde::Serialize;
 
-use crate::{context::Context, dynamic_model};
+use crate::{context::Context, detectors};
 
 const MINUTE_S: u32 = 60;
 
@@ -42,7 +41,9 @@ struct Scores<'a> {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let series = power_file::read(&args.file, MINUTE_S, args.metric.as_deref())?.series;
-    let model = dynamic_model::choose(context, args.model.as_deref())?;
+    let model = detectors::of_site_or(args.model.as_deref(), &context.config, &context.state_dir)?
+        .remove(0)
+        .detector;
     let (judgements, thresholds) = (model.judge_every_tick(&series)?, model.thresholds());
     let scored = || judgements.iter().map(Judgement::probabilities);
     let first = |level, verdict| {
@@ -51,7 +52,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     };
     let scores = Scores {
         model: model.name(),
-        trained_on_simulated_power: model.card().is_simulated(),
+        trained_on_simulated_power: model.is_simulated(),
         nodes: series.nodes().len(),
         thresholds,
         warn_minute: first(Level::Notify, Verdict::Warn),
@@ -59,7 +60,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         p_failed: scored().map(|p| Some(p?.failed)).collect(),
     };
     context.print(&scores, |scores| {
-        let mut lines = vec![format!("Model {}.", dynamic_model::title(&model))];
+        let mut lines = vec![format!("Model {}.", detectors::title(&*model))];
         lines.push(overview(scores, judgements.last()));
         lines.extend(verdicts(scores, &series));
         lines.join("\n")
@@ -81,7 +82,10 @@ fn overview(scores: &Scores, last: Option<&Judgement>) -> String {
 
 fn verdicts(scores: &Scores, series: &PowerSeries) -> Vec<String> {
     let at = |minute: usize| {
-        format!("at minute {minute}: {}", printable(&describe(&series.prefix(minute + 1))))
+        format!(
+            "at minute {minute}: {}",
+            printable(&describe(&series.prefix(minute + 1), MINUTE_S.into()))
+        )
     };
     let warning = scores.warn_minute.map_or("never warns".into(), |m| format!("warns {}", at(m)));
     let stops = scores.stop_minute.iter().map(|(&level, minute)| {

@@ -12,15 +12,16 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use scull_inference::{Card, Data, Model, Period};
 use scull_policy::{
-    dynamic::history::{Periods, WatchedJob},
+    dynamic::{
+        SeriesKind,
+        history::{Periods, WatchedJob},
+    },
     job::Ending,
     level::Level,
-    promotion::Showing,
     tuning::tune_levels,
 };
 use scull_store::Store;
 use serde::Serialize;
-use trainer::Network;
 
 use crate::{
     context::Context,
@@ -33,24 +34,11 @@ const FEWEST_JOBS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Which network to fit
-    #[arg(long, value_enum, default_value_t = Network::Causal)]
-    network: Network,
-    /// The most passes over the data; training stops sooner when it stops improving
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
-    epochs: u32,
-    /// Seeds the first weights and the order of the samples
-    #[arg(long, default_value_t = 1)]
-    seed: u32,
-    /// Inside a batch job, train on so many of its nodes; all must see the state folder
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
-    nodes: u32,
-    /// Processes on each node; more than one train under torchrun, each on a GPU if it has one
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
-    processes: u32,
-    /// A Python that has PyTorch [default: one that scull sets up in the state folder]
-    #[arg(long, value_name = "PATH", env = "SCULL_PYTHON")]
-    python: Option<PathBuf>,
+    #[command(flatten)]
+    fit: trainer::Options,
+    /// The kind of series to learn from, beside any of unknown kind [default: the commonest]
+    #[arg(long, value_name = "watts|cpu_use|gpu_use|load", value_parser = parse_kind)]
+    series: Option<SeriesKind>,
     /// Fit nothing: tune the levels of this ONNX model
     #[arg(long, value_name = "FILE", conflicts_with_all = ["network", "epochs", "seed", "nodes", "processes"])]
     from: Option<PathBuf>,
@@ -88,14 +76,15 @@ pub fn in_shadow(context: &Context) -> Result<String> {
 
 fn train_and_save(args: Args, context: &Context) -> Result<Saved> {
     ensure!(
-        args.nodes == 1 || env::var_os("SLURMD_NODENAME").is_some(),
+        args.fit.nodes == 1 || env::var_os("SLURMD_NODENAME").is_some(),
         "--nodes works only in a batch script; submit this command with sbatch"
     );
     let store = Store::open_existing(&context.state_dir)?;
     let data = if store.is_simulated()? { Data::Simulated } else { Data::Site };
     let name = args.name.clone().unwrap_or_else(|| default_name(data));
     Card::check_name(&name)?;
-    let jobs = dynamic_model::watched_jobs(context, &store)?;
+    let mut jobs = dynamic_model::watched_jobs(context, &store)?;
+    let series = keep_one_kind(&mut jobs, args.series);
     let periods = Periods::of(&jobs);
     let tuned_on = period("tuning", &periods.tune, data)?;
     let is_known = store.models()?.iter().any(|record| record.name == name);
@@ -125,7 +114,7 @@ fn train_and_save(args: Args, context: &Context) -> Result<Saved> {
             let validate = period("validation", &periods.validate, data)?;
             let trained_on =
                 Period { jobs: fit.jobs + validate.jobs, until: validate.until, ..fit };
-            let trained = trainer::train(&args, &periods, &context.state_dir)?;
+            let trained = trainer::train(&args.fit, &periods, &context.state_dir)?;
             let origin =
                 Card { trained_on: Some(trained_on), training: trained.facts, ..Card::default() };
             (trained.model, trained.onnx, origin)
@@ -133,19 +122,46 @@ fn train_and_save(args: Args, context: &Context) -> Result<Saved> {
     };
 
     eprintln!("Tuning the levels on {} later jobs", tuned_on.jobs);
-    let tuning = dynamic_model::replay(&model, &periods.tune)?;
-    let thresholds = tune_levels(tuning.exposures());
-    let card = Card { name, thresholds, tuned_on: Some(tuned_on), ..origin };
+    let tuning = dynamic_model::replay(&[&model], &periods.tune)?;
+    let settings = context.config.engine_settings().for_replay(false);
+    let thresholds = tune_levels(|threshold| tuning.stops_at(&settings, threshold).exposures());
+    let card = Card { name, thresholds, tuned_on: Some(tuned_on), series, ..origin };
     output.write_all(&card.write_into(&onnx)?)?;
     // The agent may run as another user.
     output.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
     if args.out.is_some() {
         output.persist(&path).with_context(|| format!("can't write {}", path.display()))?;
     } else {
-        let auc = Showing::of(tuning.exposures(), &[], thresholds).auc;
+        let auc = dynamic_model::showing(&tuning, thresholds, &context.config).auc;
         model_registry::save(&store, NewModel::Dynamic(&card.name, output), auc, args.shadow)?;
     }
     Ok(Saved { path, simulated: card.is_simulated(), card })
+}
+
+fn parse_kind(name: &str) -> Result<SeriesKind, serde_json::Error> {
+    serde_json::from_value(name.into())
+}
+
+/// CPU use falls in other ways than power does, so one model learns one kind. Gives that kind.
+fn keep_one_kind(jobs: &mut Vec<WatchedJob>, asked: Option<SeriesKind>) -> SeriesKind {
+    let kinds: Vec<_> = jobs.iter().flat_map(|job| &job.steps).map(|it| it.series.kind()).collect();
+    let commonest = SeriesKind::ALL
+        .into_iter()
+        .max_by_key(|kind| kinds.iter().filter(|&it| it == kind).count());
+    let kind = asked.or(commonest).unwrap_or_default();
+    let fits = |own| kind == SeriesKind::Unknown || [kind, SeriesKind::Unknown].contains(&own);
+    jobs.retain_mut(|job| {
+        job.steps.retain(|step| fits(step.series.kind()));
+        !job.steps.is_empty()
+    });
+    let left_out = kinds.iter().filter(|&&own| !fits(own)).count();
+    if left_out > 0 {
+        eprintln!(
+            "Learning from {}, and leaving out {left_out} steps of other kinds; see --series",
+            kind.name()
+        );
+    }
+    kind
 }
 
 fn default_name(data: Data) -> String {

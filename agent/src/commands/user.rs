@@ -2,14 +2,14 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
 use scull_policy::{level::Level, text::printable};
 use scull_store::Store;
 
 use crate::{
     context::Context,
-    user_commands::{Caller, Command, Request, UserCommands, pause, remote},
+    user_commands::{self, Caller, Command, Request, remote},
 };
 
 #[derive(Subcommand)]
@@ -59,9 +59,11 @@ pub enum View {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let command = match args {
         Args::Status => Command::Status,
-        Args::Explain { job } => Command::Explain { job },
-        Args::Keep { job } => Command::Keep { job },
-        Args::Label { job, view } => Command::Label { job, was_right: view == View::Right },
+        Args::Explain { job } => Command::Explain { job: in_this_task(job) },
+        Args::Keep { job } => Command::Keep { job: in_this_task(job) },
+        Args::Label { job, view } => {
+            Command::Label { job: in_this_task(job), was_right: view == View::Right }
+        }
         Args::Level { level, clear, user } => Command::Level { user, level, clear },
         Args::Pause => Command::Pause,
         Args::Resume { budgets } => Command::Resume { budgets },
@@ -80,16 +82,14 @@ pub fn serve(request: &Request, context: &Context) -> Result<String> {
     let config = &context.config;
     match config.access.agent.as_deref().filter(|_| !Store::is_writable(&context.state_dir)) {
         Some(address) => remote::ask(config, address, request),
-        None if matches!(request.command, Command::Pause) => {
-            let (json, text) = pause(&context.state_dir)?;
-            Ok(if request.json { json.to_string() } else { text })
-        }
-        None => {
-            let store = Store::open_existing(&context.state_dir).context(
-                "with no access.agent in the config, this needs the agent's state folder",
-            )?;
-            UserCommands { config, store: &store, caller: Caller::local(config)?, is_remote: false }
-                .serve(request)
-        }
+        None => user_commands::serve(request, Caller::local(), config, &context.state_dir),
+    }
+}
+
+/// In an array's last task, `SLURM_JOB_ID` is the array's id too, and means the task.
+fn in_this_task(job: String) -> String {
+    match ["SLURM_JOB_ID", "SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID"].map(std::env::var) {
+        [Ok(own), Ok(array), Ok(task)] if own == job => format!("{array}_{task}"),
+        _ => job,
     }
 }

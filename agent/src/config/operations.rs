@@ -8,7 +8,8 @@ use std::{
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::node_site::RECORD_S;
+/// How far back nodes' failures count.
+pub const RECORD_S: i64 = 90 * 86_400;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
+use anyhow::{Result, ensure};
 use log::LevelFilter;
 use scull_policy::{dynamic::idle::IdleRule, level::Thresholds, rules::Action};
 use serde::Deserialize;
@@ -106,6 +107,7 @@ pub struct StaticThresholds {
 #[serde(default, deny_unknown_fields)]
 pub struct DynamicPolicy {
     pub enabled: bool,
+    pub detectors: Option<Vec<DetectorName>>,
     pub model: Option<PathBuf>,
     pub idle_rule: Option<IdleRule>,
     pub trust_model: Option<String>,
@@ -118,12 +120,32 @@ impl Default for DynamicPolicy {
     fn default() -> Self {
         DynamicPolicy {
             enabled: true,
+            detectors: None,
             model: None,
             idle_rule: None,
             trust_model: None,
             thresholds: Thresholds::default(),
             keep_power: Duration::from_secs(90 * 86_400),
         }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DetectorName {
+    Cnn,
+    IdleRule,
+}
+
+impl DynamicPolicy {
+    pub(super) fn validate(&self) -> Result<()> {
+        let names = self.detectors.as_deref().unwrap_or(&[DetectorName::Cnn]);
+        let is_unique = |(place, name)| !names[..place].contains(name);
+        ensure!(
+            !names.is_empty() && names.iter().enumerate().all(is_unique),
+            "dynamic.detectors must name at least one, and each only once"
+        );
+        self.idle_rule.map_or(Ok(()), |rule| rule.validate())
     }
 }
 

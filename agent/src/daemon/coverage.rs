@@ -3,21 +3,25 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use scull_policy::job::{Timestamp, Unit};
-use scull_slurm::Allocation;
+use scull_policy::{
+    job::{Timestamp, Unit},
+    job_id::RawJobId,
+    queue::Allocation,
+    target::Target,
+};
 use scull_store::{Basis, Store};
 
-use super::{power::Traces, target::Target};
+use super::series::Traces;
 
 /// For each job, by its leader's raw id: how many of its nodes are judged on each basis.
 #[derive(Default)]
-pub struct Coverage(HashMap<(u32, Basis), usize>);
+pub struct Coverage(HashMap<(RawJobId, Basis), usize>);
 
 impl Coverage {
     pub fn of(targets: &[Target<'_>], traces: &Traces) -> Coverage {
         let mut nodes = HashMap::new();
         for target in targets {
-            if let Some(evidence) = traces.evidence(&target.key()) {
+            if let Some(evidence) = traces.evidence(&target.id()) {
                 let key = (target.allocation.leader().raw_id, evidence.basis);
                 *nodes.entry(key).or_default() += evidence.series.nodes().len();
             }

@@ -1,11 +1,10 @@
 //! Follows sacct into the store, and keeps what the static policy knows up to date.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 use log::{info, warn};
 use scull_policy::{
-    inventory::Inventory,
     job::Timestamp,
     level::Level,
     static_policy::{History, StaticModel},
@@ -14,7 +13,7 @@ use scull_policy::{
 use scull_slurm::{Windows, import::Row};
 use scull_store::{Arrival, Policy, Store};
 
-use super::{Agent, budgets::Budgets, power::MOST_TICKS_FETCHED, schedule::ErrorLog};
+use super::{agent::Agent, budgets::Budgets, error_log::ErrorLog, series::MOST_TICKS_FETCHED};
 use crate::{context::now, static_site};
 
 /// A job's record reaches slurmdbd a little after its end.
@@ -29,14 +28,6 @@ const TOLERATED_DISORDER_S: i64 = 3600;
 /// So that the memory too lets go of the arrays and names that retention has forgotten.
 const REBUILD_EVERY_S: i64 = 7 * 86_400;
 
-/// What a static verdict is made from.
-#[derive(Default)]
-pub struct Knowledge {
-    pub history: History,
-    pub inventory: Inventory,
-    pub model: Option<(String, StaticModel)>,
-}
-
 pub struct Follower {
     agent: Arc<Agent>,
     store: Store,
@@ -49,7 +40,7 @@ pub struct Follower {
     next_upkeep: Timestamp,
     /// Where sacct first failed, and when to read on from there once more.
     second_look: Option<(Timestamp, Timestamp)>,
-    troubles: [ErrorLog; 5],
+    error_logs: [ErrorLog; 5],
 }
 
 impl Follower {
@@ -64,7 +55,7 @@ impl Follower {
             budgets: Budgets::default(),
             next_upkeep: 0,
             second_look: None,
-            troubles: [
+            error_logs: [
                 "reading sacct",
                 "loading the history",
                 "reading the nodes",
@@ -83,7 +74,10 @@ impl Follower {
             self.load_model(),
             self.budgets.check(&self.agent, &self.store),
         ];
-        self.troubles.iter_mut().zip(results).for_each(|(trouble, result)| trouble.report(result));
+        self.error_logs
+            .iter_mut()
+            .zip(results)
+            .for_each(|(error_log, result)| error_log.report(result));
     }
 
     fn read_sacct(&mut self) -> Result<()> {
@@ -134,14 +128,14 @@ impl Follower {
                 history.observe(job);
                 latest_end = job.end;
             })?;
-            self.change(|knowledge| std::mem::swap(&mut knowledge.history, &mut history));
+            std::mem::swap(&mut self.agent.knowledge_mut().history, &mut history);
             self.built = built;
         } else {
             // Read first, so that a failure halfway doesn't have some counted twice.
             let mut jobs = Vec::new();
             self.seen = self.store.each_after(self.seen, |job| jobs.push(job.clone()))?;
             for job in &jobs {
-                self.change(|knowledge| knowledge.history.observe(job));
+                self.agent.knowledge_mut().history.observe(job);
                 latest_end = job.end;
             }
         }
@@ -157,7 +151,7 @@ impl Follower {
         let nodes = self.agent.slurm.inventory()?;
         self.store.atomically(|| self.store.put_inventory(&nodes))?;
         let inventory = static_site::inventory(config, &self.store, &[])?;
-        self.change(|knowledge| knowledge.inventory = inventory);
+        self.agent.knowledge_mut().inventory = inventory;
         self.next_upkeep = now + UPKEEP_EVERY_S;
         Ok(())
     }
@@ -168,7 +162,7 @@ impl Follower {
             return Ok(());
         }
         let Some(name) = active else {
-            self.change(|knowledge| knowledge.model = None);
+            self.agent.knowledge_mut().model = None;
             self.model_name = None;
             info!("no static model is in force");
             return Ok(());
@@ -185,13 +179,9 @@ impl Follower {
             )
         });
         let moments = moments.collect::<Vec<_>>().join(", ");
-        self.change(|knowledge| knowledge.model = Some((name.clone(), model)));
+        self.agent.knowledge_mut().model = Some((name.clone(), model));
         info!("the static model is {name}, at {moments}");
         self.model_name = Some(name);
         Ok(())
-    }
-
-    fn change(&self, change: impl FnOnce(&mut Knowledge)) {
-        change(&mut self.agent.knowledge.write().unwrap_or_else(PoisonError::into_inner));
     }
 }

@@ -1,10 +1,15 @@
 //! A job's own CPU or GPU use on each of a target's nodes, which no neighbour can disturb.
 
 use anyhow::Result;
-use scull_policy::{dynamic::PowerSeries, hostlist};
-use scull_telemetry::{Owner, Readings, Source, Subject, Ticks, activity};
-
-use super::target::Target;
+use scull_policy::{
+    dynamic::{
+        PowerSeries, SeriesKind,
+        kind::{from_share, is_quiet},
+    },
+    hostlist,
+    target::Target,
+};
+use scull_telemetry::{Owner, Readings, Source, Subject, Ticks};
 
 /// So many busy cores are work, however many the job holds.
 const SERIAL_CORES: f32 = 0.5;
@@ -35,7 +40,7 @@ struct Holding {
 /// One node at one tick.
 #[derive(Clone, Copy)]
 struct Use {
-    watts: f32,
+    reading: f32,
     /// Its GPUs are idle, but its CPUs work.
     is_on_cpus: bool,
 }
@@ -44,19 +49,18 @@ impl Holding {
     fn read(&mut self, readings: &JobReadings, place: usize) -> Use {
         let at = |of: &Readings| of.rows.get(&self.owner).map(|row| row[place]);
         let (cores, gpu) = (at(&readings.cpu).unwrap_or(f32::NAN), at(&readings.gpu));
-        let cpu = activity::as_watts(cores / self.cpus);
+        let cpu = from_share(cores / self.cpus);
         if !cores.is_nan() {
-            self.has_busy_cpus = cores >= SERIAL_CORES || !activity::is_quiet(cpu);
+            self.has_busy_cpus = cores >= SERIAL_CORES || !is_quiet(cpu);
         }
         // Slurm names no GPUs where the site's accounting doesn't track them.
         self.has_gpus |= gpu.is_some();
-        let watts = if self.has_gpus { gpu.unwrap_or(f32::NAN) } else { cpu };
-        Use { watts, is_on_cpus: self.has_gpus && self.has_busy_cpus && activity::is_quiet(watts) }
+        let reading = if self.has_gpus { gpu.unwrap_or(f32::NAN) } else { cpu };
+        Use { reading, is_on_cpus: self.has_gpus && self.has_busy_cpus && is_quiet(reading) }
     }
 }
 
 pub struct JobUse {
-    /// In the stand-in for watts.
     pub series: PowerSeries,
     /// For each node. `None` where several components hold it, and each has a series of its own.
     holdings: Vec<Option<Holding>>,
@@ -77,7 +81,7 @@ impl JobUse {
         let holdings = nodes.iter().zip(holders).map(|(node, holders)| {
             let [job] = holders[..] else { return None };
             Some(Holding {
-                owner: Owner { node: node.clone(), job: Some(job.raw_id) },
+                owner: Owner { node: node.clone(), job: Some(job.raw_id.0) },
                 cpus: job.resources.cpus as f32 / job.resources.nodes as f32,
                 has_gpus: job.resources.gpus > 0,
                 has_busy_cpus: false,
@@ -99,23 +103,20 @@ impl JobUse {
         let known = || uses.iter().flatten();
         // In a CPU phase, one node may work while the others wait.
         let is_cpu_phase = known().any(|used| used.is_on_cpus)
-            && known().all(|used| used.watts.is_nan() || activity::is_quiet(used.watts));
+            && known().all(|used| used.reading.is_nan() || is_quiet(used.reading));
         let is_excused = |used: &Use| used.is_on_cpus || is_cpu_phase;
         self.is_on_cpus = known().any(is_excused);
-        let watts =
-            |used: &Option<Use>| used.filter(|used| !is_excused(used)).map(|used| used.watts);
-        self.series.push_tick(uses.iter().map(|used| watts(used).unwrap_or(f32::NAN)));
+        let has_gpus = self.holdings.iter().flatten().any(|holding| holding.has_gpus);
+        let kind = if has_gpus { SeriesKind::GpuUse } else { SeriesKind::CpuUse };
+        self.series = std::mem::take(&mut self.series).of_kind(kind);
+        let reading =
+            |used: &Option<Use>| used.filter(|used| !is_excused(used)).map(|used| used.reading);
+        self.series.push_tick(uses.iter().map(|used| reading(used).unwrap_or(f32::NAN)));
     }
 
     /// Whether, at the latest tick, some idle GPUs were excused by busy CPUs.
     pub fn is_on_cpus(&self) -> bool {
         self.is_on_cpus
-    }
-
-    /// What the series measures, for its owner.
-    pub fn what(&self) -> &'static str {
-        let has_gpus = self.holdings.iter().flatten().any(|holding| holding.has_gpus);
-        if has_gpus { "the job's GPU use" } else { "the job's CPU use" }
     }
 }
 
@@ -130,7 +131,7 @@ mod tests {
         for (&(cores, gpu), number) in nodes.iter().zip(1..) {
             let owner = Owner { node: format!("n{number}"), job: Some(1) };
             readings.cpu.rows.insert(owner.clone(), vec![cores]);
-            readings.gpu.rows.insert(owner.clone(), vec![activity::as_watts(gpu)]);
+            readings.gpu.rows.insert(owner.clone(), vec![from_share(gpu)]);
             holdings.push(Some(Holding {
                 owner,
                 cpus: 64.0,

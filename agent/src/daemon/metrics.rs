@@ -1,7 +1,5 @@
 //! What the agent tells Prometheus. No label holds anything of a user's or a job's.
 
-mod server;
-
 use std::sync::LazyLock;
 
 use prometheus::{
@@ -9,21 +7,25 @@ use prometheus::{
     core::Collector,
 };
 use scull_policy::{
-    decision::{Decision, Moment, Outcome},
+    act::Outcome,
+    brakes::Cap,
+    decision::{Decision, Moment},
     level::Verdict,
 };
 
-pub use self::server::serve;
-use crate::user_commands::status::Snapshot;
+use crate::agent_status::Snapshot;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics::new().expect("constant names"));
 const NO_LABELS: [&str; 0] = [];
 
 /// Each gauge's name after `scull_`, its labels and its help.
-const GAUGES: [(&str, &[&str], &str); 15] = [
+const GAUGES: [(&str, &[&str], &str); 18] = [
     ("build_info", &["version"], "Always 1."),
     ("enforcing", &[], "1 in enforce mode, 0 in shadow mode."),
     ("paused", &[], "1 while an admin has paused all acts."),
+    ("can_stop", &[], "0 in enforce mode with nothing that is allowed to stop a job, else 1."),
+    ("reload_refused", &[], "1 from a refused reload until one is taken."),
+    ("cap_reached", &["cap"], "1 for an hour after this cap has held a stop back."),
     ("many_sick", &[], "1 while so many jobs look sick that none is stopped."),
     ("last_tick_timestamp_seconds", &[], "When the latest tick began."),
     ("tick_period_seconds", &[], "The time from one tick to the next."),
@@ -43,7 +45,7 @@ const GAUGES: [(&str, &[&str], &str); 15] = [
 ];
 
 pub struct Metrics {
-    registry: Registry,
+    pub registry: Registry,
     gauges: Vec<GaugeVec>,
     decisions: IntCounterVec,
     skipped_ticks: IntCounter,
@@ -91,7 +93,9 @@ impl Metrics {
         // A counter that first appears at 1 shows no increase, and so would hide the first stop.
         for moment in Moment::STATIC.into_iter().chain([Moment::Tick]) {
             for verdict in [Verdict::Warn, Verdict::Stop] {
-                Outcome::ALL.into_iter().for_each(|it| metrics.count_by(moment, verdict, it, 0));
+                Outcome::OF_DECISIONS
+                    .into_iter()
+                    .for_each(|it| metrics.count_by(moment, verdict, it, 0));
             }
         }
         Ok(metrics)
@@ -128,6 +132,11 @@ impl Metrics {
         self.set("last_tick_timestamp_seconds", &[], snapshot.at as f64);
         self.set("tick_period_seconds", &[], snapshot.tick_s as f64);
         self.set("enforcing", &[], snapshot.enforces);
+        self.set("can_stop", &[], snapshot.cannot_stop.is_none());
+        self.set("reload_refused", &[], snapshot.reload_refused.is_some());
+        for cap in Cap::ALL {
+            self.set("cap_reached", &[cap.key()], snapshot.caps_reached.contains(&cap));
+        }
         self.set("many_sick", &[], snapshot.many_sick);
         let rows = || snapshot.watched.iter();
         for (state, steps) in [
@@ -140,7 +149,7 @@ impl Metrics {
     }
 
     /// What is wrong, in words that name no job.
-    fn ailments(&self) -> Vec<String> {
+    pub fn problems(&self) -> Vec<String> {
         let values = |name| {
             let families = self.gauge(name).collect();
             families.into_iter().flat_map(|mut family| family.take_metric())

@@ -3,7 +3,6 @@
 
 use std::{
     env,
-    path::PathBuf,
     process::{Child, Command, Stdio},
     sync::Arc,
     time::{Duration, Instant},
@@ -11,33 +10,26 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Agent, schedule::ErrorLog};
+use super::{agent::Agent, error_log::ErrorLog};
 
 /// A trial may end on any day, but reading the whole history is not free.
 const LONGEST_GAP: Duration = Duration::from_secs(6 * 3600);
 
 pub struct Retraining {
     agent: Arc<Agent>,
-    state_dir: PathBuf,
     last: Option<Instant>,
     child: Option<Child>,
-    trouble: ErrorLog,
+    error_log: ErrorLog,
 }
 
 impl Retraining {
-    pub fn new(agent: Arc<Agent>, state_dir: PathBuf) -> Retraining {
-        Retraining {
-            agent,
-            state_dir,
-            last: None,
-            child: None,
-            trouble: ErrorLog::new("retraining"),
-        }
+    pub fn new(agent: Arc<Agent>) -> Retraining {
+        Retraining { agent, last: None, child: None, error_log: ErrorLog::new("retraining") }
     }
 
     pub fn tend(&mut self) {
         if let Err(error) = self.advance() {
-            self.trouble.report(Err(error));
+            self.error_log.report(Err(error));
         }
     }
 
@@ -49,7 +41,7 @@ impl Retraining {
                 status.success(),
                 "`scull retrain` ended with {status}; run it by hand to see why"
             );
-            self.trouble.report(Ok(()));
+            self.error_log.report(Ok(()));
         }
         let config = self.agent.config();
         let is_due =
@@ -60,7 +52,7 @@ impl Retraining {
             command
                 .arg(env::current_exe()?)
                 .args(["retrain", "--scheduled", "--state"])
-                .arg(&self.state_dir);
+                .arg(&self.agent.state_dir);
             command
                 .args(config.path.iter().flat_map(|path| ["--config".as_ref(), path.as_os_str()]));
             self.child = Some(command.stdin(Stdio::null()).stdout(Stdio::null()).spawn()?);

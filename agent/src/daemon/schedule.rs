@@ -1,29 +1,24 @@
-//! The beat of the daemon's loops, and what they log when a beat goes wrong.
+//! When the daemon's loops run, and the threads that they run on.
 
 use std::{
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    thread,
-    time::{Duration, Instant},
+    thread::{self, JoinHandle},
+    time::Duration,
 };
 
-use anyhow::Result;
-use log::{info, warn};
-use scull_policy::{job::Timestamp, text::printable};
+use anyhow::{Result, anyhow};
+use scull_policy::job::Timestamp;
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
     flag,
 };
 
-use super::metrics::METRICS;
 use crate::context::now;
 
 const NAP: Duration = Duration::from_millis(100);
-/// However short the tick, Slurm's commands take some seconds.
-const NEVER_STALE_S: i64 = 30;
-const REMIND_EVERY: Duration = Duration::from_secs(900);
 
 #[derive(Clone)]
 pub struct Schedule {
@@ -65,11 +60,6 @@ impl Schedule {
         ((self.current() - time) / self.tick_s).max(0) as u64
     }
 
-    /// Whether the readings of the tick at `time` are too old to act on.
-    pub fn is_stale(&self, time: Timestamp) -> bool {
-        now() - time > (2 * self.tick_s).max(NEVER_STALE_S)
-    }
-
     /// Whether SIGHUP has come since this was last asked.
     pub fn take_hangup(&self) -> bool {
         self.hung_up.swap(false, Ordering::Relaxed)
@@ -84,31 +74,42 @@ impl Schedule {
     }
 }
 
-/// Logs a lasting fault when it begins, now and then, and when it ends.
-pub struct ErrorLog {
-    doing: &'static str,
-    last_logged: Option<Instant>,
+/// The daemon's threads, each named for what it does.
+pub struct Threads {
+    schedule: Schedule,
+    running: Vec<(&'static str, JoinHandle<()>)>,
 }
 
-impl ErrorLog {
-    pub fn new(doing: &'static str) -> ErrorLog {
-        ErrorLog { doing, last_logged: None }
+impl Threads {
+    pub fn new(schedule: Schedule) -> Threads {
+        Threads { schedule, running: Vec::new() }
     }
 
-    /// For a task that is tried again, so that its next success is reported too.
-    pub fn report(&mut self, result: Result<()>) {
-        METRICS.set("failing", &[self.doing], result.is_err());
-        self.log(result);
+    pub fn spawn(&mut self, name: &'static str, work: impl FnOnce(&Schedule) + Send + 'static) {
+        let schedule = self.schedule.clone();
+        self.running.push((name, thread::spawn(move || work(&schedule))));
     }
 
-    pub fn log(&mut self, result: Result<()>) {
-        match result {
-            Ok(()) if self.last_logged.take().is_some() => info!("{} works again", self.doing),
-            Err(error) if self.last_logged.is_none_or(|last| last.elapsed() > REMIND_EVERY) => {
-                warn!("{}: {}", self.doing, printable(&format!("{error:#}")));
-                self.last_logged = Some(Instant::now());
+    pub fn each_tick(
+        &mut self,
+        name: &'static str,
+        mut work: impl FnMut(&Schedule) + Send + 'static,
+    ) {
+        self.spawn(name, move |schedule| {
+            while schedule.wait(|| ()).is_some() {
+                work(schedule);
             }
-            _ => {}
-        }
+        });
+    }
+
+    pub fn has_broken_down(&self) -> bool {
+        self.running.iter().any(|(_, thread)| thread.is_finished())
+    }
+
+    pub fn join(self) -> Result<()> {
+        let join = |(name, thread): (_, JoinHandle<()>)| {
+            thread.join().map_err(|_| anyhow!("the thread that {name} broke down"))
+        };
+        self.running.into_iter().try_for_each(join)
     }
 }

@@ -1,38 +1,50 @@
-//! The static policy, live: turns a plugin's request into a subject, and judges it.
+//! The static policy, live: gathers what a plugin's request is to be judged by.
 
-use std::sync::PoisonError;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{Uid, User};
 use scull_policy::{
-    brakes::Brake,
-    decision::{Decision, Moment, Outcome, Scope},
-    hostlist,
+    decision::Moment,
+    detector::Finding,
+    engine, hostlist,
+    instructions::{Choices, Instructions},
     job::Resources,
+    job_id::RawJobId,
+    job_policy::{JobPolicy, Script},
     level::{Level, Verdict},
-    rules::{Action, Facts, idle_by_design},
+    queue::{ActiveJob, Allocation},
+    rules::Facts,
     static_policy::{MomentModel, StepSubject, Subject},
 };
-use scull_protocol::{self as protocol, Request, StepStart, Submission};
-use scull_slurm::ActiveJob;
+use scull_protocol::{self as protocol, Exchange, Request, StepStart, Submission};
+use scull_store::Store;
 
-use super::{
-    Agent,
-    ledger::Entry,
-    lock,
-    terms::{Finding, JobPolicy},
-};
+use super::{agent::lock, effects::Decider, recorder::Occasion};
 use crate::context::now;
 
-impl Agent {
-    /// The recorded warning or stop that a request gets. `None` lets it pass.
-    pub(super) fn judge_request(
-        &self,
-        uid: u32,
-        request: &Request,
-    ) -> Result<Option<(Entry, JobPolicy)>> {
-        let (config, flag) = (self.config(), request.level.as_deref());
-        let may_be_judged = flag != Some("off")
+pub struct Verdicts {
+    pub decider: Arc<Decider>,
+    /// For what a verdict reads, which must not wait for a write.
+    pub reader: Mutex<Store>,
+}
+
+/// Work that the static model holds something against.
+pub struct Case {
+    moment: Moment,
+    job: ActiveJob,
+    step: Option<u32>,
+    allocation: Option<Allocation>,
+    script: Script,
+    was_warned: bool,
+    finding: Finding,
+}
+
+impl Verdicts {
+    /// `None` lets it pass.
+    pub fn assess(&self, uid: u32, request: &Request) -> Result<Option<Case>> {
+        let (agent, config) = (&self.decider.agent, self.decider.agent.config());
+        let may_be_judged = request.level.as_deref() != Some("off")
             || config.levels.lowest > Level::Off
             || config.rules.iter().any(|rule| rule.lowest.is_some());
         let judges = |moment| {
@@ -40,273 +52,214 @@ impl Agent {
                 && may_be_judged
                 && self.with_model(moment, |_| ()).is_some()
         };
-        let finding = match &request.moment {
-            protocol::Moment::Submit(submission) if judges(Moment::Submit) => {
-                self.at_submit(uid, flag, submission)?
+        let (moment, mut job, step) = match &request.moment {
+            protocol::Moment::Submit(it) if judges(Moment::Submit) => {
+                (Moment::Submit, submitted(uid, it)?, None)
             }
             protocol::Moment::Launch { job_id } if judges(Moment::Launch) => {
-                self.at_launch(&self.own_job(uid, *job_id)?, flag)?
+                (Moment::Launch, self.own_job(uid, RawJobId(*job_id))?, None)
             }
             protocol::Moment::Step(step) if judges(Moment::Step) => {
-                self.at_step(uid, request, step)?
+                let raw_id = RawJobId(step.job_id);
+                let recent = agent.recent_jobs().get(&raw_id).filter(|job| job.uid == uid).cloned();
+                (Moment::Step, recent.map_or_else(|| self.own_job(uid, raw_id), Ok)?, Some(step))
             }
-            _ => None,
+            _ => return Ok(None),
         };
+        let instructions = lock(&self.reader).instructions(Some(&job.user), now())?;
+        let Some(policy) = self.policy(&instructions, &job, request) else { return Ok(None) };
+        let finding = self
+            .finding(moment, &job, step)?
+            .filter(|it| it.verdict(policy.level) != Verdict::Pass);
         let Some(finding) = finding else { return Ok(None) };
-        // A job of a thousand steps is warned once.
-        let is_news = |new: &Decision, earlier: &[Decision]| {
-            let repeats = |old: &Decision| {
-                (old.moment, old.verdict, old.held) == (new.moment, new.verdict, new.held)
-                    && old.outcome != Outcome::Undelivered
+
+        let stops = moment != Moment::Submit && finding.verdict(policy.level) == Verdict::Stop;
+        let mut allocation = None;
+        if (stops && step.is_some()) || (moment == Moment::Launch && job.id.leader().is_some()) {
+            // What was remembered may be a tick old.
+            allocation = agent.slurm.allocation_of(&job.id)?.filter(|it| it.is_run(&job.run()));
+            let Some(fresh) = allocation.as_ref().and_then(|it| it.component(&job.id)) else {
+                return Ok(None);
             };
-            new.stopped() || new.outcome == Outcome::Spared || !earlier.iter().any(repeats)
+            job = fresh.clone();
+        }
+        let script = if stops && policy.script_may_exempt {
+            agent.slurm.script_of(&job)
+        } else {
+            Script::Unread
         };
-        Ok(self.record(&finding, is_news)?.map(|entry| (entry, finding.terms)))
+        let was_warned =
+            moment == Moment::Launch && lock(&self.reader).was_warned_at_submit(&job)?;
+        Ok(Some(Case {
+            moment,
+            job,
+            step: step.map(|it| it.number),
+            allocation,
+            script,
+            was_warned,
+            finding,
+        }))
     }
 
-    fn terms(
+    pub fn decide(
         &self,
-        job: &Facts<'_>,
-        id: &str,
-        flag: Option<&str>,
-        comment: &str,
-    ) -> Result<Option<JobPolicy>> {
-        let wishes = lock(&self.reader).user_settings(Some(job.user))?;
-        Ok(JobPolicy::of(&self.config(), &wishes, job, id, flag, comment).ok())
+        case: Case,
+        request: &Request,
+        plugin: &mut Option<Exchange>,
+    ) -> Result<()> {
+        let Case { moment, ref job, step, ref allocation, script, was_warned, finding } = case;
+        let occasion =
+            Occasion { user: Some(&job.user), choices: &Choices::new(), allocations: &[] };
+        self.decider.run(occasion, plugin, |engine, seen| {
+            let allocation = allocation.as_ref();
+            let Some(policy) = self.policy(seen.instructions, job, request) else {
+                return Vec::new();
+            };
+            engine.request(
+                seen,
+                engine::Request {
+                    moment,
+                    job,
+                    allocation,
+                    step,
+                    policy,
+                    script,
+                    was_warned,
+                    finding,
+                },
+            )
+        })
     }
 
-    fn at_submit(
+    fn policy(
         &self,
-        uid: u32,
-        flag: Option<&str>,
-        submission: &Submission,
+        instructions: &Instructions,
+        job: &ActiveJob,
+        request: &Request,
+    ) -> Option<JobPolicy> {
+        let (facts, id) = match &request.moment {
+            protocol::Moment::Submit(submission) => {
+                let (nodes, cpus) =
+                    (Some(job.resources.nodes).filter(|&it| it > 0), submission.cpus);
+                let [partition, account] = [&job.partition, &job.account]
+                    .map(|it| Some(&**it).filter(|it| !it.is_empty()));
+                let Facts { user, name, comment, .. } = job.facts();
+                (
+                    Facts {
+                        user,
+                        name,
+                        comment,
+                        partition,
+                        account,
+                        nodes,
+                        cpus,
+                        ..Facts::default()
+                    },
+                    None,
+                )
+            }
+            _ => (job.facts(), Some(&job.id)),
+        };
+        let rules = &self.decider.agent.config().rulebook();
+        JobPolicy::of(rules, instructions, &facts, id, request.level.as_deref())
+            .ok()
+            .map(|policy| JobPolicy { step_only: policy.step_only || request.step_only, ..policy })
+    }
+
+    fn finding(
+        &self,
+        moment: Moment,
+        job: &ActiveJob,
+        step: Option<&StepStart>,
     ) -> Result<Option<Finding>> {
-        let user = User::from_uid(Uid::from_raw(uid))?
-            .with_context(|| format!("user {uid} isn't known on this host"))?;
-        // Slurm gives one task one node; how many more tasks need depends on the nodes.
-        let nodes = submission.nodes.or(submission.cpus.is_none_or(|cpus| cpus == 1).then_some(1));
-        let partition = submission.partition.as_deref().filter(|list| !list.contains(','));
-        let account = submission.account.as_deref();
-        let facts = Facts {
-            user: &user.name,
-            name: &submission.name,
-            partition,
-            account,
-            nodes,
-            cpus: submission.cpus,
-            ..Facts::default()
-        };
-        let Some(terms) =
-            self.terms(&facts, "", flag, submission.comment.as_deref().unwrap_or(""))?
-        else {
-            return Ok(None);
-        };
+        let (agent, config) = (&self.decider.agent, self.decider.agent.config());
+        let reads = |what: fn(&MomentModel) -> bool| self.with_model(moment, what) == Some(true);
+        let (mut earlier, mut node_list) = (Vec::new(), job.node_list.clone());
+        if let Some(step) = step {
+            if step.number > 0 && reads(MomentModel::reads_earlier_steps) {
+                let finished = agent.slurm.finished_steps(&[job])?.into_iter().map(|(_, it)| it);
+                earlier.extend(finished.filter(|it| it.number < step.number));
+            }
+            // srun tells a plugin how many nodes a step has, but not which.
+            if step.nodes != job.resources.nodes {
+                let own = reads(MomentModel::reads_nodes)
+                    .then(|| agent.slurm.active_steps_of(std::slice::from_ref(job)));
+                let own =
+                    own.transpose()?.into_iter().flatten().find(|it| it.number == step.number);
+                node_list = own.map_or(String::new(), |it| it.node_list);
+            }
+        }
         let subject = Subject {
             now: now(),
-            submit: now(),
-            user: &user.name,
-            name: &submission.name,
-            account: account.unwrap_or(""),
-            partition: partition.unwrap_or(""),
-            time_limit_s: submission.time_limit_s,
-            resources: Resources {
-                nodes: nodes.unwrap_or(0),
-                cpus: submission.cpus.unwrap_or(0),
-                gpus: submission.gpus.unwrap_or(0),
-                billing: None,
-            },
-            ..Subject::default()
-        };
-        // A stop that can't be made yet, or that a rule may yet forbid, is left to the launch.
-        let waits = |finding: &Finding| {
-            finding.decision.verdict == Verdict::Stop
-                && (terms.action.requeues() || terms.action == Action::Notify)
-        };
-        Ok(self.assess(Moment::Submit, &subject, terms).map(|mut finding| {
-            if waits(&finding) {
-                finding.decision.verdict = Verdict::Warn;
-                finding.decision.held = Some(Brake::UntilLaunch);
-            }
-            finding
-        }))
-    }
-
-    fn at_launch(&self, job: &ActiveJob, flag: Option<&str>) -> Result<Option<Finding>> {
-        let Some(terms) = self.terms(&job.facts(), &job.id, flag, &job.comment)? else {
-            return Ok(None);
-        };
-        let subject = Subject { nodes: hostlist::expand(&job.node_list)?, ..subject_of(job) };
-        let Some(mut finding) = self.assess(Moment::Launch, &subject, terms) else {
-            return Ok(None);
-        };
-        if finding.decision.verdict == Verdict::Warn
-            && lock(&self.reader).was_warned_at_submit(&job.user, &job.name, job.submit)?
-        {
-            return Ok(None);
-        }
-        finding.decision.job = Some(job.run());
-        if job.id.contains('+') {
-            finding.decision.resources =
-                self.slurm.allocation_of(&job.id)?.map_or(job.resources, |whole| whole.resources());
-        }
-        Ok(Some(finding).filter(|finding| {
-            finding.decision.verdict != Verdict::Stop || self.exempt_by_script(job, terms).is_none()
-        }))
-    }
-
-    fn at_step(&self, uid: u32, request: &Request, step: &StepStart) -> Result<Option<Finding>> {
-        let remembered = self.recent_jobs().get(&step.job_id).filter(|job| job.uid == uid).cloned();
-        let job = remembered.map_or_else(|| self.own_job(uid, step.job_id), Ok)?;
-        let terms_of = |job: &ActiveJob| {
-            self.terms(&job.facts(), &job.id, request.level.as_deref(), &job.comment)
-        };
-        let Some(terms) = terms_of(&job)? else { return Ok(None) };
-        let reads_earlier = step.number > 0
-            && self.with_model(Moment::Step, MomentModel::reads_earlier_steps) == Some(true);
-        let mut earlier =
-            if reads_earlier { self.slurm.finished_steps(&job.id, job.start)? } else { Vec::new() };
-        earlier.retain(|ended| ended.number < step.number);
-        let subject = Subject {
-            nodes: self.nodes_of(&job, step)?,
-            step: Some(StepSubject {
-                job_start: job.start,
-                number: step.number,
-                name: &step.name,
-                nodes: step.nodes,
-                tasks: step.tasks,
-                cpu_khz: step.cpu_khz,
-                earlier: &earlier,
+            id: Some(&job.id),
+            user: &job.user,
+            name: &job.name,
+            account: &job.account,
+            partition: &job.partition,
+            submit: job.submit,
+            time_limit_s: job.time_limit_s,
+            resources: job.resources,
+            nodes: hostlist::expand(&node_list)?,
+            step: step.map(|&StepStart { number, ref name, nodes, tasks, cpu_khz, .. }| {
+                StepSubject {
+                    job_start: job.start,
+                    number,
+                    name,
+                    nodes,
+                    tasks,
+                    cpu_khz,
+                    earlier: &earlier,
+                }
             }),
-            ..subject_of(&job)
         };
-        let Some(mut finding) = self.assess(Moment::Step, &subject, terms) else { return Ok(None) };
-        let decision = &mut finding.decision;
-        (decision.job, decision.step) = (Some(job.run()), Some(step.number));
-        if decision.verdict == Verdict::Stop {
-            // What was remembered may be a tick old.
-            let Some(whole) =
-                self.slurm.allocation_of(&job.id)?.filter(|whole| whole.is_run(&job.run()))
-            else {
-                return Ok(None);
-            };
-            if whole.component(&job.id).map(terms_of).transpose()?.flatten() != Some(terms)
-                || self.exempt_by_script(&job, terms).is_some()
-            {
-                return Ok(None);
-            }
-            decision.resources = whole.resources();
-            if request.step_only
-                || terms.action == Action::CancelStep
-                || whole.has_other_steps(&job.id, step.number)
-            {
-                decision.scope = Scope::Step;
-            }
-        }
-        Ok(Some(finding))
-    }
-
-    /// What the job's script runs that looks idle by design. An agent that may not read scripts
-    /// goes by names alone.
-    pub(super) fn exempt_by_script(
-        &self,
-        job: &ActiveJob,
-        terms: JobPolicy,
-    ) -> Option<&'static str> {
-        idle_by_design(&terms.script_may_exempt.then(|| self.slurm.script_of(job))?.ok()?)
-    }
-
-    /// srun tells a plugin how many nodes a step has, but not which.
-    fn nodes_of(&self, job: &ActiveJob, step: &StepStart) -> Result<Vec<String>> {
-        if step.nodes == job.resources.nodes {
-            return hostlist::expand(&job.node_list);
-        }
-        if self.with_model(Moment::Step, MomentModel::reads_nodes) != Some(true) {
-            return Ok(Vec::new());
-        }
-        let listed = self.slurm.active_steps_of(std::slice::from_ref(job))?;
-        hostlist::expand(
-            listed.iter().find(|it| it.number == step.number).map_or("", |it| &it.node_list),
-        )
+        let knowledge = agent.knowledge();
+        Ok(knowledge.model.as_ref().and_then(|(name, models)| {
+            let model = models.moments.get(&moment)?;
+            let assessment = model.assess(&subject, &knowledge.history, &knowledge.inventory);
+            assessment.finding(
+                name,
+                config.thresholds(moment).or(model.thresholds),
+                config.trusts_static(name, models),
+            )
+        }))
     }
 
     /// The job as Slurm has it now, if it is the asker's own.
-    fn own_job(&self, uid: u32, raw_id: u32) -> Result<ActiveJob> {
-        let found = self
-            .slurm
-            .active_jobs_of(&raw_id.to_string())?
-            .into_iter()
-            .find(|job| job.raw_id == raw_id);
+    fn own_job(&self, uid: u32, raw_id: RawJobId) -> Result<ActiveJob> {
+        let (agent, id) = (&self.decider.agent, raw_id.0.to_string());
+        let found = agent.slurm.active_jobs_of(&id)?.into_iter().find(|job| job.raw_id == raw_id);
         let job = found
-            .with_context(|| format!("user {uid} asked about job {raw_id}, which isn't running"))?;
-        ensure!(job.uid == uid, "user {uid} asked about job {raw_id}, which is another user's");
-        self.recent_jobs().insert(raw_id, job.clone());
+            .with_context(|| format!("user {uid} asked about job {id}, which isn't running"))?;
+        ensure!(job.uid == uid, "user {uid} asked about job {id}, which is another user's");
+        agent.recent_jobs().insert(raw_id, job.clone());
         Ok(job)
     }
 
     fn with_model<T>(&self, moment: Moment, read: impl FnOnce(&MomentModel) -> T) -> Option<T> {
-        let knowledge = self.knowledge.read().unwrap_or_else(PoisonError::into_inner);
-        knowledge.model.as_ref()?.1.moments.get(&moment).map(read)
-    }
-
-    fn assess(&self, moment: Moment, subject: &Subject<'_>, terms: JobPolicy) -> Option<Finding> {
-        let (config, level) = (self.config(), terms.level);
-        let knowledge = self.knowledge.read().unwrap_or_else(PoisonError::into_inner);
-        let (name, models) = knowledge.model.as_ref()?;
-        let model = models.moments.get(&moment)?;
-        let assessment = model.assess(subject, &knowledge.history, &knowledge.inventory);
-        let thresholds = config.thresholds(moment).or(model.thresholds);
-        let verdict = assessment.verdict(&thresholds, level);
-        if verdict == Verdict::Pass {
-            return None;
-        }
-        let decision = Decision {
-            at: subject.now,
-            moment,
-            job: None,
-            step: None,
-            user: subject.user.to_owned(),
-            name: subject.name.to_owned(),
-            account: subject.account.to_owned(),
-            partition: subject.partition.to_owned(),
-            resources: subject.resources,
-            time_limit_s: subject.time_limit_s,
-            level,
-            model: name.clone(),
-            p_failed: assessment.p_failed,
-            threshold: thresholds.of(level),
-            verdict,
-            scope: Scope::Job,
-            reason: assessment.reason,
-            inputs: assessment
-                .inputs
-                .into_iter()
-                .map(|(feature, value)| (feature, vec![value]))
-                .collect(),
-            held: None,
-            called_off: None,
-            action: terms.action,
-            spare_chance: None,
-            signalled: false,
-            outcome: Outcome::Acting,
-            outcome_at: subject.now,
-        };
-        let model_is_trusted =
-            !models.simulated || config.static_policy.trust_model.as_ref() == Some(name);
-        Some(Finding { decision, terms, model_is_trusted, submit: subject.submit })
+        self.decider.agent.knowledge().model.as_ref()?.1.moments.get(&moment).map(read)
     }
 }
 
-fn subject_of(job: &ActiveJob) -> Subject<'_> {
-    Subject {
-        now: now(),
-        id: &job.id,
-        user: &job.user,
-        name: &job.name,
-        account: &job.account,
-        partition: &job.partition,
-        submit: job.submit,
-        time_limit_s: job.time_limit_s,
-        resources: job.resources,
-        ..Subject::default()
-    }
+/// What is known of a job before it exists. What isn't is empty, or 0.
+fn submitted(uid: u32, it: &Submission) -> Result<ActiveJob> {
+    let user = User::from_uid(Uid::from_raw(uid))?
+        .with_context(|| format!("user {uid} isn't known on this host"))?;
+    // Slurm gives one task one node; how many more tasks need depends on the nodes.
+    let nodes = it.nodes.unwrap_or(it.cpus.is_none_or(|cpus| cpus == 1).into());
+    Ok(ActiveJob {
+        user: user.name,
+        name: it.name.clone(),
+        comment: it.comment.clone().unwrap_or_default(),
+        account: it.account.clone().unwrap_or_default(),
+        partition: it.partition.clone().filter(|list| !list.contains(',')).unwrap_or_default(),
+        submit: now(),
+        time_limit_s: it.time_limit_s,
+        resources: Resources {
+            nodes,
+            cpus: it.cpus.unwrap_or(0),
+            gpus: it.gpus.unwrap_or(0),
+            billing: None,
+        },
+        ..ActiveJob::default()
+    })
 }

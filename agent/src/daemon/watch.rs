@@ -1,345 +1,363 @@
-//! One tick of the dynamic policy: list what runs, read its power, and judge it.
+//! One tick of the dynamic policy: list what runs, read its series, run the detectors, and hand
+//! all that to the engine.
 
-mod pulse;
+mod scoring;
 mod scripts;
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Instant};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use log::{error, info};
-use scull_policy::{decision::Run, job::Timestamp};
-use scull_slurm::{Allocation, by_raw_id};
-use scull_store::Policy;
+use scull_policy::{
+    dynamic::occupancy::Occupancy,
+    engine::{Assessed, Assessment, Engine, Tick},
+    instructions::Choices,
+    job::{Step, Timestamp},
+    job_id::{JobId, Run},
+    job_policy::Script,
+    queue::{ActiveJob, Allocation, by_raw_id},
+    target::Target,
+};
+use scull_store::{Policy, Store};
 use scull_telemetry::Source;
 
-use self::{pulse::Pulse, scripts::Scripts};
+pub use self::scoring::Scoring;
+use self::scripts::Scripts;
 use super::{
-    Agent,
+    agent::{Agent, lock},
     coverage::Coverage,
-    judge::{Scored, Scorer},
+    effects::Decider,
     metrics::METRICS,
-    occupancy::Occupancy,
-    power::{MOST_TICKS_FETCHED, Traces},
-    schedule::Schedule,
-    stops::Stops,
-    target::{Choices, Target},
-    terms::{Finding, Skipped},
+    recorder::Occasion,
+    series::{MOST_TICKS_FETCHED, Traces},
 };
 use crate::{
-    config::{Config, Mode},
-    context::{Context, now},
-    user_commands::status::{Snapshot, Watched},
+    agent_status::{Snapshot, Watched},
+    config::Config,
+    context::{engine_now, now},
+    detectors,
 };
 
-/// How long a choice outlives its job, which may not have been listed yet when it was made.
+/// How long a choice outlives its job, which may leave a listing for a moment.
 const CHOICE_LINGERS_S: i64 = 600;
 const NO_POWER: &str = "its power can't be read just now";
-const TOO_OLD: &str = "the tick ran so long that its readings are old";
-const SCRIPT_UNREAD: &str = "its script has not been read yet";
 const BETWEEN_STEPS: &str = "it is between srun steps";
 
 pub struct Watch {
     agent: Arc<Agent>,
-    state_dir: PathBuf,
-    stops: Stops,
+    decider: Arc<Decider>,
+    store: Store,
     /// `None` where the site has named no source of power.
     traces: Option<Traces>,
     /// `None` if the model could not be loaded.
-    scorer: Option<Scorer>,
-    /// The site's trained model when the scorer was loaded.
+    scoring: Option<Scoring>,
+    /// The site's trained model when the detectors were loaded.
     trained: Option<String>,
-    /// Such a job between steps is running its script, which says nothing by being idle.
     had_steps: HashSet<Run>,
     scripts: Scripts,
-    pulse: Pulse,
     previous: (Timestamp, Arc<[Allocation]>),
+    /// The steps that have ended in running jobs, while their readings may be still to fetch.
+    /// `None` after a gap in the listings.
+    ended_steps: Option<Vec<(JobId, Step)>>,
+    snapshot: Snapshot,
 }
 
 impl Watch {
-    pub fn new(agent: &Arc<Agent>, context: &Context) -> Result<Watch> {
+    pub fn new(decider: Arc<Decider>) -> Result<Watch> {
+        let agent = decider.agent.clone();
         let mut watch = Watch {
-            agent: agent.clone(),
-            state_dir: context.state_dir.clone(),
-            stops: Stops::new(agent.clone())?,
-            traces: open_traces(&context.config)?,
-            scorer: None,
+            store: agent.open_store()?,
+            traces: open_traces(&agent.config())?,
+            agent,
+            decider,
+            scoring: None,
             trained: None,
             had_steps: HashSet::new(),
             scripts: Scripts::default(),
-            pulse: Pulse::default(),
             previous: Default::default(),
+            ended_steps: None,
+            snapshot: Snapshot::default(),
         };
         watch.trained = watch.trained_model()?;
-        if watch.traces.is_some() {
-            watch.load_scorer();
-        } else {
-            info!("the config has no [power], so running steps are not judged");
+        match watch.traces {
+            Some(_) => watch.load_detectors(),
+            None => info!("the config has no [power], so running steps are not judged"),
         }
         Ok(watch)
     }
 
-    /// Takes up a new config's source and model, or neither.
-    pub fn replace(&mut self, new: &Config, scorer: Scorer) -> Result<()> {
+    /// Takes up a new config's source and detectors, or neither.
+    pub fn replace(&mut self, new: &Config, scoring: Scoring) -> Result<()> {
         if format!("{:?}", new.power) != format!("{:?}", self.agent.config().power) {
             self.traces = open_traces(new)?;
         }
-        self.scorer.insert(scorer).announce();
+        self.scoring.insert(scoring).announce();
         Ok(())
     }
 
-    fn trained_model(&self) -> Result<Option<String>> {
-        Ok(self.agent.store().active_model(Policy::Dynamic)?.map(|record| record.name))
+    /// At once, since the next tick may be far off.
+    pub fn note_reload(&mut self, refusal: Option<String>) {
+        METRICS.set("reload_refused", &[], refusal.is_some());
+        self.snapshot.reload_refused = refusal;
+        if self.snapshot.at > 0 {
+            self.snapshot.save(&self.store).ok();
+        }
     }
 
-    fn load_scorer(&mut self) {
-        let config = Config::clone(&self.agent.config());
-        match Scorer::load(&Context { config, state_dir: self.state_dir.clone(), json: false }) {
-            Ok(scorer) => self.scorer.insert(scorer).announce(),
-            Err(error) if self.scorer.is_some() => error!("the old dynamic model stays: {error:#}"),
+    fn trained_model(&self) -> Result<Option<String>> {
+        Ok(self.store.active_model(Policy::Dynamic)?.map(|record| record.name))
+    }
+
+    fn load_detectors(&mut self) {
+        match Scoring::load(&self.agent.config(), &self.agent.state_dir) {
+            Ok(scoring) => self.scoring.insert(scoring).announce(),
+            Err(error) if self.scoring.is_some() => {
+                error!("the old dynamic model stays: {error:#}")
+            }
             Err(error) => error!(
                 "running steps are not judged until the model is mended and SIGHUP is sent: {error:#}"
             ),
         }
     }
 
-    pub fn tick(&mut self, time: Timestamp, schedule: &Schedule) -> Result<()> {
-        let (config, began) = (self.agent.config(), Instant::now());
-        let mut snapshot = Snapshot {
-            at: now(),
-            tick_s: config.tick.as_secs() as i64,
-            enforces: config.mode == Mode::Enforce,
-            ..Snapshot::default()
-        };
-        let watched = self.agent.allocations_at(time).and_then(|allocations| {
-            // It stays empty if the source can't be read.
-            let mut coverage = Coverage::default();
-            let watched =
-                self.tick_with(&allocations, time, schedule, &mut coverage, &mut snapshot.watched);
-            let tallied = coverage.record(&self.agent.store(), &allocations, time, snapshot.tick_s);
+    pub fn tick(&mut self, time: Timestamp) -> Result<()> {
+        let (config, began) = (self.agent.config(), engine_now());
+        let listed = self.agent.allocations_at(time);
+        let timing = [began.uptime, engine_now().uptime - began.uptime];
+        let watched = listed.and_then(|allocations| {
+            let watched = self.watch(&allocations, time, timing)?;
             self.previous = (time, allocations);
-            watched.and(tallied)
+            Ok(watched)
         });
-        snapshot.many_sick = self.pulse.many_are_sick();
+        let was_cut_short = watched.is_err();
+        let watched = watched.flatten();
+
+        let (snapshot, detectors) =
+            (&mut self.snapshot, self.scoring.as_ref().map_or(&[][..], Scoring::detectors));
+        for row in snapshot.watched.iter_mut().filter(|_| was_cut_short) {
+            (row.p_failed, row.skipped) = (None, Some("the last tick failed".to_owned()));
+        }
+        (snapshot.at, snapshot.tick_s, snapshot.enforces) =
+            (began.time, config.tick.as_secs() as i64, config.enforces());
+        let brakes = self.decider.with_engine(|it| (it.sees_outage(), it.caps_reached(now())));
+        (snapshot.many_sick, snapshot.caps_reached) = brakes.unwrap_or_default();
         snapshot.trouble = watched.as_ref().err().map(|error| format!("{error:#}"));
-        METRICS.note_tick(&snapshot, began.elapsed().as_secs_f64());
-        watched.and(snapshot.save(&self.agent.store()))
+        snapshot.cannot_stop = detectors::why_nothing_can_stop(
+            &config,
+            detectors,
+            self.agent.knowledge().model.as_ref(),
+        );
+        METRICS.note_tick(snapshot, (engine_now().uptime - began.uptime).as_secs_f64());
+        let saved = snapshot.save(&self.store);
+        // An objection needs Slurm or the store too.
+        if was_cut_short || saved.is_err() {
+            self.decider.with_engine(Engine::interrupt);
+        }
+        watched.and(saved)
     }
 
-    fn tick_with(
+    /// The inner error is one that the engine was told of, or that came after it.
+    fn watch(
         &mut self,
         allocations: &[Allocation],
         time: Timestamp,
-        schedule: &Schedule,
-        coverage: &mut Coverage,
-        rows: &mut Vec<Watched>,
-    ) -> Result<()> {
-        let trained = self.trained_model()?;
+        [began, slurm_took]: [Duration; 2],
+    ) -> Result<Result<()>> {
+        let (config, trained) = (self.agent.config(), self.trained_model()?);
         if std::mem::replace(&mut self.trained, trained) != self.trained {
-            self.load_scorer();
+            self.load_detectors();
         }
-        let choices = self.remember(allocations)?;
-        let targets = self.targets(allocations, &choices);
-        self.stops.review(allocations, &targets.iter().map(Target::key).collect())?;
-        if let Err(error) = self.read_power(&targets, allocations, time) {
-            for target in &targets {
-                self.stops.lapse(&target.key(), NO_POWER)?;
-                let row = Watched::of(target.job(), target.step.map(|step| step.number));
-                rows.push(Watched {
-                    skipped: Some(NO_POWER.to_owned()),
-                    has_notice: self.stops.has_notice(&target.key()),
-                    ..row
-                });
-            }
-            return Err(error);
-        }
-        if let Some(traces) = &self.traces {
-            *coverage = Coverage::of(&targets, traces);
+        let choices = &self.agent.choices(&self.store)?;
+        self.remember(allocations)?;
+        self.note_steps(allocations, choices, time);
+        let targets: Vec<_> =
+            allocations.iter().flat_map(|it| Target::all(it, &self.had_steps)).collect();
+        let read = self.read_series(&targets, allocations, time);
+
+        let instructions = self.store.instructions(None, now())?;
+        let (rules, tick_s) = (config.rulebook(), config.tick.as_secs() as i64);
+        self.scripts.begin_tick(&targets.iter().map(|target| target.job().run()).collect());
+        self.scoring.iter_mut().for_each(Scoring::begin_tick);
+        let (mut assessments, mut rows) = (Vec::new(), Vec::new());
+        for &target in &targets {
+            let mut row = Watched::of(target.job(), target.step_number());
+            let mut assess = || {
+                let traces = self
+                    .traces
+                    .as_ref()
+                    .filter(|_| config.dynamic.enabled)
+                    .ok_or("the dynamic policy is off")?;
+                let scoring = self.scoring.as_mut().ok_or("the model could not be loaded")?;
+                let policy =
+                    target.policy(&rules, config.plugin.is_some(), &instructions, choices)?;
+                let (judgement, findings) = scoring.judge(traces, &target, policy.level, tick_s)?;
+                let script = match findings.is_empty() {
+                    true => Script::Unread,
+                    false => {
+                        self.scripts.look(&self.agent.slurm, &target, policy).ok_or_else(|| {
+                            self.had_steps.insert(target.job().run());
+                            BETWEEN_STEPS
+                        })?
+                    }
+                };
+                policy.given(script)?;
+                row.score(judgement, tick_s);
+                Ok::<_, String>((Assessed::Judged(findings), script))
+            };
+            let (assessed, script) = match read {
+                Ok(()) => assess().unwrap_or_else(|why| (Assessed::Skipped(why), Script::Unread)),
+                Err(_) => (Assessed::Unavailable(NO_POWER), Script::Unread),
+            };
+            row.skipped = assessed.why_not().map(str::to_owned);
+            assessments.push(Assessment { target, assessed, script });
+            rows.push(row);
         }
 
-        let scores = self.score(&targets, &choices)?;
-        self.pulse.take(&self.agent, &scores);
-        let mut first_error = Ok(());
-        for (target, scored) in targets.iter().zip(scores).take_while(|_| !schedule.is_stopping()) {
-            let mut row = Watched::of(target.job(), target.step.map(|step| step.number));
-            let finding = match scored {
-                Ok((p_failed, finding)) => {
-                    row.p_failed = Some(p_failed);
-                    // Their owners can do nothing about a sick cluster, so they aren't even warned.
-                    match finding.filter(|_| !self.pulse.many_are_sick()) {
-                        Some(found) if self.scripts.has_read(&target.job().run()) => Ok(found),
-                        Some(_) => Err(SCRIPT_UNREAD.to_owned()),
-                        None => Err("it has recovered".to_owned()),
-                    }
-                }
-                Err(why) => {
-                    row.skipped = Some(why.clone());
-                    Err(why)
-                }
-            };
-            let followed = match schedule.is_stale(time) {
-                true => self.stops.lapse(&target.key(), TOO_OLD),
-                false => self.stops.follow(target, finding, &choices),
-            };
-            first_error =
-                first_error.and(followed.with_context(|| format!("job {}", target.job().id)));
-            rows.push(Watched { has_notice: self.stops.has_notice(&target.key()), ..row });
+        let tick = Tick { began, slurm_took, allocations, assessments: &assessments };
+        let mut is_stale = false;
+        self.decider.run(
+            Occasion { user: None, choices, allocations },
+            &mut None,
+            |engine, seen| {
+                let effects = engine.tick(seen, tick);
+                is_stale = engine.is_stale(seen.now);
+                effects
+            },
+        )?;
+
+        let under_notice =
+            self.decider.with_engine(|it| it.under_notice()).filter(|_| config.enforces());
+        for (row, target) in rows.iter_mut().zip(&targets) {
+            row.has_notice = under_notice.as_ref().is_some_and(|all| all.contains(&target.id()));
         }
-        let between_steps = allocations.iter().filter(|whole| {
-            whole.steps.is_empty() && self.had_steps.contains(&whole.leader().run())
-        });
-        rows.extend(between_steps.map(|whole| Watched {
+        let is_between =
+            |it: &&Allocation| it.steps.is_empty() && self.had_steps.contains(&it.leader().run());
+        let between = |it: &Allocation| Watched {
             skipped: Some(BETWEEN_STEPS.to_owned()),
-            ..Watched::of(whole.leader(), None)
-        }));
-        ensure!(!schedule.is_stale(time), "{TOO_OLD}, so it did not act on them all");
-        first_error
+            ..Watched::of(it.leader(), None)
+        };
+        rows.extend(allocations.iter().filter(is_between).map(between));
+        self.snapshot.watched = rows;
+        let coverage =
+            self.traces.as_ref().filter(|_| read.is_ok()).map(|it| Coverage::of(&targets, it));
+        coverage.unwrap_or_default().record(&self.store, allocations, time, tick_s)?;
+        Ok(read.and_then(|()| {
+            ensure!(
+                !is_stale,
+                "the tick ran so long that its readings are old, so it did not act on them"
+            );
+            Ok(())
+        }))
     }
 
-    fn read_power(
+    /// Shares the jobs with the other threads, and stores what their owners have reported of them.
+    fn remember(&self, allocations: &[Allocation]) -> Result<()> {
+        let (jobs, verified) =
+            (by_raw_id(allocations), lock(&self.agent.unverified).listed_in(allocations));
+        let raw_ids = jobs.keys().copied().collect();
+        *self.agent.recent_jobs() = jobs;
+        self.store.atomically(|| {
+            verified.iter().try_for_each(|(key, choice)| self.store.put_choice(*key, choice))?;
+            self.store.forget_choices(&raw_ids, now() - CHOICE_LINGERS_S)
+        })?;
+        lock(&self.agent.unverified).forget(&verified);
+        Ok(())
+    }
+
+    /// Notes which jobs have had a step, and which steps have ended since the last listing.
+    fn note_steps(&mut self, allocations: &[Allocation], choices: &Choices, time: Timestamp) {
+        let reported: HashSet<_> =
+            choices.keys().filter(|key| key.step.is_some()).map(|key| (key.job, key.uid)).collect();
+        let has_had_steps = |it: &&Allocation| {
+            !it.steps.is_empty()
+                || self.had_steps.contains(&it.leader().run())
+                || it.components.iter().any(|job| reported.contains(&(job.raw_id, job.uid)))
+        };
+        self.had_steps =
+            allocations.iter().filter(has_had_steps).map(|it| it.leader().run()).collect();
+
+        let (previous_time, previous) = &self.previous;
+        self.ended_steps
+            .take_if(|_| time - previous_time > 2 * self.agent.config().tick.as_secs() as i64);
+        let Some(ended) = &mut self.ended_steps else { return };
+        let running: HashSet<_> = allocations
+            .iter()
+            .flat_map(Allocation::step_parts)
+            .map(|it| (&it.job_id, it.number))
+            .collect();
+        for it in previous
+            .iter()
+            .flat_map(Allocation::step_parts)
+            .filter(|it| !running.contains(&(&it.job_id, it.number)))
+        {
+            let (number, start, node_list) = (it.number, it.start, it.node_list.as_str().into());
+            ended.push((
+                it.job_id.clone(),
+                Step { number, start, end: *previous_time, node_list, ..Step::default() },
+            ));
+        }
+    }
+
+    fn read_series(
         &mut self,
         targets: &[Target<'_>],
         allocations: &[Allocation],
         time: Timestamp,
     ) -> Result<()> {
-        let Some(traces) = &mut self.traces else { return Ok(()) };
-        let keys: HashSet<_> = targets.iter().map(Target::key).collect();
-        let finished = traces.take_finished(|key| keys.contains(key));
-        if !finished.is_empty() && !self.agent.config().dynamic.keep_power.is_zero() {
-            let store = self.agent.store();
+        let (Some(traces), config, store) = (&mut self.traces, self.agent.config(), &self.store)
+        else {
+            return Ok(());
+        };
+        let ids: HashSet<_> = targets.iter().map(Target::id).collect();
+        let finished = traces.take_finished(|id| ids.contains(id));
+        if !finished.is_empty() && !config.dynamic.keep_power.is_zero() {
             store.atomically(|| {
-                finished
-                    .iter()
-                    .try_for_each(|(key, power)| store.put_step_power(&key.run.id, power))
+                finished.iter().try_for_each(|(id, power)| store.put_step_power(&id.run.id, power))
             })?;
         }
         if targets.is_empty() {
+            self.ended_steps = Some(Vec::new());
             return Ok(());
         }
-        let time = traces.latest_readable(time);
+        let (time, tick_s) = (traces.latest_readable(time), config.tick.as_secs() as i64);
         let lacking = traces.earliest_lacking(targets, time)?;
-        let (from, occupancy) = occupancy(&self.agent, &self.previous, allocations, lacking, time)?;
-        traces.extend(targets, from, time, &occupancy)
-    }
-
-    fn score(
-        &mut self,
-        targets: &[Target<'_>],
-        choices: &Choices,
-    ) -> Result<Vec<Result<Scored, Skipped>>> {
-        let (config, wishes) = (self.agent.config(), self.agent.store().user_settings(None)?);
-        self.scripts.begin_tick(&targets.iter().map(|target| target.job().run()).collect());
-        self.scorer.iter_mut().for_each(Scorer::begin_tick);
-        let score = |target: &Target<'_>| {
-            let traces = self
-                .traces
-                .as_ref()
-                .filter(|_| config.dynamic.enabled)
-                .ok_or("the dynamic policy is off")?;
-            let scorer = self.scorer.as_mut().ok_or("the model could not be loaded")?;
-            let scored = scorer.judge(traces, target, target.terms(&config, choices, &wishes)?)?;
-            scored
-                .1
-                .as_ref()
-                .map_or(Ok(()), |finding| self.look_closer(target, finding))
-                .map(|()| scored)
-        };
-        Ok(targets.iter().map(score).collect())
-    }
-
-    /// Questions that cost a query each, and so are asked only of a target that looks sick. One
-    /// that must wait for its turn counts as sick, and is not acted on.
-    fn look_closer(&mut self, target: &Target<'_>, finding: &Finding) -> Result<(), Skipped> {
-        let (agent, job) = (&self.agent, target.job());
-        if self.scripts.take_turn(&job.run()) {
-            if target.step.is_none()
-                && ran_steps(agent, target).map_err(|error| format!("{error:#}"))?
-            {
-                self.had_steps.insert(job.run());
-                return Err(BETWEEN_STEPS.to_owned());
-            }
-            self.scripts.note(job.run(), agent.exempt_by_script(job, finding.terms));
-        }
-        self.scripts
-            .idle_by_design(&job.run())
-            .filter(|_| finding.terms.script_may_exempt)
-            .map_or(Ok(()), |what| Err(format!("exempt: it is {what}")))
-    }
-
-    /// Shares the jobs with the gate, and gives the owners' choices for them.
-    fn remember(&self, allocations: &[Allocation]) -> Result<Choices> {
-        let jobs = by_raw_id(allocations);
-        let raw_ids = jobs.keys().copied().collect();
-        *self.agent.recent_jobs() = jobs;
-        let store = self.agent.store();
-        store.forget_choices(&raw_ids, now() - CHOICE_LINGERS_S)?;
-        store.choices()
-    }
-
-    fn targets<'a>(&mut self, allocations: &'a [Allocation], choices: &Choices) -> Vec<Target<'a>> {
-        let reported: HashSet<_> = choices
-            .keys()
-            .filter(|key| key.step.is_some())
-            .map(|key| (key.raw_job_id, key.uid))
-            .collect();
-        let has_had_steps = |allocation: &&Allocation| {
-            !allocation.steps.is_empty()
-                || self.had_steps.contains(&allocation.leader().run())
-                || allocation.components.iter().any(|job| reported.contains(&(job.raw_id, job.uid)))
-        };
-        self.had_steps = allocations
-            .iter()
-            .filter(has_had_steps)
-            .map(|allocation| allocation.leader().run())
-            .collect();
-        let targets_of = |allocation: &'a Allocation| {
-            let whole = (!self.had_steps.contains(&allocation.leader().run())).then_some(None);
-            allocation
-                .steps
+        // A neighbour or a step that left unseen would look like a fall in power, so the past is
+        // read only where sacct says who was there.
+        let mut knows_past =
+            store.synced_until()?.is_some_and(|until| until >= time - 2 * tick_s - 60);
+        let ended_steps = self.ended_steps.get_or_insert_with(|| {
+            let jobs: Vec<&ActiveJob> = allocations
                 .iter()
-                .map(Some)
-                .chain(whole)
-                .map(move |step| Target { allocation, step })
-        };
-        allocations
-            .iter()
-            .filter(|allocation| !allocation.leader().completing)
-            .flat_map(targets_of)
-            .collect()
+                .filter(|it| !it.steps.is_empty())
+                .flat_map(|it| &it.components)
+                .collect();
+            self.agent
+                .slurm
+                .finished_steps(&jobs)
+                .inspect_err(|_| knows_past = false)
+                .unwrap_or_default()
+        });
+        let from = if knows_past { lacking } else { time };
+        ended_steps.retain(|(_, step)| step.end >= from - tick_s);
+        let mut occupancy = Occupancy::default();
+        occupancy.add_active(allocations, time);
+        occupancy.add_active(&self.previous.1, self.previous.0);
+        occupancy.add_ended_steps(ended_steps);
+        occupancy.add_ended(&store.ended_since(from - tick_s)?);
+        let extended = traces.extend(targets, from, time, &occupancy);
+        self.ended_steps.take_if(|_| extended.is_err() && !knows_past);
+        extended
     }
 
-    pub fn close(self) {
-        self.stops.close();
+    /// Nobody is left waiting for a stop that won't come, and no level is lost.
+    pub fn close(self) -> Result<()> {
+        let occasion = Occasion { user: None, choices: &Choices::new(), allocations: &[] };
+        self.decider.run(occasion, &mut None, |engine, seen| {
+            engine.close(seen.now, "the agent is shutting down")
+        })?;
+        let has_news = !lock(&self.agent.unverified).all().is_empty();
+        if has_news { self.remember(&self.agent.slurm.allocations()?) } else { Ok(()) }
     }
-}
-
-/// Steps that began and ended unseen, between ticks or before a restart.
-fn ran_steps(agent: &Agent, target: &Target<'_>) -> Result<bool> {
-    for job in &target.allocation.components {
-        if !agent.slurm.finished_steps(&job.id, job.start)?.is_empty() {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// Who was on which node since `lacking`, and the tick from which that is known.
-fn occupancy(
-    agent: &Agent,
-    (previous_time, previous): &(Timestamp, Arc<[Allocation]>),
-    allocations: &[Allocation],
-    lacking: Timestamp,
-    time: Timestamp,
-) -> Result<(Timestamp, Occupancy)> {
-    let (tick_s, store) = (agent.config().tick.as_secs() as i64, agent.store());
-    // A neighbour that left unseen would look like a fall in power, so the past is read only
-    // where sacct says who was there.
-    let knows_past = store.synced_until()?.is_some_and(|until| until >= time - 2 * tick_s - 60);
-    let from = if knows_past { lacking } else { time };
-    let mut occupancy = Occupancy::default();
-    occupancy.add_active(allocations, time);
-    occupancy.add_active(previous, *previous_time);
-    occupancy.add_ended(&store.ended_since(from - tick_s)?);
-    Ok((from, occupancy))
 }
 
 fn open_traces(config: &Config) -> Result<Option<Traces>> {

@@ -1,34 +1,35 @@
 //! `scull explain`: what scull made of one job, and why.
 
 use anyhow::{Result, ensure};
-use scull_policy::{
-    job::{submission_id, whole_job_id},
-    text::percent,
-};
+use scull_checkpoint::Intervention;
+use scull_policy::{job::Timestamp, job_id::JobId};
 use scull_report::explanation::explain;
 use serde_json::json;
 
-use super::{Output, UserCommands, status::Snapshot};
+use super::session::{Output, Session};
+use crate::agent_status::Snapshot;
 
 /// The latest of an array's many, and what fits in one message.
 const MOST_DECISIONS: usize = 4;
 const MOST_CHECKPOINTS: usize = 6;
 
-impl UserCommands<'_> {
-    pub(super) fn explain(&self, id: &str) -> Result<Output> {
+impl Session<'_> {
+    pub(super) fn explain(&self, id: &JobId) -> Result<Output> {
         let mut decisions = self.decisions_under(id)?;
         let earlier = decisions.drain(..decisions.len().saturating_sub(MOST_DECISIONS)).count();
         let snapshot =
             Some(Snapshot::load(self.store)?).filter(Snapshot::is_fresh).unwrap_or_default();
-        let is_it = |job: &str| [job, whole_job_id(job), submission_id(job)].contains(&id);
         let now: Vec<_> = snapshot
             .watched
             .iter()
-            .filter(|row| is_it(&row.job) && self.caller.may_see(&row.user))
+            .filter(|row| {
+                (row.job.is_under(id) || row.job.whole() == id.whole())
+                    && self.caller.may_see(&row.user)
+            })
             .take(MOST_DECISIONS)
             .collect();
-        let node_acts = self.visible(self.store.acts_on_job(id)?);
-        let mut checkpoints = self.store.interventions_under(id)?;
+        let node_acts = self.visible(self.store.acts_under(id, Timestamp::MIN)?);
+        let mut checkpoints: Vec<Intervention> = self.store.acts_under(id, Timestamp::MIN)?;
         checkpoints
             .retain(|act| act.job.as_ref().is_some_and(|job| self.caller.may_see(&job.user)));
         checkpoints.drain(..checkpoints.len().saturating_sub(MOST_CHECKPOINTS));
@@ -63,9 +64,7 @@ impl UserCommands<'_> {
         parts.extend(node_acts.iter().map(|act| act.text()));
         parts.extend(checkpoints.iter().map(scull_report::checkpoints::explain));
         for row in &now {
-            let score = row.p_failed.map_or(String::new(), |p| {
-                format!(", with a {} chance of failing", percent(p.into()))
-            });
+            let score = row.finding().map_or(String::new(), |finding| format!(" ({finding})"));
             parts.push(format!("Now, job {}: {}{score}.", row.job, row.state()));
         }
         Ok((

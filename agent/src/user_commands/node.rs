@@ -10,8 +10,11 @@ use scull_report::{date_and_time, nodes::acts::Explained};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Output, UserCommands, status::Snapshot};
-use crate::{context::now, daemon::nodes::MANY_SICK};
+use super::session::{Output, Session};
+use crate::{
+    agent_status::{MANY_NODES_SICK, Snapshot},
+    context::now,
+};
 
 /// The latest of many, and what fits in one message.
 const MOST_ACTS: usize = 8;
@@ -27,7 +30,7 @@ pub struct Checked {
     pub why: String,
 }
 
-impl UserCommands<'_> {
+impl Session<'_> {
     pub(super) fn explain_node(&self, health: &Health, at: Timestamp) -> Result<Output> {
         let acts = self.visible(self.store.acts_on_node(&health.node)?);
         let mut text = format!(
@@ -73,7 +76,7 @@ impl UserCommands<'_> {
                 } else if self.store.paused_since()?.is_some() {
                     Some("it passes, since scull is paused")
                 } else {
-                    let many_are_sick = self.store.json_fact(MANY_SICK)? == Some(true);
+                    let many_are_sick = self.store.json_fact(MANY_NODES_SICK)? == Some(true);
                     many_are_sick.then_some("it passes, since many nodes look sick at once")
                 };
                 let words = [format!("{node} is ranked {}", health.standing.name())].into_iter();

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use nix::unistd::User;
 use scull_protocol::Agent;
 
-use super::Request;
+use super::request::Request;
 use crate::config::Config;
 
 const PATIENCE: Duration = Duration::from_secs(30);

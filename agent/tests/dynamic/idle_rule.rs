@@ -21,3 +21,17 @@ fn a_limit_that_makes_no_sense_is_refused() {
         site.assert_refuses("score power.csv", reason);
     }
 }
+
+#[test]
+fn a_replay_has_the_sites_grace_period_and_rules_and_if_asked_its_brakes() {
+    let saved = |config: &str, options: &str| {
+        let site = Site::with_config(&format!("dynamic.idle_rule = {{}}\n{config}"));
+        site.text("simulate --jobs 150");
+        let replay = site.json(&format!("replay dynamic --all {options}"));
+        replay["levels"]["balanced"]["saved_cpu_hours"].as_f64().unwrap()
+    };
+    let (plain, no_stops) = (saved("", ""), "brakes.stops_per_hour = 0");
+    assert!((1.0..plain).contains(&saved("stop.grace = '30m'", "")), "{plain}");
+    assert_eq!([saved(no_stops, ""), saved(no_stops, "--brakes")], [plain, 0.0]);
+    assert_eq!(saved("rule = [{ min_nodes = 1, exempt = true }]", ""), 0.0);
+}

@@ -33,16 +33,16 @@ fn a_timeout_with_an_idle_tail_is_found_in_a_table_and_counted_as_a_stall() {
     assert_eq!(site.json("import-power power.csv")["steps"], 2);
     assert!(site.text("import-power power.csv").contains("newly kept: 0. Kept before: 2."));
 
-    // With 60 CPUs, a minute costs one CPU-hour.
+    // With 60 CPUs, a minute costs one CPU-hour. Each stop comes after five minutes of grace.
     let replay = site.json("replay dynamic --all");
     assert_eq!(replay["stalled_cpu_hours"], 100.0);
     assert_eq!(replay["idle_tail_cpu_hours"], 80.0);
     assert_eq!(replay["idle_tail_jobs"], json!([{"job": "1", "user": "ann", "cpu_hours": 80.0}]));
     assert_eq!(replay["idle_tail_users"], json!([{"user": "ann", "jobs": 1, "cpu_hours": 80.0}]));
     assert!(site.text("replay dynamic --all").contains("ann"));
-    assert_eq!(replay["levels"]["cautious"]["saved_cpu_hours"], 71.0);
+    assert_eq!(replay["levels"]["cautious"]["saved_cpu_hours"], 66.0);
     assert_eq!(replay["levels"]["cautious"]["denied_cpu_hours"], 0.0);
-    assert_eq!(replay["stop_everything"]["lost_cpu_hours"], 2.0);
+    assert_eq!(replay["stop_everything"]["lost_cpu_hours"], 7.0);
     assert_eq!(replay["stop_everything"]["denied_cpu_hours"], 100.0);
 }
 
@@ -62,5 +62,5 @@ fn an_archive_gives_jobs_and_power_but_not_those_that_shared_nodes_or_still_run(
         site.write(&format!("archive/c/0/{id}/{START}/data.json"), &data.to_string());
     }
     assert_eq!(site.json("import-power archive"), json!({"steps": 1, "skipped": 2}));
-    assert_eq!(site.json("replay dynamic --all")["levels"]["balanced"]["saved_cpu_hours"], 31.0);
+    assert_eq!(site.json("replay dynamic --all")["levels"]["balanced"]["saved_cpu_hours"], 26.0);
 }

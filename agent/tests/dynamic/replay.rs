@@ -9,7 +9,7 @@ fn net(stops: &Value) -> f64 {
 }
 
 #[test]
-fn on_unseen_families_the_shipped_model_keeps_its_budgets_and_beats_every_idle_rule() {
+fn on_unseen_families_the_shipped_model_keeps_its_budgets_and_above_cautious_beats_every_idle_rule() {
     let site = Site::new();
     // Fewer jobs could not tell whether one good job in a thousand is stopped.
     site.text("simulate --families unseen --jobs 20000 --seed 3");
@@ -17,6 +17,9 @@ fn on_unseen_families_the_shipped_model_keeps_its_budgets_and_beats_every_idle_r
     let best_rule = replay["idle_rules"].as_array().unwrap().iter().map(net).fold(0.0, f64::max);
     for level in LEVELS.map(|level| &replay["levels"][level]) {
         assert_eq!(level["keeps_budget"], true, "{level}");
+    }
+    // With the grace period `cautious` loses to the best rule, as docs/dynamic.md says.
+    for level in ["balanced", "aggressive"].map(|level| &replay["levels"][level]) {
         assert!(net(level) > best_rule, "{level} against {best_rule}");
     }
 }

@@ -1,8 +1,10 @@
 //! The record of a checkpoint signal, a requeue or a drain. It is written before scull acts.
 
 use scull_policy::{
-    decision::Run,
+    act::{Outcome, Record},
     job::{Resources, Timestamp},
+    job_id::Run,
+    queue::Allocation,
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,26 +22,10 @@ pub enum Kind {
     Drain,
 }
 
-/// What came of it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    /// scull began it, and has not seen the result.
-    Acting,
-    /// Slurm took it.
-    Done,
-    /// It would have been done, but for shadow mode.
-    Shadow,
-    /// It didn't pay, or a brake was on.
-    HeldBack,
-    /// Slurm refused it.
-    Failed,
-}
-
 /// The job that is acted on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
-pub struct Holder {
+pub struct CheckpointedJob {
     #[serde(flatten)]
     pub run: Run,
     pub user: String,
@@ -57,7 +43,7 @@ pub struct Intervention {
     pub at: Timestamp,
     pub kind: Kind,
     /// `None` for a drain.
-    pub job: Option<Holder>,
+    pub job: Option<CheckpointedJob>,
     /// The node that may fail.
     pub node: Option<String>,
     /// The figures behind it, in words.
@@ -71,9 +57,26 @@ pub struct Intervention {
     pub ended: Option<Timestamp>,
 }
 
+impl CheckpointedJob {
+    /// A running job that asked for this signal.
+    pub fn of(allocation: &Allocation, signal: String, cost_s: i64) -> CheckpointedJob {
+        let (leader, resources) = (allocation.leader(), allocation.resources());
+        CheckpointedJob { run: leader.run(), user: leader.user.clone(), resources, signal, cost_s }
+    }
+}
+
+impl Record for Intervention {
+    const KIND: &str = "intervention";
+}
+
 impl Intervention {
     /// One that is about to be made.
-    pub fn new(at: Timestamp, kind: Kind, job: Option<Holder>, reason: String) -> Intervention {
+    pub fn new(
+        at: Timestamp,
+        kind: Kind,
+        job: Option<CheckpointedJob>,
+        reason: String,
+    ) -> Intervention {
         let (node, evidence, note, ended) = (None, Vec::new(), None, None);
         Intervention {
             at,
@@ -88,12 +91,6 @@ impl Intervention {
         }
     }
 
-    /// Whether it was or may have been done; in shadow mode, whether it would have been.
-    pub fn counts(&self, enforces: bool) -> bool {
-        matches!(self.outcome, Outcome::Acting | Outcome::Done)
-            || (self.outcome == Outcome::Shadow && !enforces)
-    }
-
     /// What was done and why, in one sentence.
     pub fn words(&self) -> String {
         let (job, signal) = self.job.as_ref().map_or(("", ""), |it| (&*it.run.id, &*it.signal));
@@ -106,8 +103,8 @@ impl Intervention {
             Outcome::Acting => "began to",
             Outcome::Done => "acted to",
             Outcome::Shadow => "would, but for shadow mode,",
-            Outcome::HeldBack => "did not",
             Outcome::Failed => "failed to",
+            _ => "did not",
         };
         let note = self.note.as_ref().map_or(String::new(), |note| format!("; {note}"));
         format!("scull {lead_in} {action}: {}{note}", self.reason)

@@ -1,9 +1,12 @@
 //! The hours that checkpoints kept from node failures, and the hours that they took.
 
-use scull_policy::job::{Timestamp, Unit};
+use scull_policy::{
+    act::Outcome,
+    job::{Timestamp, Unit},
+};
 use serde::Serialize;
 
-use crate::{Intervention, Kind, Outcome};
+use crate::{Intervention, Kind};
 
 /// How a run that had signals ended.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -69,14 +72,14 @@ impl Kept {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::{decision::Run, job::Resources};
+    use scull_policy::{job::Resources, job_id::Run};
 
     use super::*;
-    use crate::Holder;
+    use crate::CheckpointedJob;
 
     #[test]
     fn only_a_checkpoint_that_was_whole_before_a_failure_keeps_anything() {
-        let job = Holder {
+        let job = CheckpointedJob {
             run: Run { id: "7".into(), start: 0 },
             user: "ann".into(),
             resources: Resources { cpus: 36, ..Resources::default() },

@@ -7,7 +7,7 @@ mod plan;
 pub mod replay;
 mod timing;
 
-pub use intervention::{Holder, Intervention, Kind, Outcome};
+pub use intervention::{CheckpointedJob, Intervention, Kind};
 pub use kept::{Fate, Kept};
 pub use law::Law;
 pub use plan::{Costs, HALF, Method, Plan, Spending};

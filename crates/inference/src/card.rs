@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use prost::Message;
 use scull_policy::{
+    dynamic::SeriesKind,
     job::Timestamp,
     level::{Level, NOTIFY_ABOVE, Thresholds},
 };
@@ -26,6 +27,9 @@ pub struct Card {
     pub trained_on: Option<Period>,
     /// The later jobs that its thresholds were chosen on.
     pub tuned_on: Option<Period>,
+    /// The kind of series that they had.
+    #[serde(default)]
+    pub series: SeriesKind,
     /// The trainer's own account: network, seed, epochs, versions.
     #[serde(default)]
     pub training: serde_json::Value,

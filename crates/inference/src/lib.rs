@@ -1,4 +1,4 @@
-//! Judges steps with an ONNX model, or with the idle rule where a site has no model yet.
+//! Judges steps with an ONNX model.
 
 mod card;
 mod network;
@@ -6,39 +6,24 @@ mod stream;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 pub use card::{Card, Data, Period};
 pub use network::Network;
 use scull_input::MiB;
-pub use scull_policy::dynamic::Judgement;
 use scull_policy::{
-    dynamic::{
-        PowerSeries, evidence_at,
-        follow::{Columns, IdleSpell},
-        idle::IdleRule,
-    },
+    detector::{Detector, Memory},
+    dynamic::{Judgement, PowerSeries, SeriesKind},
+    job::Timestamp,
     level::Thresholds,
 };
 
 const LARGEST: MiB = MiB(256);
 const SHIPPED: &[u8] = include_bytes!("../../../models/dynamic.onnx");
 
-/// Whatever scores a step's power, with the thresholds that go with its scores.
+/// A network that scores a step's power, with the thresholds that go with its scores.
 pub struct Model {
-    scorer: Scorer,
+    network: Network,
     card: Card,
-}
-
-enum Scorer {
-    Network(Box<Network>),
-    Idle(IdleRule),
-}
-
-/// What one model has worked out of one step's earlier ticks.
-#[derive(Default)]
-pub struct Memory {
-    network: Option<(Columns, stream::State)>,
-    idle: IdleSpell,
 }
 
 impl Model {
@@ -58,41 +43,7 @@ impl Model {
     fn from_onnx(onnx: &[u8], default_name: &str) -> Result<Model> {
         let proto = network::parse(onnx)?;
         let card = Card::read(&proto)?.unwrap_or_else(|| Card::untuned(default_name));
-        Ok(Model { scorer: Scorer::Network(Network::compile(&proto)?.into()), card })
-    }
-
-    /// The idle rule, named `idle-rule`. It stops a step at every level that can stop one.
-    pub fn idle_rule(rule: IdleRule) -> Result<Model> {
-        ensure!(
-            rule.below_share > 0.0 && rule.below_share < 1.0,
-            "the idle rule's below_share is {}, not between 0 and 1",
-            rule.below_share
-        );
-        if let Some(watts) = rule.below_watts {
-            ensure!(
-                watts > 0.0 && watts.is_finite(),
-                "the idle rule's below_watts is {watts}, not above 0"
-            );
-        }
-        let sure = Some(1.0);
-        let thresholds = Thresholds { cautious: sure, balanced: sure, aggressive: sure };
-        let card = Card { thresholds, ..Card::untuned("idle-rule") };
-        Ok(Model { scorer: Scorer::Idle(rule), card })
-    }
-
-    /// What an admin writes to trust it.
-    pub fn name(&self) -> &str {
-        &self.card.name
-    }
-
-    /// The thresholds that it was tuned to.
-    pub fn thresholds(&self) -> Thresholds {
-        self.card.thresholds
-    }
-
-    /// Whether its thresholds come from a site's own history, and no part of it from a simulation.
-    pub fn validated_on_site(&self) -> bool {
-        self.card.tuned_on.is_some() && !self.card.is_simulated()
+        Ok(Model { network: Network::compile(&proto)?, card })
     }
 
     /// Where it came from.
@@ -100,49 +51,44 @@ impl Model {
         &self.card
     }
 
-    /// Its network, unless it is a rule.
-    pub fn network(&self) -> Option<&Network> {
-        match &self.scorer {
-            Scorer::Network(network) => Some(network),
-            Scorer::Idle(_) => None,
-        }
+    /// Its network.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+}
+
+impl Detector for Model {
+    fn name(&self) -> &str {
+        &self.card.name
     }
 
-    /// Judges the step at its latest tick.
-    pub fn judge(&self, series: &PowerSeries) -> Result<Judgement> {
-        if let Err(reason) = evidence_at(series, series.ticks()) {
-            return Ok(Judgement::NoEvidence(reason));
-        }
-        Ok(Judgement::Scored(match &self.scorer {
-            Scorer::Network(network) => network.score_latest(series)?,
-            Scorer::Idle(rule) => rule.probabilities(rule.idle_ticks(series)[series.ticks() - 1]),
-        }))
+    fn thresholds(&self) -> Thresholds {
+        self.card.thresholds
     }
 
-    /// The same, from the ticks that the series has gained since this memory last saw it.
-    pub fn judge_onward(&self, series: &PowerSeries, memory: &mut Memory) -> Result<Judgement> {
-        if let Err(reason) = evidence_at(series, series.ticks()) {
-            return Ok(Judgement::NoEvidence(reason));
-        }
-        Ok(Judgement::Scored(match &self.scorer {
-            Scorer::Network(network) => network.score_onward(series, &mut memory.network)?,
-            Scorer::Idle(rule) => rule.probabilities(memory.idle.catch_up(rule, series)),
-        }))
+    fn is_simulated(&self) -> bool {
+        self.card.is_simulated()
     }
 
-    /// What `judge` would have said at each tick of the step.
-    pub fn judge_every_tick(&self, series: &PowerSeries) -> Result<Vec<Judgement>> {
-        let scores = match &self.scorer {
-            Scorer::Network(network) => network.score_every_tick(series)?,
-            Scorer::Idle(rule) => {
-                rule.idle_ticks(series).into_iter().map(|ticks| rule.probabilities(ticks)).collect()
-            }
-        };
-        let judge = |(score, age)| match evidence_at(series, age) {
-            Ok(()) => Judgement::Scored(score),
-            Err(reason) => Judgement::NoEvidence(reason),
-        };
-        Ok(scores.into_iter().zip(1..).map(judge).collect())
+    fn has_learned_from(&self, start: Timestamp) -> bool {
+        let mut periods = [self.card.trained_on, self.card.tuned_on].into_iter().flatten();
+        periods.any(|it| it.data == Data::Site && (it.from..it.until).contains(&start))
+    }
+
+    /// Its thresholds must come from a site's own series of that kind, and no part of it from a
+    /// simulation. A card from before kinds were kept is taken for any.
+    fn is_validated_for(&self, kind: SeriesKind) -> bool {
+        self.card.tuned_on.is_some()
+            && !self.is_simulated()
+            && [kind, SeriesKind::Unknown].contains(&self.card.series)
+    }
+
+    fn score_latest(&self, series: &PowerSeries, memory: &mut Memory) -> Result<Judgement> {
+        self.network.score_onward(series, memory.state()).map(Judgement::Scored)
+    }
+
+    fn score_every_tick(&self, series: &PowerSeries) -> Result<Vec<Judgement>> {
+        Ok(self.network.score_every_tick(series)?.into_iter().map(Judgement::Scored).collect())
     }
 }
 
@@ -208,10 +154,11 @@ mod tests {
     fn any_model_that_meets_the_contract_scores_but_has_no_thresholds() {
         let model = Model::from_onnx(&foreign(Some(CONTRACT), "Softmax"), "theirs").unwrap();
         let series = PowerSeries::from_rows([("n1".into(), vec![200.0, 200.0, 50.0])]);
-        let p_failed = model.judge(&series).unwrap().probabilities().unwrap().failed;
+        let p_failed =
+            model.judge(&series, &mut Memory::default()).unwrap().probabilities().unwrap().failed;
         assert!((p_failed - 3f32.exp() / (2.0 + 3f32.exp())).abs() < 1e-5, "{p_failed}");
         assert_eq!((model.name(), model.thresholds()), ("theirs", Thresholds::default()));
-        assert!(!model.validated_on_site());
+        assert!(!model.is_validated_for(SeriesKind::Watts));
     }
 
     #[test]
@@ -261,17 +208,25 @@ mod tests {
             let on = |data| Some(Period { data, jobs: 1, from: 0, until: 0 });
             let card = Card { trained_on: on(trained), tuned_on: on(tuned), ..Card::untuned("m") };
             let onnx = card.write_into(&foreign(Some(CONTRACT), "Softmax")).unwrap();
-            Model::from_onnx(&onnx, "").unwrap().validated_on_site()
+            Model::from_onnx(&onnx, "").unwrap().is_validated_for(SeriesKind::Watts)
         };
         assert!(validated(Data::Site, Data::Site));
         assert!(!validated(Data::Simulated, Data::Site));
-        assert!(!Model::shipped().unwrap().validated_on_site());
+        let tuned_on = Some(Period { data: Data::Site, jobs: 1, from: 0, until: 0 });
+        let card = Card { tuned_on, series: SeriesKind::CpuUse, ..Card::untuned("m") };
+        let on_cpus =
+            Model::from_onnx(&card.write_into(&foreign(Some(CONTRACT), "Softmax")).unwrap(), "")
+                .unwrap();
+        assert_eq!(
+            [SeriesKind::CpuUse, SeriesKind::Watts].map(|it| on_cpus.is_validated_for(it)),
+            [true, false]
+        );
+        assert!(!Model::shipped().unwrap().is_validated_for(SeriesKind::Watts));
     }
 
     #[test]
     fn a_graph_with_sculls_weights_and_another_meaning_is_left_to_tract() {
-        let streams =
-            |onnx: &[u8]| Model::from_onnx(onnx, "").unwrap().network().unwrap().streams();
+        let streams = |onnx: &[u8]| Model::from_onnx(onnx, "").unwrap().network().streams();
         let mut changed = network::parse(SHIPPED).unwrap();
         let nodes = &mut changed.graph.as_mut().unwrap().node;
         nodes.iter_mut().rfind(|node| node.op_type == "Relu").unwrap().op_type = "Tanh".into();
@@ -281,10 +236,10 @@ mod tests {
     #[test]
     fn following_a_step_gives_what_judging_all_of_it_does_however_many_ticks_are_skipped() {
         use proptest::{collection::vec, prelude::*, test_runner::*};
-        use scull_policy::dynamic::idle::Scope;
+        use scull_policy::dynamic::idle::{IdleRule, Scope};
 
         let rule = |nodes| IdleRule { nodes, ticks: 3.try_into().unwrap(), ..IdleRule::default() };
-        let idle = [Scope::All, Scope::Any].map(|nodes| Model::idle_rule(rule(nodes)).unwrap());
+        let [all, any] = [Scope::All, Scope::Any].map(rule);
         let shipped = Model::shipped().unwrap();
         // Each node has spells at a level, which may be a gap, with some noise.
         let node = vec((-30f32..300.0, 1..25usize), 1..12);
@@ -301,12 +256,14 @@ mod tests {
                 (String::new(), spells.into_iter().flat_map(level).collect())
             };
             let series = PowerSeries::from_rows(nodes.into_iter().map(row));
-            for model in idle.iter().chain([&shipped]) {
+            for model in [&all as &dyn Detector, &any, &shipped] {
+                let every_tick = model.judge_every_tick(&series).unwrap();
                 let (mut memory, mut age) = (Memory::default(), 0);
                 for stride in &strides {
                     age += stride;
                     let series = series.prefix(age);
-                    let both = [model.judge(&series), model.judge_onward(&series, &mut memory)];
+                    let Some(&whole) = every_tick[..series.ticks()].last() else { continue };
+                    let both = [Ok(whole), model.judge(&series, &mut memory)];
                     let [plain, quick] =
                         both.map(|it| it.unwrap().probabilities().map_or(-1.0, |p| p.failed));
                     prop_assert!((plain - quick).abs() < 1e-4, "tick {age}: {plain} {quick}");
@@ -326,7 +283,7 @@ mod tests {
             PowerSeries::from_rows([25, 60].map(|hangs| (String::new(), row(hangs).collect())));
         let model = Model::shipped().unwrap();
         for (replayed, age) in model.judge_every_tick(&series).unwrap().into_iter().zip(1..) {
-            let live = model.judge(&series.prefix(age)).unwrap();
+            let live = model.judge(&series.prefix(age), &mut Memory::default()).unwrap();
             let p_failed =
                 |judgement: Judgement| judgement.probabilities().map_or(-1.0, |p| p.failed);
             assert!((p_failed(live) - p_failed(replayed)).abs() < 1e-4, "tick {age}");

@@ -123,7 +123,8 @@ impl Network {
         &self.contract
     }
 
-    pub(crate) fn score_latest(&self, series: &PowerSeries) -> Result<Probabilities> {
+    /// Scores the latest tick from the whole series, with no memory of earlier ones.
+    pub fn score_latest(&self, series: &PowerSeries) -> Result<Probabilities> {
         Ok(run(&self.one_tick, matrix::latest(&self.contract, series), 1)?[0])
     }
 

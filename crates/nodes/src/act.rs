@@ -1,6 +1,11 @@
 //! The record of an act on nodes, or on a job because of its nodes. It is written before scull acts.
 
-use scull_policy::{job::Timestamp, text::span};
+use scull_policy::{
+    act::{Outcome, Record},
+    job::Timestamp,
+    job_id::JobId,
+    text::span,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::sensors::Outlier;
@@ -19,36 +24,17 @@ pub enum NodeAction {
     /// The nodes are added to those that a waiting job excludes.
     Steer { own_exclusions: String },
     /// A waiting job's begin time is put off, a few minutes at a time.
-    Hold,
+    #[serde(rename = "hold")]
+    Delay,
     /// The owner of a running job is told, or with no job the admin.
     Tell,
-}
-
-/// How far an act has got.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stage {
-    /// scull has begun it, and has not yet seen the result.
-    Acting,
-    /// It stands.
-    InForce,
-    /// It would stand, were scull not in shadow mode.
-    Shadow,
-    /// A brake holds it back.
-    HeldBack,
-    /// An admin or the job's owner undid it, so it isn't done again for the same cause.
-    Overruled,
-    /// It has delayed its job for as long as it may.
-    Lapsed,
-    /// Slurm refused it. It is tried again after a while.
-    Failed,
 }
 
 /// The job that an act is about.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Concerned {
-    pub id: String,
+    pub id: JobId,
     pub user: String,
     pub name: String,
 }
@@ -77,13 +63,17 @@ pub struct Act {
     pub reason: String,
     /// The readings behind it.
     pub readings: Vec<Outlier>,
-    pub stage: Stage,
+    pub stage: Outcome,
     /// Which brake, who overruled it, or what Slurm said.
     pub note: Option<String>,
     /// When scull saw that someone had undone it.
     pub overruled_at: Option<Timestamp>,
     /// When its cause passed, and why.
     pub ended: Option<(Timestamp, String)>,
+}
+
+impl Record for Act {
+    const KIND: &str = "node";
 }
 
 impl Act {
@@ -107,7 +97,7 @@ impl Act {
             delaying_since: None,
             reason,
             readings: Vec::new(),
-            stage: Stage::Acting,
+            stage: Outcome::Acting,
             note: None,
             overruled_at: None,
             ended: None,
@@ -128,12 +118,12 @@ impl Act {
 
     /// Whether it may be standing in Slurm.
     pub fn is_live(&self) -> bool {
-        matches!(self.stage, Stage::Acting | Stage::InForce)
+        self.stage.is_live()
     }
 
     /// Whether it was done, or would have been but for shadow mode.
     pub fn took_effect(&self) -> bool {
-        matches!(self.stage, Stage::Acting | Stage::InForce | Stage::Shadow)
+        self.stage.counts(false)
     }
 
     /// What it is, as in "scull would …".
@@ -155,7 +145,7 @@ impl Act {
                 format!("have {nodes} taken {when}, with weight {to} for {from}")
             }
             NodeAction::Steer { .. } => format!("keep job {job} off {nodes}"),
-            NodeAction::Hold => format!("hold job {job}"),
+            NodeAction::Delay => format!("hold job {job}"),
             NodeAction::Tell if job.is_empty() => format!("tell the admin about {nodes}"),
             NodeAction::Tell => format!("tell the owner of job {job} about {nodes}"),
         }

@@ -141,7 +141,7 @@ impl Placement {
                 acts.push(act(action, "steer", nodes, reason));
             }
             if let Some(reason) = self.reason_to_hold(pool, job, &avoided) {
-                acts.push(act(NodeAction::Hold, "hold", Vec::new(), reason));
+                acts.push(act(NodeAction::Delay, "hold", Vec::new(), reason));
             }
         }
         for health in self.weak(scene.ranking).filter(|_| self.enabled) {
@@ -288,7 +288,11 @@ mod tests {
             (format!("n{n}"), slot)
         };
         let job = |&(nodes, hours): &(u32, i64)| Waiting {
-            job: Concerned { id: nodes.to_string(), user: String::new(), name: String::new() },
+            job: Concerned {
+                id: nodes.to_string().into(),
+                user: String::new(),
+                name: String::new(),
+            },
             submit: 0,
             partitions: vec!["main".to_owned()],
             nodes,

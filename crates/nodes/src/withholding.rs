@@ -13,7 +13,7 @@ use crate::{
     act::{Act, NodeAction},
     failure::Failure,
     fleet::{Fleet, Size},
-    health::{Grade, Health},
+    health::Health,
     quarantine::Rule,
 };
 
@@ -141,9 +141,8 @@ impl Brakes {
     }
 
     /// So many outliers at once point to the sensors or the room.
-    pub fn are_many_sick(&self, ranking: &[Health]) -> bool {
-        let outliers = ranking.iter().filter(|health| health.standing == Grade::Outlier).count();
-        outliers > self.most_nodes(ranking.len()).max(3)
+    pub fn many_sick(&self, cluster: usize) -> usize {
+        self.most_nodes(cluster).max(3) + 1
     }
 
     /// Whether the cap lets `nodes` join those that are withheld.

@@ -4,10 +4,7 @@ use std::{collections::HashSet, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    decision::Decision,
-    job::{Timestamp, submission_id},
-};
+use crate::{decision::Decision, job::Timestamp};
 
 /// How long a stop counts towards the two that the same work may have.
 pub const REPEAT_WINDOW_S: i64 = 30 * 86_400;
@@ -50,28 +47,34 @@ impl Default for Brakes {
     }
 }
 
-/// A stop, as the brakes count it. Work is the same if its user and job name are.
-#[derive(Debug, Clone, Copy)]
+/// A limit on the stops in an hour.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[allow(missing_docs)]
-pub struct PastStop<'a> {
-    pub at: Timestamp,
-    pub user: &'a str,
-    pub name: &'a str,
-    /// The job and the step. `None` for a refusal at submit.
-    pub target: Option<(&'a str, Option<u32>)>,
+pub enum Cap {
+    #[serde(rename = "stops_per_user_per_hour")]
+    User,
+    #[serde(rename = "stops_per_hour")]
+    Cluster,
+    #[serde(rename = "share_of_running_per_hour")]
+    ShareOfRunning,
 }
 
-impl<'a> From<&'a Decision> for PastStop<'a> {
-    fn from(decision: &'a Decision) -> Self {
-        let target = decision.job.as_ref().map(|run| (run.id.as_str(), decision.step));
-        PastStop { at: decision.at, user: &decision.user, name: &decision.name, target }
+impl Cap {
+    /// Every cap.
+    pub const ALL: [Cap; 3] = [Cap::User, Cap::Cluster, Cap::ShareOfRunning];
+
+    /// Its key in the config.
+    pub fn key(self) -> &'static str {
+        match self {
+            Cap::User => "brakes.stops_per_user_per_hour",
+            Cap::Cluster => "brakes.stops_per_hour",
+            Cap::ShareOfRunning => "brakes.share_of_running_per_hour",
+        }
     }
-}
 
-impl PastStop<'_> {
-    /// All the tasks of an array are one attempt at the work.
-    fn attempt(&self) -> Option<(&str, Option<u32>)> {
-        self.target.map(|(job, step)| (submission_id(job), step))
+    /// What it is recorded as.
+    pub fn brake(self) -> Brake {
+        if self == Cap::User { Brake::UserCap } else { Brake::ClusterCap }
     }
 }
 
@@ -126,39 +129,24 @@ impl fmt::Display for Brake {
 }
 
 impl Brakes {
-    /// What holds this stop back, given the earlier ones and, where known, how many jobs run.
-    pub fn hold(
+    /// The cluster's cap that a stop would pass. `by_user` has each user's stops in the last hour,
+    /// and whether this one is theirs too.
+    pub fn cluster_cap(
         &self,
-        stop: &PastStop<'_>,
-        past: &[PastStop<'_>],
+        by_user: impl Iterator<Item = (bool, usize)>,
         running_jobs: Option<usize>,
-    ) -> Option<Brake> {
-        let within = |seconds| past.iter().filter(move |earlier| stop.at - earlier.at < seconds);
-        let same_work = || {
-            within(REPEAT_WINDOW_S)
-                .filter(|earlier| (earlier.user, earlier.name) == (stop.user, stop.name))
-        };
-        let other_attempts: HashSet<_> = same_work()
-            .filter_map(PastStop::attempt)
-            .filter(|&other| Some(other) != stop.attempt())
-            .collect();
-        // Each refusal is an attempt of its own, and so is each run of a job that scull requeued.
-        let repeats = same_work()
-            .filter(|earlier| earlier.target.is_none() || earlier.target == stop.target)
-            .count();
+    ) -> Option<Cap> {
         let share_cap = running_jobs.map_or(usize::MAX, |jobs| {
             ((jobs as f64 * self.share_of_running_per_hour) as usize).max(SMALLEST_SHARE_CAP)
         });
-        if other_attempts.len() + repeats >= 2 {
-            Some(Brake::StoppedTwice)
-        } else if within(HOUR_S).filter(|earlier| earlier.user == stop.user).count()
-            >= self.stops_per_user_per_hour
-        {
-            Some(Brake::UserCap)
-        } else {
-            (within(HOUR_S).count() >= self.stops_per_hour.min(share_cap))
-                .then_some(Brake::ClusterCap)
+        let (mut all, mut towards_share) = (0, 0);
+        for (is_own, stops) in by_user {
+            all += stops;
+            // The share may be below one user's cap, and nobody may use it up for everyone else.
+            towards_share += if is_own { stops } else { stops.min(share_cap / 2) };
         }
+        let by_share = (towards_share >= share_cap).then_some(Cap::ShareOfRunning);
+        (all >= self.stops_per_hour).then_some(Cap::Cluster).or(by_share)
     }
 
     /// Whether a job would have too little left to be worth stopping at `time`.
@@ -168,12 +156,13 @@ impl Brakes {
         })
     }
 
-    /// Whether so many of the scored jobs look sick that the file system or the sensors are suspect.
-    /// `sick_owners` has one entry for each sick job.
-    pub fn are_many_sick(&self, sick_owners: &[&str], scored_jobs: usize) -> bool {
-        sick_owners.len() >= self.sick_jobs
-            && sick_owners.len() as f64 >= self.sick_share * scored_jobs as f64
-            && sick_owners.iter().collect::<HashSet<_>>().len() >= FEWEST_SICK_USERS
+    /// How many of the scored jobs must look sick for the file system or the sensors to be suspect.
+    /// `sick_owners` has one entry for each that does.
+    pub fn many_sick(&self, sick_owners: &[&str], scored_jobs: usize) -> usize {
+        match sick_owners.iter().collect::<HashSet<_>>().len() {
+            ..FEWEST_SICK_USERS => usize::MAX,
+            _ => self.sick_jobs.max((self.sick_share * scored_jobs as f64).ceil() as usize),
+        }
     }
 }
 
@@ -181,47 +170,10 @@ impl Brakes {
 mod tests {
     use super::*;
 
-    fn stop<'a>(user: &'a str, name: &'a str, job: &'a str) -> PastStop<'a> {
-        PastStop { at: 0, user, name, target: Some((job, None)) }
-    }
-
-    #[test]
-    fn the_same_work_is_not_stopped_a_third_time() {
-        let past = [stop("a", "sim", "1"), PastStop { target: None, ..stop("a", "sim", "") }];
-        let hold = |next| Brakes::default().hold(&next, &past, None);
-        assert_eq!(hold(stop("a", "sim", "3")), Some(Brake::StoppedTwice));
-        assert_eq!([hold(stop("a", "other", "3")), hold(stop("b", "sim", "3"))], [None, None]);
-        assert_eq!(hold(PastStop { at: REPEAT_WINDOW_S, ..stop("a", "sim", "3") }), None);
-    }
-
-    #[test]
-    fn a_job_that_was_requeued_twice_is_not_requeued_for_ever() {
-        let run = stop("a", "sim", "1");
-        assert_eq!(
-            [1, 2].map(|runs| Brakes::default().hold(&run, &vec![run; runs], None)),
-            [None, Some(Brake::StoppedTwice)]
-        );
-    }
-
-    #[test]
-    fn an_array_is_one_attempt_but_each_task_counts_towards_the_caps() {
-        let brakes = Brakes { stops_per_hour: 7, stops_per_user_per_hour: 4, ..Brakes::default() };
-        let (task, next, other) =
-            (stop("a", "sim", "1_1"), stop("a", "sim", "1_2"), stop("b", "sim", "2"));
-        assert_eq!(brakes.hold(&next, &[task; 3], None), None);
-        assert_eq!(brakes.hold(&next, &[task; 4], None), Some(Brake::UserCap));
-        assert_eq!(brakes.hold(&other, &[task; 7], None), Some(Brake::ClusterCap));
-        assert_eq!(
-            [140, 139].map(|running| brakes.hold(&other, &[task; 6], Some(running))),
-            [None, Some(Brake::ClusterCap)]
-        );
-        assert_eq!(brakes.hold(&PastStop { at: HOUR_S, ..next }, &[task; 7], None), None);
-    }
-
     #[test]
     fn many_are_sick_only_when_they_are_many_a_large_share_and_several_users() {
         let many = |owners: &[&str], each, scored| {
-            Brakes::default().are_many_sick(&owners.repeat(each), scored)
+            owners.len() * each >= Brakes::default().many_sick(&owners.repeat(each), scored)
         };
         let three = ["a", "b", "c"];
         assert_eq!(

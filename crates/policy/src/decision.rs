@@ -3,10 +3,17 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    brakes::Brake,
+    act::{Outcome, Record},
+    brakes::{Brake, Cap},
+    detector::Finding,
+    dynamic::SeriesKind,
     job::{Resources, Timestamp},
+    job_id::{RawJobId, Run},
+    job_policy::JobPolicy,
     level::{Level, Verdict},
+    queue::ActiveJob,
     rules::Action,
+    target::TargetId,
 };
 
 /// How long after the plugin asks a job may reach the queue.
@@ -64,47 +71,6 @@ impl Scope {
     }
 }
 
-/// How far a decision got.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    /// Recorded in shadow mode; nothing was done.
-    Shadow,
-    /// Drawn to be left alone, to show how such jobs end. Its owner is told nothing.
-    Spared,
-    /// The owner has been told, and the grace period runs.
-    Grace,
-    /// scull has begun to act and has not yet seen the result.
-    Acting,
-    /// The warning was delivered, or the stop took.
-    Done,
-    /// The evidence went away before the stop, so the job runs on.
-    Withdrawn,
-    /// The job or step ended by itself before the stop.
-    Overtaken,
-    /// The owner could not be told, so nothing was done.
-    Undelivered,
-    /// Slurm did not carry out the cancel.
-    Failed,
-}
-
-impl Outcome {
-    /// Every outcome.
-    pub const ALL: [Outcome; 9] = {
-        use Outcome::*;
-        [Shadow, Spared, Grace, Acting, Done, Withdrawn, Overtaken, Undelivered, Failed]
-    };
-}
-
-/// One run of one job.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Run {
-    /// As sacct prints it: `7`, `7_2` or `8+1`.
-    pub id: String,
-    /// Tells the runs of a requeued job apart.
-    pub start: Timestamp,
-}
-
 /// A warning or a stop, with all that is needed to explain it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
@@ -114,6 +80,8 @@ pub struct Decision {
     pub moment: Moment,
     /// `None` at submit, when no job exists yet.
     pub job: Option<Run>,
+    /// The job's own number, which its script sees.
+    pub raw_id: Option<RawJobId>,
     /// `None` for a job that was judged as a whole.
     pub step: Option<u32>,
     /// The job's owner.
@@ -132,10 +100,12 @@ pub struct Decision {
     pub time_limit_s: Option<i64>,
     /// The level that applied.
     pub level: Level,
-    /// The name of the model.
+    /// The name of the model or the rule.
     pub model: String,
-    /// The model's score.
+    /// The model's score. A rule has none, and this is 1.
     pub p_failed: f32,
+    /// For a rule, how long what it looks for had lasted.
+    pub lasted_s: Option<i64>,
     /// The level's threshold; `None` if it only notifies.
     pub threshold: Option<f32>,
     /// Never `Pass`: those aren't recorded.
@@ -147,11 +117,16 @@ pub struct Decision {
     pub action: Action,
     /// The evidence in plain words.
     pub reason: String,
-    /// What the model saw: each feature's value, or the quietest nodes' watts at their last 30
+    /// What the model saw: each feature's value, or the quietest nodes' readings at their last 30
     /// ticks, after up to 20 means over the time before. `None` is a gap.
     pub inputs: Vec<(String, Vec<Option<f32>>)>,
+    /// What those readings measure. A share of full load is on the model's scale here.
+    #[serde(default)]
+    pub series: SeriesKind,
     /// Why a score that reached the threshold only got a warning.
     pub held: Option<Brake>,
+    /// Which cap that was, if it was one.
+    pub cap: Option<Cap>,
     /// Why a stop that was announced was not made.
     pub called_off: Option<String>,
     /// For a stop, the chance that it had of being spared.
@@ -159,16 +134,101 @@ pub struct Decision {
     /// Whether the job was sent the warning signal that it asked for.
     #[serde(default)]
     pub signalled: bool,
+    /// Whether its batch shell is paused, so that it can't go on if that signal ends the step.
+    #[serde(default)]
+    pub script_paused: bool,
     /// How far it got.
     pub outcome: Outcome,
     /// When the outcome last changed.
     pub outcome_at: Timestamp,
 }
 
+impl Record for Decision {
+    const KIND: &str = "decision";
+}
+
 impl Decision {
+    /// What a finding calls for on the whole job, before any brake.
+    pub fn new(
+        at: Timestamp,
+        moment: Moment,
+        job: &ActiveJob,
+        step: Option<u32>,
+        policy: JobPolicy,
+        finding: Finding,
+    ) -> Decision {
+        let exists = moment != Moment::Submit;
+        Decision {
+            at,
+            moment,
+            job: exists.then(|| job.run()),
+            raw_id: exists.then_some(job.raw_id),
+            step,
+            user: job.user.clone(),
+            name: job.name.clone(),
+            account: job.account.clone(),
+            partition: job.partition.clone(),
+            resources: job.resources,
+            time_limit_s: job.time_limit_s,
+            level: policy.level,
+            model: finding.detector.to_string(),
+            p_failed: finding.p_failed,
+            lasted_s: finding.lasted_s,
+            threshold: finding.thresholds.of(policy.level),
+            verdict: finding.verdict(policy.level),
+            scope: Scope::Job,
+            action: policy.action,
+            reason: finding.reason,
+            inputs: finding.inputs,
+            series: finding.series,
+            held: None,
+            cap: None,
+            called_off: None,
+            spare_chance: None,
+            signalled: false,
+            script_paused: false,
+            outcome: Outcome::Acting,
+            outcome_at: at,
+        }
+    }
+
+    /// What it is about; `None` at submit.
+    pub fn target(&self) -> Option<TargetId> {
+        Some(TargetId { run: self.job.clone()?, step: self.step })
+    }
+
+    /// The job into whose output its owner is told. A record from before raw ids were kept has
+    /// none for an array task.
+    pub fn output_job(&self) -> Option<RawJobId> {
+        let id = &self.job.as_ref()?.id;
+        id.leader().or(self.raw_id).or(id.parse().ok().map(RawJobId))
+    }
+
+    /// As shadow mode keeps it, which is only once it would have been done.
+    pub fn in_shadow(&self) -> Option<Decision> {
+        let (outcome, signalled, script_paused) = (Outcome::Shadow, false, false);
+        (self.outcome == Outcome::Done).then(|| Decision {
+            outcome,
+            signalled,
+            script_paused,
+            ..self.clone()
+        })
+    }
+
+    /// As an engine in this mode recalls it: each mode goes by its own decisions alone.
+    pub fn recalled(self, enforces: bool) -> Option<Decision> {
+        let is_open =
+            self.script_paused || matches!(self.outcome, Outcome::Grace | Outcome::Acting);
+        match (self.outcome, enforces) {
+            (Outcome::Shadow, false) => Some(Decision { outcome: Outcome::Done, ..self }),
+            (Outcome::Shadow, true) => None,
+            _ => (enforces || is_open).then_some(self),
+        }
+    }
+
     /// Whether scull ended, or may have ended, the work.
     pub fn stopped(&self) -> bool {
-        self.verdict == Verdict::Stop && matches!(self.outcome, Outcome::Acting | Outcome::Done)
+        self.verdict == Verdict::Stop && self.outcome.is_live()
     }
 
     /// Whether only shadow mode kept scull from ending the work.

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::job_id::JobId;
+
 /// Text that many jobs repeat, and can share: a history of millions must fit in memory.
 pub type Text = arcstr::ArcStr;
 
@@ -176,7 +178,7 @@ impl Resources {
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Job {
     /// As sacct prints it: `7`, `7_2` for an array task, `8+1` for a heterogeneous component.
-    pub id: String,
+    pub id: JobId,
     /// Empty where the history names none.
     pub user: Text,
     /// The owner's text; never trust it.
@@ -289,21 +291,6 @@ impl Job {
     pub fn hours(&self, unit: impl Meter) -> f64 {
         self.resources.hours(unit, self.elapsed_s)
     }
-}
-
-/// The id that the tasks of an array, or the components of a heterogeneous job, share.
-pub fn submission_id(job_id: &str) -> &str {
-    job_id.split(['_', '+']).next().unwrap_or(job_id)
-}
-
-/// The id of what a cancel ends: all the components of a heterogeneous job, but one task of an array.
-pub fn whole_job_id(job_id: &str) -> &str {
-    job_id.split_once('+').map_or(job_id, |(leader, _)| leader)
-}
-
-/// The array that a job is a task of.
-pub fn array_id(job_id: &str) -> Option<&str> {
-    job_id.split_once('_').map(|(array, _)| array)
 }
 
 #[cfg(test)]

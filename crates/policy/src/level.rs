@@ -139,7 +139,7 @@ pub struct Thresholds {
 }
 
 /// What scull does about one score.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Verdict {
@@ -149,6 +149,12 @@ pub enum Verdict {
 }
 
 impl Thresholds {
+    /// The same for every level.
+    pub fn all(threshold: f32) -> Thresholds {
+        let at = Some(threshold);
+        Thresholds { cautious: at, balanced: at, aggressive: at }
+    }
+
     /// The threshold of one level.
     pub fn of(&self, level: Level) -> Option<f32> {
         match level {
@@ -166,6 +172,11 @@ impl Thresholds {
             balanced: self.balanced.or(fallback.balanced),
             aggressive: self.aggressive.or(fallback.aggressive),
         }
+    }
+
+    /// Whether a score stops a job at any level.
+    pub fn is_reached_by(&self, score: f32) -> bool {
+        Level::STOPPING.into_iter().any(|level| self.verdict(level, score) == Verdict::Stop)
     }
 
     /// The verdict on a job of this level. A score that is not a number passes.

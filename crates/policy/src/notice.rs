@@ -1,34 +1,40 @@
 //! Decisions in words: for the owner of a job, and for the admin's log.
 
+use std::time::Duration;
+
 use crate::{
-    decision::{Decision, Moment, Outcome, Scope},
-    job::whole_job_id,
+    act::Outcome,
+    decision::{Decision, Moment, Scope},
     level::Verdict,
     rules::Action,
     text::{percent, printable, span},
 };
 
-/// How an owner can overrule a stop.
-#[derive(Debug, Clone, Copy)]
-pub struct Recourse {
+/// A warning, a stop before the work runs, or a coming one, for the owner.
+#[derive(Debug, Clone)]
+pub struct Notice {
+    /// What it is about.
+    pub decision: Decision,
+    /// How long the owner has to object.
+    pub wait: Duration,
     /// Whether they may choose `notify`.
     pub may_opt_out: bool,
     /// Whether their commands reach the agent.
     pub has_commands: bool,
 }
 
-/// What the owner is told of a warning, of a stop before the work runs, or of a coming one.
-pub fn for_owner(decision: &Decision, recourse: Recourse, grace_s: u64) -> Vec<String> {
-    let finding = format!(
-        "{} looks likely to fail ({}): {}.",
-        subject(decision),
-        percent(decision.p_failed.into()),
-        printable(&decision.reason)
-    );
+/// What the owner is told.
+pub fn for_owner(notice: &Notice) -> Vec<String> {
+    let decision = &notice.decision;
+    let (subject, reason) = (subject(decision), printable(&decision.reason));
+    let finding = match decision.lasted_s {
+        Some(_) => format!("{subject} has been {}: {reason}.", strength(decision)),
+        None => format!("{subject} looks likely to fail ({}): {reason}.", strength(decision)),
+    };
     let (level, done) = (decision.level, act(decision).done());
     if decision.verdict != Verdict::Stop {
-        let act = match decision.held {
-            Some(hold) => format!("It is left to run: {hold}."),
+        let act = match why_held(decision) {
+            Some(why) => format!("It is left to run: {why}."),
             None => format!("This is only a warning (level {level})."),
         };
         return vec![finding, act];
@@ -42,14 +48,14 @@ pub fn for_owner(decision: &Decision, recourse: Recourse, grace_s: u64) -> Vec<S
         (Moment::Tick, scope) => format!(
             "Unless it recovers, the {} will be {done} in {}",
             scope.name(),
-            span(grace_s as f64)
+            span(notice.wait.as_secs_f64())
         ),
     };
-    vec![
-        finding,
-        format!("{act} (level {level}, which stops at {}).", threshold(decision)),
-        way_out(decision, recourse),
-    ]
+    let bar = match decision.lasted_s {
+        Some(_) => String::new(),
+        None => format!(", which stops at {}", threshold(decision)),
+    };
+    vec![finding, format!("{act} (level {level}{bar})."), way_out(notice)]
 }
 
 /// What the owner is told just before the act.
@@ -90,7 +96,7 @@ pub fn outcome(decision: &Decision) -> &'static str {
         (Verdict::Stop, Outcome::Withdrawn) => "called off the stop of",
         (Verdict::Stop, Outcome::Overtaken) => "was too late to stop",
         (Verdict::Stop, Outcome::Failed) => "failed to stop",
-        (_, Outcome::Undelivered) => "could not reach, and left alone,",
+        (_, Outcome::Undelivered) => "could not notify the owner, and so did not stop,",
         (_, Outcome::Shadow) => "would warn",
         (_, Outcome::Acting) => "warning",
         _ => "warned",
@@ -100,7 +106,7 @@ pub fn outcome(decision: &Decision) -> &'static str {
 /// One line for the log and for lists.
 pub fn summary(decision: &Decision) -> String {
     let called_off = why_called_off(decision);
-    let held = decision.held.map_or_else(String::new, |hold| format!("; not stopped: {hold}"));
+    let held = why_held(decision).map_or_else(String::new, |why| format!("; not stopped: {why}"));
     printable(&format!(
         "{} {} ({}, {:?}) at {}: {} by {}, level {}, threshold {}: {}{held}{called_off}",
         outcome(decision),
@@ -108,7 +114,7 @@ pub fn summary(decision: &Decision) -> String {
         decision.user,
         decision.name,
         decision.moment.name(),
-        percent(decision.p_failed.into()),
+        strength(decision),
         decision.model,
         decision.level,
         threshold(decision),
@@ -125,9 +131,25 @@ pub fn subject(decision: &Decision) -> String {
     }
 }
 
+/// A model's chance of failure, or how long a rule had seen the step idle.
+pub fn strength(decision: &Decision) -> String {
+    let idle = |seconds| format!("idle for {}", span(seconds as f64));
+    decision.lasted_s.map_or_else(|| percent(decision.p_failed.into()), idle)
+}
+
 /// Its level's threshold, or "none".
 pub fn threshold(decision: &Decision) -> String {
-    decision.threshold.map_or("none".to_owned(), |threshold| percent(threshold.into()))
+    match (decision.threshold, decision.lasted_s) {
+        (None, _) => "none".to_owned(),
+        (_, Some(_)) => "the rule's".to_owned(),
+        (Some(threshold), _) => percent(threshold.into()),
+    }
+}
+
+/// Why a stop became a warning, if it did.
+pub fn why_held(decision: &Decision) -> Option<String> {
+    let cap = decision.cap.map_or(String::new(), |cap| format!(" ({})", cap.key()));
+    decision.held.map(|brake| format!("{brake}{cap}"))
 }
 
 fn why_called_off(decision: &Decision) -> String {
@@ -139,16 +161,16 @@ fn act(decision: &Decision) -> Action {
 }
 
 fn whole_job(decision: &Decision) -> String {
-    format!("job {}", decision.job.as_ref().map_or("", |run| whole_job_id(&run.id)))
+    format!("job {}", decision.job.as_ref().map_or("", |run| run.id.whole()))
 }
 
-fn way_out(decision: &Decision, Recourse { may_opt_out, has_commands }: Recourse) -> String {
+fn way_out(&Notice { ref decision, may_opt_out, has_commands, .. }: &Notice) -> String {
     if let Some(run) = decision
         .job
         .as_ref()
         .filter(|_| decision.moment != Moment::Tick && act(decision).requeues())
     {
-        let id = whole_job_id(&run.id);
+        let id = run.id.whole();
         let keep = if has_commands {
             format!("scull keep {id}")
         } else {
@@ -166,7 +188,7 @@ fn way_out(decision: &Decision, Recourse { may_opt_out, has_commands }: Recourse
     let running = decision.job.as_ref().filter(|_| decision.moment == Moment::Tick);
     match running {
         Some(run) if has_commands => {
-            format!("To keep it running: scull keep {}", whole_job_id(&run.id))
+            format!("To keep it running: scull keep {}", run.id.whole())
         }
         _ if !may_opt_out => {
             "This site doesn't let a job opt out, but the same work is never stopped a third time."

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     job::Ending,
-    level::{Level, Thresholds},
+    level::Level,
     metrics::auc,
-    savings::{Exposure, Tally},
+    savings::Tally,
     text::{number, percent},
 };
 
@@ -29,19 +29,11 @@ pub struct Showing {
 }
 
 impl Showing {
-    /// `scored` holds every score, and `stoppable` only those that could lead to a stop.
-    pub fn of(scored: &[Exposure], stoppable: &[Exposure], thresholds: Thresholds) -> Showing {
-        let count =
-            |is: fn(Ending) -> bool| scored.iter().filter(|job| is(job.ending)).count() as u64;
-        let highest = |job: &Exposure| {
-            (
-                job.chances.iter().map(|chance| chance.p_failed).fold(0.0, f32::max),
-                job.ending.is_failure(),
-            )
-        };
-        let tallies = Level::STOPPING.map(|level| {
-            (level, Tally::at(stoppable, thresholds.of(level).unwrap_or(f32::INFINITY)))
-        });
+    /// From each job's ending and highest score, and what each level's stops come to.
+    pub fn of(scored: &[(Ending, f32)], stops_of: impl Fn(Level) -> Tally) -> Showing {
+        let count = |is: fn(Ending) -> bool| scored.iter().filter(|job| is(job.0)).count() as u64;
+        let highest = |&(ending, score): &(Ending, f32)| (score, ending.is_failure());
+        let tallies = Level::STOPPING.map(|level| (level, stops_of(level)));
         let is_over = |(level, tally): &&(Level, Tally)| {
             tally.denied > 2.0 * level.budget().denied_per_saved * tally.saved
         };

@@ -85,6 +85,7 @@ pub struct Rule {
 pub struct Facts<'a> {
     pub user: &'a str,
     pub name: &'a str,
+    pub comment: &'a str,
     pub partition: Option<&'a str>,
     pub account: Option<&'a str>,
     pub qos: Option<&'a str>,
@@ -166,10 +167,10 @@ pub fn idle_by_design(script: &str) -> Option<&'static str> {
 }
 
 /// The rules, and what holds where none says otherwise.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Default)]
 #[allow(missing_docs)]
-pub struct Rulebook<'a> {
-    pub rules: &'a [Rule],
+pub struct Rulebook {
+    pub rules: Vec<Rule>,
     pub levels: Levels,
     pub action: Action,
     pub exempt_idle_by_design: bool,
@@ -188,7 +189,7 @@ pub struct Ruling {
     pub action: Action,
 }
 
-impl Rulebook<'_> {
+impl Rulebook {
     /// Each setting comes from the first rule that applies and names it. While a rule may or may
     /// not apply, the job is not stopped, nor judged at all if that rule would exempt it.
     pub fn rule_on(&self, job: &Facts<'_>) -> Ruling {
@@ -236,7 +237,7 @@ mod tests {
     fn ruling(rules: serde_json::Value, job: Facts<'_>) -> Ruling {
         let rules: Vec<Rule> = serde_json::from_value(rules).unwrap();
         Rulebook {
-            rules: &rules,
+            rules,
             levels: Levels::default(),
             action: Action::CancelJob,
             exempt_idle_by_design: true,

@@ -1,7 +1,8 @@
 //! What followed a decision to stop: the ending of a job that ran on, or its rerun.
 
 use crate::{
-    decision::{Decision, Outcome, Scope},
+    act::Outcome,
+    decision::{Decision, Scope},
     job::{Ending, Job, Meter},
     savings::{Crossing, Tally},
     sparing::Trial,

@@ -32,13 +32,17 @@ fn candidates() -> impl Iterator<Item = f32> {
 
 /// For each level, the threshold that keeps its budget on these jobs and saves the most hours net
 /// of those denied. The jobs must be later than those that the model was fitted on.
-pub fn tune_levels(exposures: &[Exposure]) -> Thresholds {
+/// `exposures_at` gives them as a threshold would meet them.
+pub fn tune_levels<E: AsRef<[Exposure]>>(exposures_at: impl Fn(f32) -> E) -> Thresholds {
+    let all = exposures_at(1.0);
+    let exposures = all.as_ref();
     let good_jobs = exposures.iter().filter(|job| job.ending == Ending::Good).count().max(1);
     let times = || exposures.iter().map(|job| job.time);
     let period_s = times().max().zip(times().min()).map_or(0, |(last, first)| last - first);
     let spell_s = (period_s / 40).clamp(HOUR_S, DAY_S);
-    let trials: Vec<Trial> =
-        candidates().map(|threshold| Trial::run(exposures, threshold, spell_s)).collect();
+    let trials: Vec<Trial> = candidates()
+        .map(|threshold| Trial::run(exposures_at(threshold).as_ref(), threshold, spell_s))
+        .collect();
     let [cautious, balanced, aggressive] = Level::STOPPING.map(|level| {
         let budget = level.budget();
         let keeps = |trial: &&Trial| {
@@ -157,7 +161,8 @@ mod tests {
                 chances: chances.clone(),
             })
         });
-        let thresholds = tune_levels(&jobs.collect::<Vec<_>>());
+        let jobs: Vec<_> = jobs.collect();
+        let thresholds = tune_levels(|_| &jobs);
         Level::STOPPING.map(|level| thresholds.of(level).is_some())
     }
 

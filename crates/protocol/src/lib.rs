@@ -9,15 +9,14 @@
 //! The two sides are upgraded apart. Each ignores fields that it doesn't know. An unknown
 //! version or verdict is an error, and after any error the plugin lets the job run.
 
-mod checkpoint;
 mod client;
 mod message;
 mod munge;
 mod server;
 mod wire;
 
-pub use checkpoint::Checkpointing;
 pub use client::{Agent, Reply};
 pub use message::{Answer, LEVELS, Moment, Request, StepStart, Submission};
 pub use munge::{Munge, Opened};
+pub use scull_signal::SignalRequest;
 pub use server::Exchange;

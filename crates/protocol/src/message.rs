@@ -17,7 +17,7 @@ pub struct Request {
     /// The owner passed `--scull-stop=step`.
     #[serde(default)]
     pub step_only: bool,
-    /// `--scull-checkpoint`, if the owner passed it. [`Checkpointing`](crate::Checkpointing) reads it.
+    /// `--scull-checkpoint`, if the owner passed it. [`SignalRequest`](crate::SignalRequest) reads it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<String>,
     /// What is about to happen.

@@ -56,7 +56,7 @@ function heatMap(map, stoppedAt) {
   const nameNode = (event) => {
     canvas.title = map.rows[Math.floor((event.offsetY / canvas.clientHeight) * map.rows.length)]?.[0] ?? "";
   };
-  const canvas = html("canvas", { width: columns, height: map.rows.length, role: "img", "aria-label": "Power by node and time", mousemove: nameNode });
+  const canvas = html("canvas", { width: columns, height: map.rows.length, role: "img", "aria-label": `The ${map.kind[0]} of each node over time`, mousemove: nameNode });
   const pen = canvas.getContext("2d");
   map.rows.forEach(([, shades], row) => [...shades].forEach((letter, column) => {
     pen.fillStyle = shade(letter);
@@ -66,5 +66,5 @@ function heatMap(map, stoppedAt) {
   const nodes = map.rows.length < map.nodes ? `${map.rows.length} of ${count(map.nodes, "node")}, the quietest of each group,` : count(map.nodes, "node");
   return html("div", { class: "heat" }, canvas,
     html("span", { class: "moment", style: `left: ${100 * share}%` }),
-    quiet(`${nodes} over ${span(map.seconds)}; yellow is ${number(map.highest)} W`));
+    quiet(`${nodes} over ${span(map.seconds)}; yellow is a ${map.kind[0]} of ${number(map.highest)}${map.kind[1]}`));
 }

@@ -2,8 +2,9 @@
 
 use scull_policy::{
     decision::{Decision, Moment},
+    dynamic::SeriesKind,
     notice,
-    text::{number, percent, printable},
+    text::{number, printable},
 };
 
 use crate::layout::{date_and_time, table};
@@ -24,28 +25,32 @@ pub fn explain(decision: &Decision) -> String {
             decision.name
         ),
         format!("  Model:     {}, at {}", decision.model, decision.moment.name()),
-        format!("  Verdict:   a {} chance of failing", percent(decision.p_failed.into())),
+        match decision.lasted_s {
+            Some(_) => format!("  Verdict:   {}", notice::strength(decision)),
+            None => format!("  Verdict:   a {} chance of failing", notice::strength(decision)),
+        },
         format!("  Threshold: {}, for level {}", notice::threshold(decision), decision.level),
     ];
-    lines.extend(decision.held.map(|hold| format!("  Not stopped: {hold}")));
+    lines.extend(notice::why_held(decision).map(|why| format!("  Not stopped: {why}")));
     lines.extend(decision.called_off.iter().map(|why| format!("  Called off: {why}")));
     lines.push("  Because:".to_owned());
     lines.extend(decision.reason.split("; ").map(|reason| format!("    {reason}")));
     let mut text: String = lines.iter().map(|line| printable(line) + "\n").collect();
     if decision.moment == Moment::Tick {
-        text += &format!("\n{}", plot(&decision.inputs));
+        text += &format!("\n{}", plot(&decision.inputs, decision.series));
     }
     text
 }
 
 /// A row of bars for each node, on one scale from 0, the quietest first.
-fn plot(nodes: &[(String, Vec<Option<f32>>)]) -> String {
+fn plot(nodes: &[(String, Vec<Option<f32>>)], kind: SeriesKind) -> String {
     let highest = nodes
         .iter()
         .flat_map(|(_, watts)| watts.iter().flatten())
-        .copied()
+        .map(|&it| kind.value(it))
         .fold(f32::MIN_POSITIVE, f32::max);
     let row = |(node, watts): &(String, Vec<Option<f32>>)| {
+        let watts: Vec<_> = watts.iter().map(|it| it.map(|it| kind.value(it))).collect();
         let bar = |watts: &Option<f32>| {
             watts.map_or('·', |watts| BARS[((watts / highest * 8.0) as usize).min(7)])
         };
@@ -58,12 +63,17 @@ fn plot(nodes: &[(String, Vec<Option<f32>>)]) -> String {
         [
             node.clone(),
             watts.iter().map(bar).collect(),
-            latest.map_or(String::new(), |&watts| number(watts.round().into())),
+            latest.map_or(String::new(), |&it| number(it.round().into()) + kind.unit()),
             mark.to_owned(),
         ]
     };
     table(
-        ["Node", "Its past, then its last 30 ticks (· is a gap)", ">Watts", ""],
+        [
+            "Node",
+            "Its past, then its last 30 ticks (· is a gap)",
+            &format!(">Latest {}", kind.name()),
+            "",
+        ],
         nodes.iter().take(MOST_NODES_PLOTTED).map(row),
     )
 }
@@ -76,9 +86,19 @@ mod tests {
     fn the_node_that_fell_is_marked_and_a_gap_is_not_drawn_as_idle() {
         let nodes =
             [("n3", [Some(200.0), Some(50.0), None]), ("n1", [Some(200.0), None, Some(190.0)])];
-        let plot = plot(&nodes.map(|(node, watts)| (node.to_owned(), watts.to_vec())));
+        let plot =
+            plot(&nodes.map(|(node, watts)| (node.to_owned(), watts.to_vec())), SeriesKind::Watts);
         let rows: Vec<Vec<_>> =
             plot.lines().skip(1).map(|line| line.split_whitespace().collect()).collect();
-        assert_eq!(rows, [vec!["n3", "█▃·", "50", "◀", "suspect"], vec!["n1", "█·█", "190"]]);
+        assert_eq!(
+            rows,
+            [vec!["n3", "█▃·", "50", "W", "◀", "suspect"], vec!["n1", "█·█", "190", "W"]]
+        );
+        let of_cpus =
+            super::plot(&[("n1".into(), vec![Some(200.0), Some(53.0)])], SeriesKind::CpuUse);
+        assert!(
+            of_cpus.contains("CPU use") && of_cpus.contains("█▁") && of_cpus.contains(" 2% "),
+            "{of_cpus}"
+        );
     }
 }

@@ -9,7 +9,8 @@ mod text;
 use std::collections::BTreeMap;
 
 use scull_policy::{
-    decision::{Decision, Outcome},
+    act::Outcome,
+    decision::Decision,
     job::{Timestamp, Unit},
     level::Verdict,
     savings::Tally,
@@ -177,8 +178,9 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use scull_policy::{
-        decision::{Moment, Run, Scope},
+        decision::{Moment, Scope},
         job::{Ending, Job, Resources},
+        job_id::Run,
         level::Level,
         rules::Action,
     };
@@ -194,6 +196,11 @@ mod tests {
             at: hour * HOUR,
             moment: Moment::Tick,
             job: Some(Run { id: id.into(), start: 0 }),
+            raw_id: None,
+            lasted_s: None,
+            series: Default::default(),
+            cap: None,
+            script_paused: false,
             step: None,
             user: "alice".into(),
             name: "sim".into(),

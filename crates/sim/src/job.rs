@@ -72,7 +72,7 @@ pub(crate) fn run(
     let last = &courses[courses.len() - 1];
     let gpus = nodes as u32 * hardware.gpus;
     let job = Job {
-        id: id.to_string(),
+        id: id.to_string().into(),
         user: request.user.as_str().into(),
         name: family.name.into(),
         account: family.name.into(),

@@ -1,11 +1,11 @@
-//! Drains one node, and undoes that.
+//! Whether a node is drained, and by whom.
 
 use anyhow::{Context, Result};
 
 use crate::Client;
 
 /// Tells scull's drains from an admin's.
-const REASON: &str = "scull: failure predicted";
+pub(crate) const REASON: &str = "scull: failure predicted";
 
 /// As much of a node's state as bears on a drain.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,17 +27,6 @@ impl Client {
     pub fn node_state(&self, node: &str) -> Result<NodeState> {
         let shown = self.run("scontrol", &["--local", "--oneliner", "show", "node", node])?;
         parse(&shown).with_context(|| format!("scontrol shows no state for {node}"))
-    }
-
-    /// Keeps new jobs off it. This replaces any reason that it has.
-    pub fn drain(&self, node: &str) -> Result<()> {
-        let (node, reason) = (format!("NodeName={node}"), format!("Reason={REASON}"));
-        self.run("scontrol", &["update", &node, "State=DRAIN", &reason]).map(drop)
-    }
-
-    /// Unlike RESUME, this leaves a node that is down as it is.
-    pub fn undrain(&self, node: &str) -> Result<()> {
-        self.run("scontrol", &["update", &format!("NodeName={node}"), "State=UNDRAIN"]).map(drop)
     }
 }
 

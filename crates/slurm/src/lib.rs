@@ -1,8 +1,7 @@
 //! Reads Slurm and acts on it through its own commands, which unlike libslurm stay the same from
 //! one release to the next. Also reads job history from files.
 
-mod act;
-mod allocation;
+mod change;
 mod client;
 mod drain;
 mod energy;
@@ -20,11 +19,9 @@ mod slots;
 mod values;
 mod windows;
 
-pub use allocation::{Allocation, WholeStep, by_raw_id};
 pub use client::{Client, while_this_thread_waits};
 pub use drain::NodeState;
 pub use pending::PendingJob;
-pub use queue::{ActiveJob, ActiveStep};
 pub use reservation::Reservation;
 pub use setup::{Rights, Setup};
 pub use windows::Windows;

@@ -1,13 +1,13 @@
-//! The jobs that wait for nodes, and the two things about them that scull may change.
+//! The jobs that wait for nodes.
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use scull_nodes::{act::Concerned, placement::Waiting};
-use scull_policy::{job::Timestamp, rules::Facts};
+use scull_policy::{job::Timestamp, job_id::JobId, rules::Facts};
 
 use crate::{
-    client::{Client, Delimiter, time_argument},
+    client::{Client, Delimiter},
     values,
 };
 
@@ -17,7 +17,7 @@ use crate::{
 #[allow(missing_docs)]
 pub struct PendingJob {
     pub waiting: Waiting,
-    pub comment: String,
+    comment: String,
     account: String,
     qos: String,
     cpus: u32,
@@ -32,6 +32,7 @@ impl PendingJob {
         Facts {
             user: &job.user,
             name: &job.name,
+            comment: &self.comment,
             partition: partitions.first().filter(|_| partitions.len() == 1).map(String::as_str),
             account: Some(&self.account),
             qos: Some(&self.qos),
@@ -71,7 +72,7 @@ impl PendingJob {
         let waits_for_begin = reason == "BeginTime";
         Ok(Some(PendingJob {
             waiting: Waiting {
-                job: Concerned { id: id.to_owned(), user: user.to_owned(), name: name.to_owned() },
+                job: Concerned { id: id.into(), user: user.to_owned(), name: name.to_owned() },
                 submit: submit.parse()?,
                 partitions: partitions.split(',').map(str::to_owned).collect(),
                 // Of a range, the most that it may take.
@@ -110,26 +111,11 @@ impl Client {
     }
 
     /// When each pending job may begin, where that is known.
-    pub fn begin_times(&self) -> Result<HashMap<String, Timestamp>> {
+    pub fn begin_times(&self) -> Result<HashMap<JobId, Timestamp>> {
         let pairs =
             self.squeue(["JobArrayID", "EligibleTime"], &["--states=PENDING"], |[id, time]| {
-                Ok(time.parse().ok().map(|time| (id.to_owned(), time)))
+                Ok(time.parse().ok().map(|time| (id.into(), time)))
             })?;
         Ok(pairs.into_iter().collect())
-    }
-
-    /// Replaces the host list that a pending job excludes.
-    pub fn set_exclusions(&self, id: &str, list: &str) -> Result<()> {
-        self.update_job(id, &format!("ExcNodeList={list}"))
-    }
-
-    /// Sets the time before which a pending job won't start; `None` for now.
-    pub fn set_begin(&self, id: &str, time: Option<Timestamp>) -> Result<()> {
-        let change = time.map(|time| time_argument("StartTime", time)).transpose()?;
-        self.update_job(id, change.as_deref().unwrap_or("StartTime=now"))
-    }
-
-    fn update_job(&self, id: &str, change: &str) -> Result<()> {
-        self.run("scontrol", &["update", &format!("JobId={id}"), change]).map(drop)
     }
 }

@@ -1,11 +1,15 @@
 //! Finished jobs from the live sacct.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use scull_input::Clock;
-use scull_policy::job::{Step, Timestamp};
+use scull_policy::{
+    job::{Step, Timestamp},
+    job_id::{JobId, RawJobId},
+    queue::ActiveJob,
+};
 
 use crate::{
     client::{Client, Delimiter, time_argument},
@@ -46,15 +50,38 @@ impl Client {
         Ok(rows)
     }
 
-    /// The steps that a job has finished since it started.
-    pub fn finished_steps(&self, id: &str, start: Timestamp) -> Result<Vec<Step>> {
-        let rows = self.sacct(&[&format!("--jobs={id}")])?.into_iter();
-        Ok(rows
-            .filter_map(|row| match row {
-                Row::Step { job_id, step } if job_id == id && step.start >= start => Some(step),
-                _ => None,
-            })
-            .collect())
+    /// The steps that these running jobs have finished since they started, each with its job.
+    pub fn finished_steps(&self, jobs: &[&ActiveJob]) -> Result<Vec<(JobId, Step)>> {
+        let mut steps = Vec::new();
+        for jobs in jobs.chunks(JOBS_PER_QUERY) {
+            let starts: HashMap<_, _> = jobs.iter().map(|job| (&*job.id, job.start)).collect();
+            let ids = starts.keys().copied().collect::<Vec<_>>().join(",");
+            for row in self.sacct(&[&format!("--jobs={ids}")])? {
+                if let Row::Step { job_id, step } = row
+                    && starts.get(&*job_id).is_some_and(|&start| step.start >= start)
+                {
+                    steps.push((job_id, step));
+                }
+            }
+        }
+        Ok(steps)
+    }
+
+    /// The job, task or component that has or had this number.
+    pub fn job_with_raw_id(&self, raw_id: RawJobId) -> Result<Option<JobId>> {
+        let filter = format!("--jobs={}", raw_id.0);
+        let options = [
+            "--allusers",
+            "--local",
+            "--allocations",
+            "--noheader",
+            "--parsable2",
+            "--format=JobIDRaw,JobID",
+            &filter,
+        ];
+        let output = self.run("sacct", &options)?;
+        let mut pairs = output.lines().filter_map(|line| line.split_once('|'));
+        Ok(pairs.rfind(|(raw, _)| raw.parse() == Ok(raw_id.0)).map(|(_, id)| id.into()))
     }
 
     pub(crate) fn sacct_between(

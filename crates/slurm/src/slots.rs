@@ -1,4 +1,4 @@
-//! The nodes as the scheduler has them now, and their weights.
+//! The nodes as the scheduler has them now.
 
 use std::collections::BTreeMap;
 
@@ -39,11 +39,5 @@ impl Client {
             slot.partitions.push(partition.to_owned());
         }
         Ok(slots)
-    }
-
-    /// Slurm forgets it at the next `scontrol reconfigure`.
-    pub fn set_weight(&self, node: &str, weight: u32) -> Result<()> {
-        self.run("scontrol", &["update", &format!("NodeName={node}"), &format!("Weight={weight}")])
-            .map(drop)
     }
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use rusqlite::{Params, Row, params, types::Type};
 use scull_policy::{
     Map,
-    decision::Run,
     job::{Job, Resources, State, Step, Text, Timestamp, Usage},
+    job_id::Run,
 };
 
 use crate::Store;
@@ -28,12 +28,12 @@ impl Store {
     /// final, so a later one corrects it, and a second export with more columns fills in the first.
     pub fn put_job(&self, job: &Job) -> Result<bool> {
         for step in &job.steps {
-            self.put_step(&job.id, step)?;
+            self.put_step(&&*job.id, step)?;
         }
         let (held, used) = (job.resources, job.usage);
         #[rustfmt::skip]
         let values = params![
-            job.id, &*job.user, &*job.name, &*job.account, &*job.partition, job.submit, job.start, job.end, job.elapsed_s,
+            &*job.id, &*job.user, &*job.name, &*job.account, &*job.partition, job.submit, job.start, job.end, job.elapsed_s,
             job.time_limit_s, held.nodes, held.cpus, held.gpus, held.billing, job.requested_cpus, job.cpu_khz,
             &*job.node_list, job.state.name(), used.disk_read_bytes, used.disk_write_bytes, used.virtual_memory_bytes,
             used.energy_joules,
@@ -60,7 +60,7 @@ impl Store {
             // It arrives anew, so that a running agent counts it for its real owner.
             let correct = "UPDATE jobs SET user = ?1, arrival = (SELECT max(arrival) + 1 FROM jobs)
                            WHERE id = ?2 AND coalesce(start, -end) = ?3 AND user IN ('root', '0')";
-            let values = params![&*job.user, job.id, job.start.unwrap_or(-job.end)];
+            let values = params![&*job.user, &*job.id, job.start.unwrap_or(-job.end)];
             self.connection.prepare_cached(correct)?.execute(values)?;
         }
         Ok(is_new)
@@ -69,7 +69,7 @@ impl Store {
     /// Whether this run of a job is stored.
     pub fn has_run(&self, job: &Job) -> Result<bool> {
         let query = "SELECT 1 FROM jobs WHERE id = ? AND start IS ?";
-        Ok(self.connection.prepare_cached(query)?.exists(params![job.id, job.start])?)
+        Ok(self.connection.prepare_cached(query)?.exists(params![&*job.id, job.start])?)
     }
 
     /// Deletes the placeholder rows of sacct's that an earlier release took for jobs. No real job
@@ -160,7 +160,7 @@ impl Store {
     pub fn ended_run(&self, run: &Run) -> Result<Vec<Job>> {
         let query = "SELECT * FROM history WHERE (id = ?1 OR id BETWEEN ?1 || '+0' AND ?1 || '+:')
                      AND ?2 BETWEEN start - 5 AND end ORDER BY id";
-        self.select_jobs(query, params![scull_policy::job::whole_job_id(&run.id), run.start])
+        self.select_jobs(query, params![run.id.whole(), run.start])
     }
 
     /// The jobs of the history that were submitted in a period.
@@ -205,7 +205,7 @@ impl Store {
                  AND (?2 - submit) % 900 = 0 AND abs(?2 - submit) <= 26 * 3600
                  AND ?3 - start = ?2 - submit AND ?4 - end = ?2 - submit",
         )?;
-        let values = params![job.id, job.submit, job.start, job.end, before.0, &*job.user];
+        let values = params![&*job.id, job.submit, job.start, job.end, before.0, &*job.user];
         Ok(twins.query_map(values, |row| row.get(0))?.next().transpose()?)
     }
 
@@ -231,7 +231,7 @@ impl Store {
         job.steps = self
             .connection
             .prepare_cached("SELECT * FROM steps WHERE job_id = ? AND start BETWEEN ? AND ?")?
-            .query_map(params![job.id, job.start, job.end], step_of)?
+            .query_map(params![&*job.id, job.start, job.end], step_of)?
             .collect::<Result<_, _>>()?;
         job.steps.sort_by_key(|step| step.number);
         job.steps.shrink_to_fit();
@@ -241,7 +241,7 @@ impl Store {
 
 pub(crate) fn job_of(row: &Row<'_>) -> rusqlite::Result<Job> {
     Ok(Job {
-        id: row.get(1)?,
+        id: text_of(row, 1)?.into(),
         user: text_of(row, 2)?,
         name: text_of(row, 3)?,
         account: text_of(row, 4)?,

@@ -1,15 +1,15 @@
 //! Everything scull remembers, in one SQLite file in the state folder.
 
+mod acts;
 mod choices;
 mod coverage;
-mod decisions;
 mod emails;
 mod endings;
 mod facts;
-mod interventions;
+mod instructions;
 mod jobs;
+mod kept_hours;
 mod model_registry;
-mod node_acts;
 mod node_events;
 mod node_health;
 mod nodes;
@@ -20,7 +20,6 @@ mod retention;
 mod series;
 mod stop_outcome;
 mod training;
-mod user_settings;
 
 use std::{
     error::Error,
@@ -36,15 +35,11 @@ use rusqlite::{Connection, Row, Transaction, TransactionBehavior, types::Type};
 use rusqlite_migration::{M, Migrations};
 use serde::de::DeserializeOwned;
 
-pub use choices::{Choice, ChoiceKey};
+pub use acts::ActId;
 pub use coverage::Basis;
-pub use decisions::DecisionId;
-pub use interventions::InterventionId;
 pub use jobs::{Arrival, StepUsage};
 pub use model_registry::{ModelRecord, ModelState, Policy};
-pub use node_acts::ActId;
 pub use opinions::Opinion;
-pub use user_settings::UserSettings;
 
 /// Each release only appends to this list, so an older store always opens.
 const MIGRATIONS: &[M<'_>] = &[
@@ -52,6 +47,7 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("../migrations/002-nodes.sql")),
     M::up(include_str!("../migrations/003-logs.sql")),
     M::up(include_str!("../migrations/004-log-models.sql")),
+    M::up(include_str!("../migrations/005-acts.sql")),
 ];
 const FILE_NAME: &str = "scull.db";
 /// How often, and how many times, a writer that waits asks for the lock: 30 s in all.

@@ -2,10 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::{
-    decision::{Decision, Run},
-    job::Timestamp,
-};
+use scull_policy::{decision::Decision, job::Timestamp, job_id::Run};
 use serde::Serialize;
 
 use crate::Store;
@@ -31,7 +28,7 @@ impl Store {
         self.connection.execute(
             "INSERT OR REPLACE INTO opinions VALUES (?, ?, ?, ?, ?, ?, ?)",
             params![
-                run.id,
+                &*run.id,
                 run.start,
                 opinion.by_admin,
                 decision.user,
@@ -48,16 +45,9 @@ impl Store {
         let mut select = self.connection.prepare_cached(
             "SELECT by_admin, was_right FROM opinions WHERE job_id = ? AND start = ? ORDER BY 1",
         )?;
-        let rows = select.query_map(params![run.id, run.start], |row| {
+        let rows = select.query_map(params![&*run.id, run.start], |row| {
             Ok(Opinion { by_admin: row.get(0)?, was_right: row.get(1)? })
         })?;
         Ok(rows.collect::<Result<_, _>>()?)
-    }
-
-    /// Whether a verdict on this user's work of this name has been called wrong since `time`.
-    pub fn was_called_wrong(&self, user: &str, name: &str, time: Timestamp) -> Result<bool> {
-        let query =
-            "SELECT 1 FROM opinions WHERE user = ? AND name = ? AND at >= ? AND NOT was_right";
-        Ok(self.connection.prepare_cached(query)?.exists(params![user, name, time])?)
     }
 }

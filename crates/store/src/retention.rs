@@ -17,11 +17,11 @@ const OLD_RECORDS: [(&str, &str, &str); 11] = [
     ("steps", "job_id, start, number", "start < ?1"),
     ("labels", "job_id, start", "start < ?1"),
     ("opinions", "job_id, start, by_admin", "start < ?1"),
-    ("decisions", "id", "at < ?1 - 60 AND outcome NOT IN ('grace', 'acting')"),
-    ("interventions", "id", "at < ?1"),
+    ("acts", "id", "kind = 'decision' AND at < ?1 - 60 AND outcome NOT IN ('grace', 'acting')"),
+    ("acts", "id", "kind = 'intervention' AND at < ?1"),
     ("coverage", "day, user, basis", "day < ?1 / 86400"),
     ("node_events", "node, start, state", "end < ?1"),
-    ("node_acts", "id", "ended < ?1"),
+    ("acts", "id", "kind = 'node' AND ended < ?1"),
     ("node_downs", "at, node", "at < ?1"),
     ("node_health", "node", "at < ?1"),
     // A node's last change before the limit still says how it stood after it.
@@ -125,21 +125,22 @@ mod tests {
         let store = Store::open(folder.path()).unwrap();
         for (id, start, end) in [("1", 1000, 2000), ("2", 3000, 9000)] {
             let steps = vec![scull_policy::job::Step { start, end, ..Default::default() }];
-            let (id, submit, start) = (id.to_owned(), start, Some(start));
+            let (id, submit, start) = (id.into(), start, Some(start));
             let job =
                 scull_policy::job::Job { id, submit, start, end, steps, ..Default::default() };
             store.put_job(&job).unwrap();
         }
         let rows = r#"
-            INSERT INTO decisions (decision, stopped_job, stopped_start)
-            VALUES ('{"at": 1500, "outcome": "done"}', '1', 1000), ('{"at": 4000, "outcome": "done"}', '2', 3000);
+            INSERT INTO acts (kind, record) VALUES
+                ('decision', '{"at": 1500, "verdict": "stop", "outcome": "done", "job": {"id": "1", "start": 1000}}'),
+                ('decision', '{"at": 4000, "verdict": "stop", "outcome": "done", "job": {"id": "2", "start": 3000}}');
             INSERT INTO node_concern VALUES ('n1', 10, 0), ('n1', 20, 1), ('n1', 8000, 0);
             INSERT INTO node_events VALUES ('n1', 10, 'DOWN', 20, ''), ('n2', 30, 'DOWN', NULL, '')"#;
         store.connection.execute_batch(rows).unwrap();
 
         assert_eq!(store.forget_before(5000, || true).unwrap(), 1);
         assert_eq!(column(&store, "SELECT start FROM steps"), [3000]);
-        assert_eq!(column(&store, "SELECT at FROM decisions"), [4000]);
+        assert_eq!(column(&store, "SELECT at FROM acts"), [4000]);
         assert_eq!(column(&store, "SELECT at FROM node_concern"), [20, 8000]);
         assert_eq!(column(&store, "SELECT start FROM node_events"), [30]);
         assert_eq!(store.history().unwrap(), []);

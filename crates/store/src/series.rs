@@ -31,7 +31,7 @@ impl Store {
     /// Whether any power of this run of a job is kept.
     pub fn has_power(&self, job: &Job) -> Result<bool> {
         let query = "SELECT 1 FROM power_series WHERE job_id = ? AND start BETWEEN ? AND ?";
-        Ok(self.connection.prepare_cached(query)?.exists(params![job.id, job.start, job.end])?)
+        Ok(self.connection.prepare_cached(query)?.exists(params![&*job.id, job.start, job.end])?)
     }
 
     /// Says how the run of a job that started at `start` really ended.
@@ -56,7 +56,7 @@ impl Store {
             let steps = self.step_power(&job.id, start, job.end)?;
             if !steps.is_empty() {
                 let id = job.id.clone();
-                let label = labels.remove(&(id.clone(), start));
+                let label = labels.remove(&(id.to_string(), start));
                 let job = WatchedJob::new(job, steps, label, accounting);
                 watched.push(job.with_context(|| format!("reading the power of job {id}"))?);
             }

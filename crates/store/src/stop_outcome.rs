@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use anyhow::Result;
 use rusqlite::params;
 use scull_policy::{
-    decision::{Decision, Outcome, SUBMIT_DELAY_S},
-    job::{Accounting, Job, submission_id},
+    act::Outcome,
+    decision::{Decision, SUBMIT_DELAY_S},
+    job::{Accounting, Job},
     level::Verdict,
     stop_outcome::{EndedRun, StopOutcome},
 };
@@ -66,8 +67,8 @@ impl Store {
         let Some(run) = &decision.job else {
             let mut jobs =
                 self.same_work(decision, decision.at - 1, decision.at + SUBMIT_DELAY_S)?;
-            let first = jobs.first().map(|job| submission_id(&job.id).to_owned());
-            jobs.retain(|job| Some(submission_id(&job.id)) == first.as_deref());
+            let first = jobs.first().map(|job| job.id.submission().to_owned());
+            jobs.retain(|job| Some(job.id.submission()) == first.as_deref());
             return Ok(jobs);
         };
         self.ended_run(run)

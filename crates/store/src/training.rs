@@ -12,7 +12,7 @@ impl Store {
     /// that an admin has labelled ending as they say, even one that scull stopped.
     pub fn training_history(&self, usage: StepUsage) -> Result<Vec<Job>> {
         let mut stand_ins = HashMap::new();
-        for decision in self.spared_since(Timestamp::MIN, None)? {
+        for decision in self.spared_since(Timestamp::MIN)? {
             let stands_for =
                 decision.spare_chance.map_or(0, |chance| (1.0 / chance - 1.0).round() as u32);
             stand_ins.extend(

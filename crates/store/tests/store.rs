@@ -1,7 +1,8 @@
 //! What the store keeps, and what it leaves out of the history.
 
 use scull_policy::{
-    decision::{Decision, Outcome},
+    act::Outcome,
+    decision::Decision,
     job::{Accounting, Job, State, Step},
 };
 use scull_store::{Opinion, Store};
@@ -85,7 +86,7 @@ fn a_rerun_is_the_next_job_of_the_same_user_and_name_and_belongs_to_one_stop() {
         store.stop_outcomes(vec![stop_of("1", 0), stop_of("2", 0)], Accounting::default()).unwrap();
     let reruns: Vec<_> =
         stop_outcomes.into_iter().map(|entry| entry.rerun.map(|rerun| rerun.job.id)).collect();
-    assert_eq!(reruns, [Some("5".to_owned()), None]);
+    assert_eq!(reruns, [Some("5".into()), None]);
 }
 
 #[test]

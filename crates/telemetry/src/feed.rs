@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use scull_policy::job::Timestamp;
+use scull_policy::{dynamic::kind::from_share, job::Timestamp};
 
 use crate::{
-    Ticks, activity,
+    Ticks,
     config::{Api, Measures, SeriesConfig},
     naming::Naming,
     preset,
@@ -16,11 +16,11 @@ use crate::{
 /// What a feed measures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
-    /// Whole nodes, in watts or their stand-in.
+    /// Whole nodes, in watts or as a share of full load on the model's scale.
     Nodes,
     /// A job's CPU use on a node, in cores.
     JobCpu,
-    /// The mean use of a job's GPUs on a node, in the stand-in for watts.
+    /// The mean use of a job's GPUs on a node, on the model's scale.
     JobGpu,
 }
 
@@ -176,7 +176,7 @@ impl Feed {
         let before = past.latest.replace((time, sum));
         let is_repeat = before.is_some_and(|(then, value)| then < time && value == sum);
         match self.full_load {
-            Some(full) => activity::as_watts((sum / parts.len() as f64 / full) as f32),
+            Some(full) => from_share((sum / parts.len() as f64 / full) as f32),
             None if is_watts && is_repeat && !self.trust_repeats => f32::NAN,
             None => sum as f32,
         }

@@ -1,6 +1,5 @@
 //! Power, activity, sensors and failures from where a site keeps them. docs/telemetry.md is the manual.
 
-pub mod activity;
 mod config;
 pub mod failure_file;
 mod feed;

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use scull_policy::dynamic::SeriesKind;
 use scull_slurm::Client;
 
 use crate::{
@@ -58,9 +59,15 @@ impl Source {
         self.feeds.iter().any(|feed| feed.subject == subject)
     }
 
-    /// Whether whole nodes are read by their activity, and not their power.
-    pub fn nodes_are_activity(&self) -> bool {
-        self.feeds.iter().any(|feed| feed.subject == Subject::Nodes && feed.full_load.is_some())
+    /// What the whole nodes' series measure.
+    pub fn kind_of_nodes(&self) -> SeriesKind {
+        let share =
+            self.feeds.iter().find(|it| it.subject == Subject::Nodes && it.full_load.is_some());
+        share.map_or(SeriesKind::Watts, |feed| match feed.measures {
+            Measures::Node => SeriesKind::Load,
+            Measures::Cpus => SeriesKind::CpuUse,
+            Measures::Gpus => SeriesKind::GpuUse,
+        })
     }
 
     /// Whether the nodes' series would show the work of such a job. CPUs may sleep while GPUs work,

@@ -2,17 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use nix::unistd::{AccessFlags, access, geteuid};
 use scull_policy::static_policy::StaticModel;
 use scull_store::{Policy, Store};
 
-use super::{Finding, Status};
+use super::finding::{Finding, Status};
 use crate::{
+    agent_status::Snapshot,
     context::Context,
-    dynamic_model,
+    detectors,
     notify::Notifier,
-    user_commands::{Command, Request, remote, status::Snapshot},
+    user_commands::{Command, Request, remote},
 };
 
 pub fn check_store(context: &Context) -> Result<Option<Finding>> {
@@ -38,7 +39,9 @@ pub fn check_store(context: &Context) -> Result<Option<Finding>> {
 
 pub fn check_models(context: &Context) -> Result<Option<Finding>> {
     let load = || {
-        let dynamic = dynamic_model::title(&dynamic_model::choose(context, None)?);
+        let all = detectors::of_site(&context.config, &context.state_dir)?;
+        let dynamic =
+            all.iter().map(|it| detectors::title(&*it.detector)).collect::<Vec<_>>().join(", ");
         let Ok(store) = Store::open_existing(&context.state_dir) else {
             return Ok(format!("dynamic: {dynamic}"));
         };
@@ -51,6 +54,41 @@ pub fn check_models(context: &Context) -> Result<Option<Finding>> {
         Status::Failed,
         "train it again, `scull rollback`, or mend dynamic.model",
     )))
+}
+
+/// Says nothing where the models can't be loaded, which their own check reports.
+pub fn check_stops(context: &Context) -> Result<Option<Finding>> {
+    let (config, store) = (&context.config, Store::open_existing(&context.state_dir).ok());
+    let Some(all) =
+        detectors::of_site(config, &context.state_dir).ok().filter(|_| config.enforces())
+    else {
+        return Ok(None);
+    };
+    let model = store.and_then(|store| store.load_active(Policy::Static).ok()?);
+    let can_stop = match detectors::why_nothing_can_stop(config, &all, model.as_ref()) {
+        None => Ok("enforce mode can stop jobs".to_owned()),
+        Some(why) => Err(anyhow!("enforce mode can stop no job: {why}")),
+    };
+    Ok(Some(Finding::of(
+        can_stop,
+        Status::Warning,
+        "mend what that names, or train a model on this site's jobs",
+    )))
+}
+
+pub fn check_reload(context: &Context) -> Result<Option<Finding>> {
+    let snapshot =
+        Store::open_existing(&context.state_dir).and_then(|store| Snapshot::load(&store));
+    let refusal = snapshot.ok().filter(Snapshot::is_fresh).and_then(|it| it.reload_refused);
+    Ok(refusal.map(|why| {
+        let refused =
+            anyhow!("the agent refused its last reload, and runs on its old config: {why}");
+        Finding::of(
+            Err(refused),
+            Status::Warning,
+            "mend that and send SIGHUP again, or restart the agent",
+        )
+    }))
 }
 
 pub fn check_munge(context: &Context) -> Result<Option<Finding>> {

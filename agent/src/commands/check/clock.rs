@@ -4,7 +4,10 @@ use anyhow::Result;
 use scull_policy::text::span;
 use scull_telemetry::{Subject, Ticks};
 
-use super::{Finding, Status, open_source, tick};
+use super::{
+    finding::{Finding, Status},
+    source::{open_source, tick},
+};
 use crate::context::Context;
 
 /// Says nothing unless they differ. The feeds' own checks report a source that can't be read.

@@ -8,7 +8,10 @@ use scull_policy::hostlist;
 use scull_slurm::Client;
 use scull_telemetry::{Owner, Readings, Subject, Ticks};
 
-use super::{Finding, Status, open_source, tick};
+use super::{
+    finding::{Finding, Status},
+    source::{open_source, tick},
+};
 use crate::context::Context;
 
 /// A node with no reading in so many ticks is masked out.
@@ -79,7 +82,7 @@ fn running_jobs(slurm: &Client, subject: Subject, since: i64) -> Result<Vec<Owne
         let has_gpus = job.resources.gpus > 0;
         if job.running && job.start <= since && (subject == Subject::JobCpu || has_gpus) {
             let nodes = hostlist::expand(&job.node_list)?.into_iter();
-            owners.extend(nodes.map(|node| Owner { node, job: Some(job.raw_id) }));
+            owners.extend(nodes.map(|node| Owner { node, job: Some(job.raw_id.0) }));
         }
     }
     Ok(owners)

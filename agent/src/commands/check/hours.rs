@@ -1,14 +1,17 @@
 //! The share of what runs now that the agent could judge, found as the agent would find it.
 
 use anyhow::Result;
+use scull_policy::{dynamic::occupancy::Occupancy, queue::Allocation, target::Target};
 use scull_report::live::Judged;
-use scull_slurm::Allocation;
 use scull_store::Basis;
 
-use super::{Finding, Status, open_source, tick};
+use super::{
+    finding::{Finding, Status},
+    source::{open_source, tick},
+};
 use crate::{
     context::Context,
-    daemon::{coverage::Coverage, occupancy::Occupancy, power::Traces, target::Target},
+    daemon::{coverage::Coverage, series::Traces},
 };
 
 /// Enough to see whether a node is masked.
@@ -27,7 +30,11 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     let is_settled = |allocation: &&Allocation| {
         allocation.is_running() && allocation.leader().start <= time - SETTLING_TICKS * tick_s
     };
-    let targets: Vec<_> = allocations.iter().filter(is_settled).flat_map(targets_of).collect();
+    let targets: Vec<_> = allocations
+        .iter()
+        .filter(is_settled)
+        .flat_map(|it| Target::all(it, &Default::default()))
+        .collect();
     let mut occupancy = Occupancy::default();
     occupancy.add_active(&allocations, time);
     let from = traces.earliest_lacking(&targets, time)?;
@@ -56,9 +63,4 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     }
     finding.add_fact("share", judged.share);
     Ok(Some(finding))
-}
-
-fn targets_of(allocation: &Allocation) -> impl Iterator<Item = Target<'_>> {
-    let whole = allocation.steps.is_empty().then_some(None);
-    allocation.steps.iter().map(Some).chain(whole).map(move |step| Target { allocation, step })
 }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use scull_store::Store;
 
-use super::{Finding, Status};
-use crate::{context::Context, daemon::foresight::Heard, log_site};
+use super::finding::{Finding, Status};
+use crate::{context::Context, daemon::log_prediction::Heard, log_site};
 
 pub fn check(context: &Context) -> Result<Option<Finding>> {
     let logs = &context.config.logs;

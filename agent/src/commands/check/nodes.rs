@@ -4,7 +4,7 @@ use anyhow::Result;
 use scull_nodes::fleet::{Fleet, Size};
 use scull_policy::{hostlist, text::count};
 
-use super::{Finding, Status};
+use super::finding::{Finding, Status};
 use crate::{
     context::{Context, now},
     node_site::{self, RECORD_S},

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use nix::unistd::{User, geteuid};
 
-use super::{Finding, Status};
+use super::finding::{Finding, Status};
 use crate::context::Context;
 
 pub fn check(context: &Context) -> Result<Option<Finding>> {

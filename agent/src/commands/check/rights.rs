@@ -4,7 +4,7 @@ use anyhow::Result;
 use scull_policy::rules::Action;
 use scull_slurm::Rights;
 
-use super::{Finding, Status};
+use super::finding::{Finding, Status};
 use crate::{config::Mode, context::Context};
 
 pub fn check(context: &Context) -> Result<Option<Finding>> {

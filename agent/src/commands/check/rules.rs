@@ -4,7 +4,7 @@ use anyhow::Result;
 use nix::unistd::User;
 use scull_policy::text::count;
 
-use super::{Finding, Status};
+use super::finding::{Finding, Status};
 use crate::context::Context;
 
 pub fn check(context: &Context) -> Result<Option<Finding>> {

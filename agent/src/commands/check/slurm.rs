@@ -3,7 +3,7 @@
 use anyhow::Result;
 use scull_policy::text::count;
 
-use super::{Finding, Status};
+use super::finding::{Finding, Status};
 use crate::context::{Context, now};
 
 pub fn check(context: &Context) -> Result<Option<Finding>> {

@@ -42,7 +42,7 @@ pub struct Counts {
 #[derive(Serialize, Deserialize)]
 enum Staged {
     Job(Job),
-    Step(String, Step),
+    Step(scull_policy::job_id::JobId, Step),
 }
 
 pub struct Importer<'a> {

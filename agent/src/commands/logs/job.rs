@@ -2,10 +2,7 @@
 
 use anyhow::{Result, ensure};
 use scull_logs::Tenancy;
-use scull_policy::{
-    job::{Timestamp, submission_id, whole_job_id},
-    text::printable,
-};
+use scull_policy::{job::Timestamp, text::printable};
 use scull_report::date_and_time;
 use scull_store::Store;
 use serde::Serialize;
@@ -34,9 +31,7 @@ struct Row {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let store = Store::open_existing(&context.state_dir)?;
     let mut runs = store.ended_since(Timestamp::MIN)?;
-    runs.retain(|job| {
-        [&*job.id, whole_job_id(&job.id), submission_id(&job.id)].contains(&&*args.job)
-    });
+    runs.retain(|job| job.id.is_under(&args.job));
     ensure!(
         runs.iter().any(|job| !job.node_list.is_empty()),
         "no job {:?} is stored with its nodes; import it with the column NodeList",

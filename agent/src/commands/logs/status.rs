@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::{
     context::{Context, parse_since},
-    daemon::foresight::Heard,
+    daemon::log_prediction::Heard,
     log_site,
 };
 

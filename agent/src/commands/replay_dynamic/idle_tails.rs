@@ -37,7 +37,7 @@ impl IdleTails {
         let mut jobs: Vec<_> = (jobs.iter())
             .filter(|watched| watched.ending == Ending::Stalled && watched.idle_tail_s > 0)
             .map(|WatchedJob { job, unit, idle_tail_s, .. }| JobTail {
-                job: job.id.clone(),
+                job: job.id.to_string(),
                 user: job.user.to_string(),
                 cpu_hours: job.resources.hours(*unit, *idle_tail_s),
             })

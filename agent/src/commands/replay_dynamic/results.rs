@@ -1,14 +1,19 @@
 //! The figures of a dynamic replay, named as in its JSON. Hours are in the site's unit.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use scull_inference::Model;
 use scull_policy::{
-    dynamic::{Class, history::WatchedJob, idle::IdleRule, replay::Replay},
+    dynamic::{
+        Class,
+        idle::IdleRule,
+        replay::{Replay, Stops},
+    },
+    engine::Settings,
     job::{Ending, Unit},
-    level::{Level, Thresholds},
+    level::Level,
     metrics::ClassScore,
     savings::Tally,
+    text::span,
 };
 use serde::Serialize;
 
@@ -22,6 +27,8 @@ pub const PROGRESS: [u8; 5] = [10, 20, 30, 50, 75];
 pub struct Results {
     pub model: String,
     pub simulated: bool,
+    pub grace_s: u64,
+    pub brakes: bool,
     pub unit: Unit,
     pub jobs: usize,
     pub cpu_hours: f64,
@@ -34,7 +41,7 @@ pub struct Results {
     pub classes: BTreeMap<&'static str, ClassScore>,
     pub levels: BTreeMap<Level, LevelResult>,
     pub curve: Vec<CurvePoint>,
-    pub stop_everything: Stops,
+    pub stop_everything: Gains,
     pub idle_rules: Vec<IdleResult>,
 }
 
@@ -42,7 +49,7 @@ pub struct Results {
 pub struct LevelResult {
     pub threshold: Option<f32>,
     #[serde(flatten)]
-    pub stops: Stops,
+    pub stops: Gains,
     pub keeps_budget: bool,
     /// Of the failing steps that were stopped, the share stopped within each percent of their run.
     pub stopped_within_percent: BTreeMap<u8, f64>,
@@ -59,19 +66,21 @@ pub struct CauseResult {
 pub struct CurvePoint {
     pub threshold: f32,
     #[serde(flatten)]
-    pub stops: Stops,
+    pub stops: Gains,
 }
 
 #[derive(Serialize)]
 pub struct IdleResult {
     pub rule: IdleRule,
     #[serde(flatten)]
-    pub stops: Stops,
+    pub stops: Gains,
 }
 
 /// What one policy's stops gain and cost.
 #[derive(Serialize)]
-pub struct Stops {
+pub struct Gains {
+    #[serde(skip)]
+    pub tally: Tally,
     pub saved_cpu_hours: f64,
     pub saved_stalled_cpu_hours: f64,
     pub lost_cpu_hours: f64,
@@ -82,78 +91,91 @@ pub struct Stops {
     pub share_of_good_jobs: f64,
 }
 
+/// A level, the first detector's threshold for it, and its stops.
+pub type Replayed<'a> = (Level, Option<f32>, Stops<'a>);
+
 impl Results {
     pub fn new(
-        model: &Model,
+        model: &str,
         simulated: bool,
-        jobs: &[&WatchedJob],
-        replay: &Replay,
-        thresholds: Thresholds,
+        replay: &Replay<'_>,
+        settings: &Arc<Settings>,
+        levels: &[Replayed<'_>],
         idle_rules: Vec<IdleResult>,
     ) -> Results {
-        let level = |level| (level, LevelResult::new(level, thresholds.of(level), replay));
-        let point = |threshold| CurvePoint { threshold, stops: Stops::at(replay, threshold) };
+        let jobs: Vec<_> = levels[0].2.each.iter().map(|(job, _)| *job).collect();
+        let hours = |ended: fn(Ending) -> bool| {
+            jobs.iter().filter(|job| ended(job.ending)).fold(0.0, |sum, job| sum + job.hours())
+        };
+        let at = |threshold| Gains::of(&replay.stops_at(settings, threshold));
         Results {
-            model: model.name().to_owned(),
+            model: model.to_owned(),
             simulated,
+            grace_s: settings.grace.as_secs(),
+            brakes: settings.brakes.is_some(),
             unit: jobs.first().map(|job| job.unit).unwrap_or_default(),
             jobs: jobs.len(),
-            cpu_hours: replay.total(|_| true).1,
-            failed_cpu_hours: replay.total(Ending::is_failure).1,
-            stalled_cpu_hours: replay.total(|ending| ending == Ending::Stalled).1,
-            idle_tails: IdleTails::of(jobs),
+            cpu_hours: hours(|_| true),
+            failed_cpu_hours: hours(Ending::is_failure),
+            stalled_cpu_hours: hours(|ending| ending == Ending::Stalled),
+            idle_tails: IdleTails::of(&jobs),
             auc: replay.auc(),
             f1: replay.class_score(Class::Failed).f1,
             classes: Class::ALL.map(|class| (class.name(), replay.class_score(class))).into(),
-            levels: Level::STOPPING.map(level).into(),
-            curve: CURVE.map(point).into(),
-            stop_everything: Stops::at(replay, 0.0),
+            levels: levels.iter().map(|it| (it.0, LevelResult::new(it))).collect(),
+            curve: CURVE.map(|threshold| CurvePoint { threshold, stops: at(threshold) }).into(),
+            stop_everything: at(0.0),
             idle_rules,
         }
+    }
+
+    pub fn method(&self) -> String {
+        let brakes =
+            if self.brakes { "and its brakes" } else { "but not its brakes (see --brakes)" };
+        format!(
+            "Each stop comes after a grace period of {}, with the site's rules {brakes}.",
+            span(self.grace_s as f64)
+        )
     }
 }
 
 impl LevelResult {
-    fn new(level: Level, threshold: Option<f32>, replay: &Replay) -> LevelResult {
-        let at = threshold.unwrap_or(f32::INFINITY);
-        let (stops, budget) = (Stops::at(replay, at), level.budget());
-        let progress = replay.progress_at_stop(at);
+    fn new((level, threshold, stops): &Replayed<'_>) -> LevelResult {
+        let (gains, budget, progress) = (Gains::of(stops), level.budget(), stops.progress());
         let within = |percent: u8| {
             let early = progress.iter().filter(|&&share| share * 100.0 <= f32::from(percent));
             (percent, early.count() as f64 / progress.len().max(1) as f64)
         };
-        let cause = |(cause, (jobs, tally)): (&str, (u64, Tally))| {
-            (cause.to_owned(), CauseResult { jobs, stopped: tally.stops() })
+        let cause = |(cause, [jobs, stopped]): (&str, [u64; 2])| {
+            (cause.to_owned(), CauseResult { jobs, stopped })
         };
         LevelResult {
-            threshold,
-            keeps_budget: stops.denied_cpu_hours <= budget.denied_per_saved * stops.saved_cpu_hours
-                && stops.share_of_good_jobs <= budget.good_jobs_stopped,
-            stops,
+            threshold: *threshold,
+            keeps_budget: gains.denied_cpu_hours <= budget.denied_per_saved * gains.saved_cpu_hours
+                && gains.share_of_good_jobs <= budget.good_jobs_stopped,
+            stops: gains,
             stopped_within_percent: PROGRESS.map(within).into(),
-            causes: replay.by_cause(at).into_iter().map(cause).collect(),
+            causes: stops.by_cause().into_iter().map(cause).collect(),
         }
     }
 }
 
-impl IdleResult {
-    pub fn new(rule: IdleRule, replay: &Replay) -> IdleResult {
-        IdleResult { rule, stops: Stops::at(replay, 1.0) }
-    }
-}
-
-impl Stops {
-    fn at(replay: &Replay, threshold: f32) -> Stops {
-        let tally = Tally::at(replay.exposures(), threshold);
-        let share = |stopped: u64, (jobs, _): (u64, f64)| stopped as f64 / jobs.max(1) as f64;
-        Stops {
+impl Gains {
+    pub fn of(stops: &Stops<'_>) -> Gains {
+        let tally = stops.tally();
+        let share = |stopped: u64, ended: fn(Ending) -> bool| {
+            stopped as f64
+                / stops.each.iter().filter(|(job, _)| ended(job.ending)).count().max(1) as f64
+        };
+        Gains {
+            tally,
             saved_cpu_hours: tally.saved,
             saved_stalled_cpu_hours: tally.saved_stalled,
             lost_cpu_hours: tally.lost,
             denied_cpu_hours: tally.denied,
             other_cpu_hours: tally.other,
-            share_of_failed_jobs: share(tally.failed_jobs, replay.total(Ending::is_failure)),
-            share_of_good_jobs: share(tally.good_jobs, replay.total(|end| end == Ending::Good)),
+            share_of_failed_jobs: share(tally.failed_jobs, Ending::is_failure),
+            share_of_good_jobs: share(tally.good_jobs, |ending| ending == Ending::Good),
         }
     }
 }

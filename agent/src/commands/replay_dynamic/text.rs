@@ -7,7 +7,7 @@ use scull_policy::{
 };
 use scull_report::{SIMULATED, table};
 
-use super::results::{PROGRESS, Results, Stops};
+use super::results::{Gains, PROGRESS, Results};
 
 pub fn render(results: &Results, model: &str) -> String {
     let sections = [
@@ -71,13 +71,14 @@ fn hours(results: &Results) -> String {
         ">Good jobs",
     ];
     format!(
-        "Tick by tick, in {}. Net is saved minus denied. Savings are an upper bound.\n{}",
+        "Tick by tick, in {}. Net is saved minus denied. Savings are an upper bound.\n{}\n{}",
         results.unit.label(),
+        results.method(),
         table(titles, levels.chain(curve).chain(idle).chain(everything))
     )
 }
 
-fn row(policy: String, stops: &Stops) -> [String; 8] {
+fn row(policy: String, stops: &Gains) -> [String; 8] {
     let (saved, denied) = (stops.saved_cpu_hours, stops.denied_cpu_hours);
     [
         policy,

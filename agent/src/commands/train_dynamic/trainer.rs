@@ -3,10 +3,10 @@
 use std::{
     fs::{self, File},
     io::{BufWriter, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use indicatif::ProgressIterator;
 use scull_inference::Model;
 use scull_policy::dynamic::{
@@ -17,7 +17,29 @@ use scull_policy::dynamic::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Args, python};
+use super::python;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Which network to fit
+    #[arg(long, value_enum, default_value_t = Network::Causal)]
+    network: Network,
+    /// The most passes over the data; training stops sooner when it stops improving
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    epochs: u32,
+    /// Seeds the first weights and the order of the samples
+    #[arg(long, default_value_t = 1)]
+    seed: u32,
+    /// Inside a batch job, train on so many of its nodes; all must see the state folder
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    pub nodes: u32,
+    /// Processes on each node; more than one train under torchrun, each on a GPU if it has one
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    processes: u32,
+    /// A Python that has PyTorch [default: one that scull sets up in the state folder]
+    #[arg(long, value_name = "PATH", env = "SCULL_PYTHON")]
+    python: Option<PathBuf>,
+}
 
 /// How many samples both PyTorch and tract score, and by how much they may differ.
 const CHECKS: usize = 32;
@@ -69,7 +91,7 @@ struct Index {
     ages: Vec<usize>,
 }
 
-pub fn train(args: &Args, periods: &Periods, state_dir: &Path) -> Result<Trained> {
+pub fn train(args: &Options, periods: &Periods, state_dir: &Path) -> Result<Trained> {
     let python = args.python.clone().map_or_else(|| python::set_up(state_dir), Ok)?;
     let scratch = tempfile::Builder::new().prefix("training-").tempdir_in(state_dir)?;
     let (folder, contract) = (scratch.path(), args.network.contract());
@@ -135,7 +157,7 @@ fn first_samples(contract: &Contract, jobs: &[&WatchedJob]) -> Result<Vec<Sample
 }
 
 fn widest_gap(model: &Model, checks: Vec<Sample>, expected: &[Vec<[f32; 3]>]) -> Result<f32> {
-    let network = model.network().context("the trainer wrote no network")?;
+    let network = model.network();
     let mut actual = Vec::new();
     for sample in checks {
         let scores = network.score_matrix(sample.matrix)?;

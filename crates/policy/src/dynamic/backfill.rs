@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::Range};
 
 use anyhow::{Context, Result};
 
-use super::{PackedSeries, PowerSeries, evidence_at, history::StepPower};
+use super::{PackedSeries, PowerSeries, SeriesKind, evidence_at, history::StepPower};
 use crate::{
     hostlist,
     job::{Job, Timestamp},
@@ -20,6 +20,7 @@ pub struct Grid {
     pub first: Timestamp,
     pub tick_s: i64,
     pub ticks: usize,
+    pub kind: SeriesKind,
 }
 
 impl Grid {
@@ -59,7 +60,7 @@ struct Cut {
 
 /// Gives `keep` the power of each step that the grid covers and that has evidence at some tick.
 /// `read` gives each node's readings for so many ticks from one tick on; it is called once for
-/// each window in which a job ran. A node's readings are gaps while two jobs hold it.
+/// each window in which a job ran. A node's readings are gaps while two jobs or steps hold it.
 pub fn backfill(
     jobs: &[Job],
     grid: Grid,
@@ -82,15 +83,13 @@ pub fn backfill(
             continue;
         }
         let mut readings = read(first, window.len())?;
-        mask_shared(&mut readings, &running, &window);
-        running
-            .iter_mut()
-            .flat_map(|job| &mut job.steps)
-            .for_each(|cut| cut.extend(&readings, &window));
+        mask_shared(&mut readings, running.iter().map(|job| (&job.nodes[..], &job.ticks)), &window);
+        running.iter_mut().for_each(|job| job.extend(&readings, &window));
         for ended in running.extract_if(.., |job| job.ticks.end <= window.end) {
             for Cut { step, ticks, series } in ended.steps {
                 if (1..=series.ticks()).any(|age| evidence_at(&series, age).is_ok()) {
-                    let (start, series) = (grid.time_of(ticks.start), PackedSeries::new(&series));
+                    let (start, series) =
+                        (grid.time_of(ticks.start), PackedSeries::new(&series.of_kind(grid.kind)));
                     keep(ended.job, StepPower { step, start, tick_s: grid.tick_s, series })?;
                 }
             }
@@ -119,27 +118,37 @@ impl<'a> Running<'a> {
     }
 }
 
-impl Cut {
+impl Running<'_> {
     fn extend(&mut self, readings: &HashMap<String, Vec<f32>>, window: &Range<usize>) {
-        let rows: Vec<_> = self.series.nodes().iter().map(|node| readings.get(node)).collect();
-        for place in places(&self.ticks, window) {
-            let reading = |row: &Option<&Vec<f32>>| row.and_then(|row| row.get(place).copied());
-            self.series.push_tick(rows.iter().map(|row| reading(row).unwrap_or(f32::NAN)));
+        // The power of a node that two of its steps share is neither's.
+        let own = |node: &String| Some((node.clone(), readings.get(node)?.clone()));
+        let mut readings = self.nodes.iter().filter_map(own).collect();
+        mask_shared(
+            &mut readings,
+            self.steps.iter().map(|cut| (cut.series.nodes(), &cut.ticks)),
+            window,
+        );
+        for Cut { ticks, series, .. } in &mut self.steps {
+            let rows: Vec<_> = series.nodes().iter().map(|node| readings.get(node)).collect();
+            for place in places(ticks, window) {
+                let reading = |row: &Option<&Vec<f32>>| row.and_then(|row| row.get(place).copied());
+                series.push_tick(rows.iter().map(|row| reading(row).unwrap_or(f32::NAN)));
+            }
         }
     }
 }
 
-fn mask_shared(
+fn mask_shared<'a>(
     readings: &mut HashMap<String, Vec<f32>>,
-    running: &[Running],
+    holders: impl Iterator<Item = (&'a [String], &'a Range<usize>)>,
     window: &Range<usize>,
 ) {
     let mut held = HashMap::<&str, Vec<bool>>::new();
-    for job in running {
-        for node in &job.nodes {
+    for (nodes, ticks) in holders {
+        for node in nodes {
             let Some(row) = readings.get_mut(node) else { continue };
             let held = held.entry(node).or_insert_with(|| vec![false; row.len()]);
-            for place in places(&job.ticks, &(window.start..window.start + row.len())) {
+            for place in places(ticks, &(window.start..window.start + row.len())) {
                 if std::mem::replace(&mut held[place], true) {
                     row[place] = f32::NAN;
                 }
@@ -159,7 +168,7 @@ mod tests {
     use super::*;
     use crate::job::Step;
 
-    const GRID: Grid = Grid { first: 0, tick_s: 60, ticks: 3000 };
+    const GRID: Grid = Grid { first: 0, tick_s: 60, ticks: 3000, kind: SeriesKind::Watts };
 
     fn job(id: &str, nodes: &str, from_tick: i64, to_tick: i64) -> Job {
         let (start, end) = (Some(60 * from_tick), 60 * to_tick);
@@ -174,7 +183,7 @@ mod tests {
             Ok([("n1".to_owned(), vec![if first < 720 { 200.0 } else { 100.0 }; ticks])].into())
         };
         let keep = |job: &Job, power| {
-            kept.push((job.id.clone(), power));
+            kept.push((job.id.to_string(), power));
             Ok(())
         };
         backfill(jobs, GRID, read, keep).unwrap();
@@ -201,6 +210,13 @@ mod tests {
         let [(id, power)] = &kept[..] else { panic!("{kept:?}") };
         assert_eq!((id.as_str(), power.step), ("1", None));
         assert_eq!(watts(power), "[200, 200, 200, NaN, NaN, NaN, 200, 200]");
+    }
+
+    #[test]
+    fn a_step_is_not_credited_with_the_power_of_one_that_overlapped_it() {
+        let step = |number, to_tick: i64| Step { number, end: 60 * to_tick, ..Step::default() };
+        let (_, kept) = cut(&[Job { steps: vec![step(0, 2), step(1, 5)], ..job("1", "n1", 0, 5) }]);
+        assert_eq!(watts(&kept[0].1), "[NaN, NaN, 200, 200, 200]");
     }
 
     #[test]

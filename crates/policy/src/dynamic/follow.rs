@@ -1,17 +1,16 @@
 //! A running step, followed a tick at a time, so that a tick costs the same however old the step
-//! is. [`matrix`](super::matrix) and [`idle`](super::idle) give the same from the whole series.
+//! is. [`matrix`](super::matrix) gives the same from the whole series.
 
 use super::{
     PowerSeries,
     contract::{Contract, MOST_CHANNELS},
-    idle::{IdleNode, IdleRule, Scope},
     matrix::{Merged, Step, zero_if_masked},
     tracker::Tracker,
 };
 
 /// What the nodes share at each tick.
 #[derive(Default)]
-struct Shared {
+pub(super) struct Shared {
     typical: Tracker,
     /// How many ticks have been taken.
     ticks: usize,
@@ -19,7 +18,7 @@ struct Shared {
 
 impl Shared {
     /// Moves on a tick, and gives its place, its highest reading and the typical busy power.
-    fn next(&mut self, series: &PowerSeries) -> Option<(usize, f32, f32)> {
+    pub fn next(&mut self, series: &PowerSeries) -> Option<(usize, f32, f32)> {
         let tick = Some(self.ticks).filter(|&tick| tick < series.ticks())?;
         self.ticks += 1;
         self.typical.push(series.median_at(tick), f32::NAN);
@@ -63,26 +62,5 @@ impl Columns {
             }
             visit(&column[..channels.len()]);
         }
-    }
-}
-
-/// The idle rule's count.
-#[derive(Default)]
-pub struct IdleSpell {
-    shared: Shared,
-    nodes: Vec<IdleNode>,
-}
-
-impl IdleSpell {
-    /// For how many readings the step has been near idle at its latest tick.
-    pub fn catch_up(&mut self, rule: &IdleRule, series: &PowerSeries) -> u32 {
-        let is_any = rule.nodes == Scope::Any;
-        self.nodes.resize(if is_any { series.nodes().len() } else { 1 }, IdleNode::default());
-        while let Some((tick, highest, typical)) = self.shared.next(series) {
-            for (node, row) in self.nodes.iter_mut().zip(series.rows()) {
-                node.push(rule, if is_any { row[tick] } else { highest }, typical);
-            }
-        }
-        self.nodes.iter().map(IdleNode::spell).max().unwrap_or(0)
     }
 }

@@ -126,7 +126,7 @@ impl WatchedJob {
             self.steps.iter().rfind(|it| it.step == crossing.step && it.start <= crossing.at);
         let Some(power) = power else { return Ok(String::new()) };
         let ticks = (crossing.at - power.start) / power.tick_s + 1;
-        Ok(describe(&power.series.unpack()?.prefix(ticks as usize)))
+        Ok(describe(&power.series.unpack()?.prefix(ticks as usize), power.tick_s))
     }
 }
 

@@ -2,11 +2,17 @@
 
 use std::{fmt, num::NonZeroU32};
 
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    PowerSeries, Probabilities,
+    Judgement, PowerSeries, SeriesKind,
+    follow::Shared,
     tracker::{Tracker, typical_busy},
+};
+use crate::{
+    detector::{Detector, Memory},
+    level::Thresholds,
 };
 
 /// Which of a step's nodes must be near idle.
@@ -59,16 +65,73 @@ impl IdleRule {
         }
     }
 
-    /// The rule's answer after so many idle ticks. A rule has no doubts: it is 0 or 1.
-    pub fn probabilities(&self, idle_ticks: u32) -> Probabilities {
-        let failed = f32::from(idle_ticks >= self.ticks.get());
-        Probabilities { completed: 1.0 - failed, failed, cancelled: 0.0 }
+    /// Fails if a limit makes no sense.
+    pub fn validate(&self) -> Result<()> {
+        let share = self.below_share;
+        ensure!(
+            share > 0.0 && share < 1.0,
+            "the idle rule's below_share is {share}, not between 0 and 1"
+        );
+        let watts = self.below_watts.unwrap_or(1.0);
+        ensure!(
+            watts > 0.0 && watts.is_finite(),
+            "the idle rule's below_watts is {watts}, not above 0"
+        );
+        Ok(())
+    }
+
+    fn after(&self, ticks: u32) -> Judgement {
+        Judgement::Lasted { ticks, is_too_long: ticks >= self.ticks.get() }
+    }
+}
+
+/// It stops a step at every level that can stop one, and an admin who sets it up has chosen it.
+impl Detector for IdleRule {
+    fn name(&self) -> &str {
+        "idle-rule"
+    }
+
+    fn thresholds(&self) -> Thresholds {
+        Thresholds::all(1.0)
+    }
+
+    fn is_validated_for(&self, _: SeriesKind) -> bool {
+        true
+    }
+
+    fn score_latest(&self, series: &PowerSeries, memory: &mut Memory) -> Result<Judgement> {
+        Ok(self.after(memory.state::<IdleSpell>().catch_up(self, series)))
+    }
+
+    fn score_every_tick(&self, series: &PowerSeries) -> Result<Vec<Judgement>> {
+        Ok(self.idle_ticks(series).into_iter().map(|ticks| self.after(ticks)).collect())
+    }
+}
+
+/// The idle rule's count.
+#[derive(Default)]
+struct IdleSpell {
+    shared: Shared,
+    nodes: Vec<IdleNode>,
+}
+
+impl IdleSpell {
+    /// For how many readings the step has been near idle at its latest tick.
+    fn catch_up(&mut self, rule: &IdleRule, series: &PowerSeries) -> u32 {
+        let is_any = rule.nodes == Scope::Any;
+        self.nodes.resize(if is_any { series.nodes().len() } else { 1 }, IdleNode::default());
+        while let Some((tick, highest, typical)) = self.shared.next(series) {
+            for (node, row) in self.nodes.iter_mut().zip(series.rows()) {
+                node.push(rule, if is_any { row[tick] } else { highest }, typical);
+            }
+        }
+        self.nodes.iter().map(IdleNode::spell).max().unwrap_or(0)
     }
 }
 
 /// One node under a rule.
 #[derive(Clone, Default)]
-pub(super) struct IdleNode {
+struct IdleNode {
     tracker: Tracker,
     spell: u32,
 }

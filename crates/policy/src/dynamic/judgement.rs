@@ -57,16 +57,30 @@ impl Probabilities {
 #[allow(missing_docs)]
 pub enum Judgement {
     Scored(Probabilities),
+    /// A rule's: for how many ticks what it looks for has lasted, and whether that is too long.
+    Lasted {
+        ticks: u32,
+        is_too_long: bool,
+    },
     NoEvidence(NoEvidence),
 }
 
 impl Judgement {
-    /// The score, if there was evidence.
+    /// The score, if there was evidence. Released figures count a rule's as 0 or 1.
     pub fn probabilities(&self) -> Option<Probabilities> {
         match self {
             Judgement::Scored(probabilities) => Some(*probabilities),
+            &Judgement::Lasted { is_too_long, .. } => {
+                let failed = f32::from(is_too_long);
+                Some(Probabilities { completed: 1.0 - failed, failed, cancelled: 0.0 })
+            }
             Judgement::NoEvidence(_) => None,
         }
+    }
+
+    /// What a rule found.
+    pub fn lasted_ticks(&self) -> Option<u32> {
+        if let Judgement::Lasted { ticks, .. } = *self { Some(ticks) } else { None }
     }
 }
 

@@ -1,14 +1,15 @@
 //! A series in about a byte a reading, for keeping.
 //!
-//! After a version byte, everything is a LEB128 number: the ticks, the nodes, then each node's
+//! After a version byte, everything is a LEB128 number: the kind (not in version 1), the ticks,
+//! the nodes, then each node's
 //! name (its length and bytes) and readings. A reading is rounded on a logarithmic scale, so that
 //! watts, CPU load and GPU use all keep the same precision, and stored as the change from the last.
 
 use anyhow::{Context, Result, ensure};
 
-use super::PowerSeries;
+use super::{PowerSeries, SeriesKind};
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// Steps in one e-fold: a reading moves by at most 0.125%.
 const STEPS: f32 = 400.0;
 const GAP: i64 = 0;
@@ -21,6 +22,7 @@ impl PackedSeries {
     /// Packs a series.
     pub fn new(series: &PowerSeries) -> PackedSeries {
         let mut bytes = vec![VERSION];
+        put(&mut bytes, series.kind() as i64);
         put(&mut bytes, series.ticks() as i64);
         put(&mut bytes, series.nodes().len() as i64);
         for (name, row) in series.nodes().iter().zip(series.rows()) {
@@ -46,12 +48,26 @@ impl PackedSeries {
         self.read().context("a stored power series is damaged")
     }
 
-    fn read(&self) -> Result<PowerSeries> {
+    /// What it measures.
+    pub fn kind(&self) -> SeriesKind {
+        self.header().map_or(SeriesKind::Unknown, |(kind, _)| kind)
+    }
+
+    fn header(&self) -> Result<(SeriesKind, &[u8])> {
         let (&version, mut bytes) = self.0.split_first().context("it is empty")?;
-        ensure!(version == VERSION, "it is version {version}, and this scull reads {VERSION}");
+        ensure!(
+            (1..=VERSION).contains(&version),
+            "it is version {version}, and this scull reads up to {VERSION}"
+        );
+        let number = if version == 1 { 0 } else { take_count(&mut bytes)? };
+        Ok((SeriesKind::ALL.get(number).copied().unwrap_or_default(), bytes))
+    }
+
+    fn read(&self) -> Result<PowerSeries> {
+        let (kind, mut bytes) = self.header()?;
         let (ticks, nodes) = (take_count(&mut bytes)?, take_count(&mut bytes)?);
         let rows = (0..nodes).map(|_| take_row(&mut bytes, ticks)).collect::<Result<Vec<_>>>()?;
-        Ok(PowerSeries::from_rows(rows))
+        Ok(PowerSeries::from_rows(rows).of_kind(kind))
     }
 }
 
@@ -91,6 +107,16 @@ mod tests {
             assert_eq!(before.is_nan(), after.is_nan());
             assert!(before.is_nan() || (after / before - 1.0).abs() < 0.0013, "{before} {after}");
         }
+    }
+
+    #[test]
+    fn a_series_keeps_its_kind_and_a_released_one_has_none() {
+        let series = PowerSeries::of_runs(&[&[(125.0, 3)]]).of_kind(SeriesKind::GpuUse);
+        let packed = PackedSeries::new(&series);
+        assert_eq!(packed.unpack().unwrap().kind(), SeriesKind::GpuUse);
+        // One tick of one node, named n, at e^(40/400).
+        let released = PackedSeries(vec![1, 1, 1, 1, b'n', 41]).unpack().unwrap();
+        assert_eq!((released.kind(), released.row(0)), (SeriesKind::Unknown, &[0.1f32.exp()][..]));
     }
 
     #[test]

@@ -1,96 +1,109 @@
-//! What a scorer would have done to finished jobs, tick by tick.
+//! What detectors, and the engine behind them, would have done to finished jobs.
 
 use std::{
     collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
 };
 
 use anyhow::Result;
 
-use super::{Class, Judgement, PowerSeries, Probabilities, history::WatchedJob};
+use super::{Class, Probabilities, history::WatchedJob};
 use crate::{
+    detector::Detector,
+    engine::{
+        Settings,
+        replay::{ScoredJob, replay},
+    },
     job::Ending,
+    level::{Level, Thresholds},
     metrics::{ClassScore, auc},
-    savings::{Crossing, Exposure, Tally},
+    savings::{Chance, Crossing, Exposure, Tally},
 };
 
-/// The scores that some jobs got.
+/// The scores that some jobs got. Those of the first detector are the ones that are measured.
 #[derive(Default)]
-pub struct Replay {
-    exposures: Vec<Exposure>,
-    /// Beside each exposure's chances, when it came and the share of its step that had run.
-    moments: Vec<Vec<(Crossing, f32)>>,
-    causes: Vec<Option<String>>,
+pub struct Replay<'a> {
+    jobs: Vec<ScoredJob<'a>>,
     /// Each step's class, and its score at the last tick that had evidence.
     whole_steps: Vec<(Class, Probabilities)>,
 }
 
-impl Replay {
-    /// Scores every tick of every step with `judge`.
-    pub fn run(
-        jobs: &[&WatchedJob],
-        judge: impl Fn(&PowerSeries) -> Result<Vec<Judgement>>,
-    ) -> Result<Replay> {
-        let mut replay = Replay::default();
-        jobs.iter().try_for_each(|job| replay.add(job, &judge))?;
-        Ok(replay)
-    }
+/// What one policy does to the jobs of a replay.
+pub struct Stops<'a> {
+    /// For each job, where it is stopped and the share of the step that had run.
+    pub each: Vec<(&'a WatchedJob, Option<(Crossing, f32)>)>,
+}
 
-    fn add(
-        &mut self,
-        watched: &WatchedJob,
-        judge: impl Fn(&PowerSeries) -> Result<Vec<Judgement>>,
-    ) -> Result<()> {
-        let mut moments = Vec::new();
+impl<'a> Replay<'a> {
+    /// Scores every tick of every step of one more job.
+    pub fn add(&mut self, watched: &'a WatchedJob, detectors: &[&dyn Detector]) -> Result<()> {
+        let mut scores = Vec::new();
         for power in &watched.steps {
-            let judgements = judge(&power.series.unpack()?)?;
-            let scores = || {
-                (judgements.iter().enumerate())
-                    .filter_map(|(tick, judgement)| Some((tick, judgement.probabilities()?)))
-            };
-            self.whole_steps
-                .extend(scores().next_back().map(|last| (watched.class(power), last.1)));
-            moments.extend(scores().map(|(tick, score)| {
-                (power, tick, score.stop_score(), tick as f32 / judgements.len() as f32)
-            }));
+            let (series, mut rows) = (power.series.unpack()?, Vec::new());
+            for detector in detectors {
+                let chances: Vec<_> = detector
+                    .judge_every_tick(&series)?
+                    .iter()
+                    .map(|it| it.probabilities())
+                    .collect();
+                let last = chances.iter().flatten().next_back().filter(|_| rows.is_empty());
+                self.whole_steps.extend(last.map(|&last| (watched.class(power), last)));
+                let score = |(chances, age): (Option<Probabilities>, _)| {
+                    chances.map_or(f32::NAN, |it| {
+                        if series.supports_finding(age) { it.stop_score() } else { 0.0 }
+                    })
+                };
+                rows.push(chances.into_iter().zip(1..).map(score).collect());
+            }
+            scores.push(rows);
         }
-        moments.sort_by_key(|&(power, tick, ..)| power.time_of(tick));
-        // Only a score above all the earlier ones can be the first to cross a threshold.
-        let mut highest = f32::NEG_INFINITY;
-        moments.retain(|&(_, _, score, _)| {
-            let record = score > highest;
-            highest = highest.max(score);
-            record
-        });
-        let moments: Vec<_> = (moments.into_iter())
-            .map(|(power, tick, score, progress)| (watched.crossing(power, tick, score), progress))
-            .collect();
-        let chances = moments.iter().map(|it| it.0.chance(&watched.job, watched.unit)).collect();
-        let mut owner = DefaultHasher::new();
-        watched.job.user.hash(&mut owner);
-        self.exposures.push(Exposure {
-            owner: owner.finish() as u32,
-            time: watched.start(),
-            ending: watched.ending,
-            hours: watched.hours(),
-            chances,
-        });
-        self.moments.push(moments);
-        self.causes.push(watched.cause.clone());
+        self.jobs.push(ScoredJob { watched, scores });
         Ok(())
     }
 
     /// Takes in the replay of other jobs.
-    pub fn append(&mut self, mut other: Replay) {
-        self.exposures.append(&mut other.exposures);
-        self.moments.append(&mut other.moments);
-        self.causes.append(&mut other.causes);
+    pub fn append(&mut self, mut other: Replay<'a>) {
+        self.jobs.append(&mut other.jobs);
         self.whole_steps.append(&mut other.whole_steps);
     }
 
-    /// One for each job.
-    pub fn exposures(&self) -> &[Exposure] {
-        &self.exposures
+    /// What the engine does at a level, with these thresholds for each detector.
+    pub fn stops(
+        &self,
+        settings: &Arc<Settings>,
+        level: Level,
+        thresholds: &[Thresholds],
+    ) -> Stops<'a> {
+        let each = self.jobs.iter().zip(replay(settings, &self.jobs, level, thresholds)).map(
+            |(job, stop)| {
+                let (watched, steps) = (job.watched, &job.watched.steps);
+                let progress = |step: usize, tick| tick as f32 / job.scores[step][0].len() as f32;
+                (
+                    watched,
+                    stop.map(|it| {
+                        (
+                            watched.crossing(&steps[it.step], it.tick, it.score),
+                            progress(it.step, it.tick),
+                        )
+                    }),
+                )
+            },
+        );
+        Stops { each: each.collect() }
+    }
+
+    /// What it does with the first detector alone, at one threshold.
+    pub fn stops_at(&self, settings: &Arc<Settings>, threshold: f32) -> Stops<'a> {
+        self.stops(settings, Level::Aggressive, &[Thresholds::all(threshold)])
+    }
+
+    /// Each job's ending, with its highest score.
+    pub fn highest_scores(&self) -> Vec<(Ending, f32)> {
+        let highest = |job: &ScoredJob<'_>| {
+            job.scores.iter().flat_map(|rows| &rows[0]).copied().fold(0.0, f32::max)
+        };
+        self.jobs.iter().map(|job| (job.watched.ending, highest(job))).collect()
     }
 
     /// How well the likeliest class of a whole series names this one: the paper's table 3.
@@ -106,67 +119,83 @@ impl Replay {
             .map(|(class, score)| (score.failed, *class == Class::Failed))
             .collect::<Vec<_>>())
     }
+}
 
-    /// For each failing job that this threshold stops, the share of the step that had run.
-    pub fn progress_at_stop(&self, threshold: f32) -> Vec<f32> {
-        (self.exposures.iter().zip(self.stops(threshold)))
+impl Stops<'_> {
+    /// One for each job. A stop that is made is a chance that any threshold takes.
+    pub fn exposures(&self) -> Vec<Exposure> {
+        let expose = |&(watched, stop): &(&WatchedJob, Option<(Crossing, f32)>)| {
+            let mut owner = DefaultHasher::new();
+            watched.job.user.hash(&mut owner);
+            let chance = |(at, _): (Crossing, _)| Chance {
+                p_failed: 1.0,
+                ..at.chance(&watched.job, watched.unit)
+            };
+            Exposure {
+                owner: owner.finish() as u32,
+                time: watched.start(),
+                ending: watched.ending,
+                hours: watched.hours(),
+                chances: Vec::from_iter(stop.map(chance)),
+            }
+        };
+        self.each.iter().map(expose).collect()
+    }
+
+    /// What they come to.
+    pub fn tally(&self) -> Tally {
+        Tally::at(&self.exposures(), 1.0)
+    }
+
+    /// For each failing job that is stopped, the share of the step that had run.
+    pub fn progress(&self) -> Vec<f32> {
+        self.each
+            .iter()
             .filter(|(job, _)| job.ending.is_failure())
-            .filter_map(|(_, stop)| Some(stop?.1))
+            .filter_map(|it| Some(it.1?.1))
             .collect()
     }
 
-    /// For each job, where this threshold stops it and the share of the step that had run.
-    pub fn stops(&self, threshold: f32) -> impl Iterator<Item = Option<&(Crossing, f32)>> {
-        self.moments.iter().map(move |job| job.iter().find(|it| it.0.p_failed >= threshold))
-    }
-
-    /// For each labelled cause: how many jobs had it, and what this threshold does to them.
-    pub fn by_cause(&self, threshold: f32) -> BTreeMap<&str, (u64, Tally)> {
-        let mut causes = BTreeMap::<_, (u64, Tally)>::new();
-        for (job, cause) in self.exposures.iter().zip(&self.causes) {
-            if let Some(cause) = cause {
-                let (jobs, tally) = causes.entry(cause.as_str()).or_default();
-                *jobs += 1;
-                *tally += job.tally(threshold);
-            }
+    /// For each labelled cause: how many jobs had it, and how many of them are stopped.
+    pub fn by_cause(&self) -> BTreeMap<&str, [u64; 2]> {
+        let mut causes = BTreeMap::<_, [u64; 2]>::new();
+        for (cause, stop) in
+            self.each.iter().filter_map(|(job, stop)| Some((job.cause.as_deref()?, stop)))
+        {
+            let [jobs, stopped] = causes.entry(cause).or_default();
+            (*jobs, *stopped) = (*jobs + 1, *stopped + u64::from(stop.is_some()));
         }
         causes
-    }
-
-    /// How many jobs ended so, and their hours.
-    pub fn total(&self, ended: impl Fn(Ending) -> bool) -> (u64, f64) {
-        let jobs = self.exposures.iter().filter(|job| ended(job.ending));
-        jobs.fold((0, 0.0), |(jobs, hours), job| (jobs + 1, hours + job.hours))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::job::State;
+    use std::time::Duration;
 
-    /// Sure of failure at every reading under 100 W.
-    fn judge(series: &PowerSeries) -> Result<Vec<Judgement>> {
-        let score = |watts: &f32| {
-            let failed = f32::from(*watts < 100.0);
-            Judgement::Scored(Probabilities { completed: 1.0 - failed, failed, cancelled: 0.0 })
-        };
-        Ok(series.row(0).iter().map(score).collect())
-    }
+    use super::*;
+    use crate::{dynamic::idle::IdleRule, job::State};
 
     #[test]
-    fn hours_are_counted_from_the_first_crossing_and_classes_from_the_last_tick() {
+    fn hours_are_counted_from_the_end_of_the_grace_period_and_classes_from_the_last_tick() {
         let hung = WatchedJob::example(0, State::Timeout, &[(200.0, 25), (50.0, 75)]);
-        let dips = WatchedJob::example(0, State::Completed, &[(200.0, 6), (50.0, 2), (200.0, 12)]);
+        let dips = WatchedJob::example(0, State::Completed, &[(200.0, 6), (50.0, 3), (200.0, 11)]);
         let crashes = WatchedJob::example(0, State::Failed, &[(200.0, 10)]);
-        let replay = Replay::run(&[&hung, &dips, &crashes], judge).unwrap();
-        let tally = Tally::at(replay.exposures(), 0.9);
-        assert_eq!((tally.saved, tally.saved_stalled), (75.0, 75.0));
-        assert_eq!((tally.lost, tally.denied), (6.0, 20.0));
-        assert_eq!(replay.progress_at_stop(0.9), [0.25]);
-        assert_eq!(replay.total(Ending::is_failure), (2, 110.0));
+        let (rule, mut replay) =
+            (IdleRule { ticks: 1.try_into().unwrap(), ..IdleRule::default() }, Replay::default());
+        [&hung, &dips, &crashes].into_iter().for_each(|job| replay.add(job, &[&rule]).unwrap());
+        let with_grace = |minutes: u64| {
+            let settings =
+                Settings { grace: Duration::from_secs(60 * minutes), ..Settings::default() };
+            replay.stops_at(&settings.for_replay(false), 0.9)
+        };
+        let (short, long) = (with_grace(2).tally(), with_grace(5).tally());
+        assert_eq!(
+            (short.saved, short.saved_stalled, short.lost, short.denied),
+            (73.0, 73.0, 8.0, 20.0)
+        );
+        assert_eq!((long.saved, long.denied, with_grace(5).progress()), (70.0, 0.0, vec![0.3]));
         let failed = replay.class_score(Class::Failed);
         assert_eq!((failed.precision, failed.recall), (1.0, 0.5));
-        assert_eq!(Tally::at(replay.exposures(), 0.0).saved, 110.0);
     }
 }

@@ -1,17 +1,29 @@
-//! One step's power readings.
+//! One step's readings.
 
-/// One step's readings, nodes × ticks, in watts. A gap is NaN.
+use super::kind::{SeriesKind, is_quiet};
+
+/// A node's latest reading must be within this many ticks to show that it is quiet.
+const RECENT_TICKS: usize = 2;
+
+/// One step's readings, nodes × ticks, on the model's scale: watts, unless its kind says otherwise.
+/// A gap is NaN.
 #[derive(Debug, Clone, Default)]
 pub struct PowerSeries {
     nodes: Vec<String>,
     rows: Vec<Vec<f32>>,
     ticks: usize,
+    kind: SeriesKind,
 }
 
 impl PowerSeries {
     /// A series of these nodes with no ticks yet.
     pub fn new(nodes: Vec<String>) -> PowerSeries {
-        PowerSeries { rows: vec![Vec::new(); nodes.len()], nodes, ticks: 0 }
+        PowerSeries {
+            rows: vec![Vec::new(); nodes.len()],
+            nodes,
+            ticks: 0,
+            kind: SeriesKind::Watts,
+        }
     }
 
     /// A series from each node's name and readings. Rows that end early are filled with gaps.
@@ -22,7 +34,23 @@ impl PowerSeries {
             row.iter_mut().for_each(|watts| *watts = reading(*watts));
             row.resize(ticks, f32::NAN);
         }
-        PowerSeries { nodes, rows, ticks }
+        PowerSeries { nodes, rows, ticks, kind: SeriesKind::Watts }
+    }
+
+    /// The same readings, of another kind.
+    pub fn of_kind(self, kind: SeriesKind) -> PowerSeries {
+        PowerSeries { kind, ..self }
+    }
+
+    /// What it measures.
+    pub fn kind(&self) -> SeriesKind {
+        self.kind
+    }
+
+    /// Whether a detector's score could count when the step was `age` ticks old. Work holds a share
+    /// of full load as flat as a deadlock does, so its shape proves nothing unless a node is quiet.
+    pub fn supports_finding(&self, age: usize) -> bool {
+        !self.kind.is_share() || self.rows().any(|row| is_quiet_now(&row[..age]))
     }
 
     /// Adds a tick: one reading for each node, in order. NaN, 0, a negative reading and a missing
@@ -63,7 +91,7 @@ impl PowerSeries {
     pub fn prefix(&self, ticks: usize) -> PowerSeries {
         let ticks = ticks.min(self.ticks);
         let rows = self.rows().map(|row| row[..ticks].to_vec()).collect();
-        PowerSeries { nodes: self.nodes.clone(), rows, ticks }
+        PowerSeries { nodes: self.nodes.clone(), rows, ticks, kind: self.kind }
     }
 
     /// The highest reading of any node at each of these ticks; NaN where all are gaps.
@@ -87,6 +115,10 @@ impl PowerSeries {
         let Some(last) = readings.len().checked_sub(1) else { return f32::NAN };
         *readings.select_nth_unstable_by(last / 2, f32::total_cmp).1
     }
+}
+
+pub(super) fn is_quiet_now(row: &[f32]) -> bool {
+    row.iter().rev().take(RECENT_TICKS).find(|it| !it.is_nan()).is_some_and(|&it| is_quiet(it))
 }
 
 fn reading(watts: f32) -> f32 {

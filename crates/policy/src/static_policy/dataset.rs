@@ -16,7 +16,10 @@ use super::{
 use crate::{
     Map,
     decision::Moment,
-    job::{Accounting, Job, Timestamp, submission_id},
+    detector::Finding,
+    engine::Engine,
+    job::{Accounting, Job, Timestamp},
+    level::{Level, Thresholds},
     savings::{Chance, Crossing, Exposure},
 };
 
@@ -37,11 +40,19 @@ pub(super) struct Dataset<'a> {
     pub features: Vec<Feature>,
     pub samples: Vec<Sample>,
     values: Vec<f32>,
+    /// For each job, once the engine has been asked.
+    may_stop: Vec<Option<bool>>,
 }
 
 impl<'a> Dataset<'a> {
     pub fn empty(site: Site<'a>, features: Vec<Feature>) -> Dataset<'a> {
-        Dataset { jobs: site.jobs, features, samples: Vec::new(), values: Vec::new() }
+        Dataset {
+            jobs: site.jobs,
+            features,
+            samples: Vec::new(),
+            values: Vec::new(),
+            may_stop: vec![None; site.jobs.len()],
+        }
     }
 
     pub fn of_history(site: Site<'a>, moment: Moment, settings: &Settings) -> Dataset<'a> {
@@ -83,7 +94,21 @@ impl<'a> Dataset<'a> {
             .step
             .map_or_else(|| Class::of_job(job), |step| Class::of_step(job.steps[step].state));
         self.values.extend(evidence.row(&self.features));
-        self.samples.push(Sample { case, class, stake: settings.stakes.of(evidence) });
+        let may_stop = *self.may_stop[case.job].get_or_insert_with(|| {
+            let sure = Finding {
+                stop_score: 1.0,
+                thresholds: Thresholds::all(1.0),
+                is_armed: true,
+                ..Finding::default()
+            };
+            let mut engine = Engine::new(settings.engine.clone());
+            engine
+                .replay_request((Moment::Launch, case.time), (job, None), Level::Aggressive, sure)
+                .is_ok()
+        });
+        let mut stake = settings.stakes.of(evidence);
+        stake.may_stop = may_stop;
+        self.samples.push(Sample { case, class, stake });
     }
 
     pub fn row(&self, sample: usize) -> &[f32] {
@@ -127,7 +152,7 @@ impl<'a> Dataset<'a> {
     pub fn weights(&self, subset: &[usize]) -> Vec<f32> {
         let jobs = || subset.iter().map(|&sample| self.job(sample));
         let mut weights: Vec<_> = jobs().map(|job| 1.0 + job.stands_for as f32).collect();
-        cap(&mut weights, jobs().map(|job| submission_id(&job.id)), HEAVIEST_SUBMISSION);
+        cap(&mut weights, jobs().map(|job| job.id.submission()), HEAVIEST_SUBMISSION);
         cap(
             &mut weights,
             jobs().map(|job| (job.user.as_str(), job.submit.div_euclid(86_400))),

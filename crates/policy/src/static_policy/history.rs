@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Map,
     decision::Moment,
-    job::{Job, Text, array_id},
+    job::{Job, Text},
 };
 
 /// Each name and array is a track, and a large site never stops making them. These take 71 MB.
@@ -66,7 +66,7 @@ impl Kin {
             }
             Kin::Name | Kin::SharedName => named(subject.name)?.hash(&mut hasher),
             Kin::Account => named(subject.account)?.hash(&mut hasher),
-            Kin::Array => array_id(subject.id)?.hash(&mut hasher),
+            Kin::Array => subject.id?.array()?.hash(&mut hasher),
             Kin::StepName => named(step_name)?.hash(&mut hasher),
         }
         Some(hasher.finish())

@@ -229,14 +229,9 @@ impl<'a> Learner<'a> {
             &folds.samples,
             folds.scores.iter().map(|scored| calibration.apply(scored.0)),
         );
-        (
-            calibration,
-            tune_levels(
-                &self
-                    .data
-                    .exposures(&folds.samples, self.settings.accounting, |sample| scores[sample]),
-            ),
-        )
+        let exposures =
+            self.data.exposures(&folds.samples, self.settings.accounting, |sample| scores[sample]);
+        (calibration, tune_levels(|_| &exposures))
     }
 
     /// Scores by sample number, with none for the samples that are not worth stopping.

@@ -16,9 +16,10 @@ use super::{
 };
 use crate::{
     decision::Moment,
+    detector::Finding,
     inventory::Inventory,
     job::Timestamp,
-    level::{Level, NOTIFY_ABOVE, Thresholds, Verdict},
+    level::{Level, NOTIFY_ABOVE, Thresholds},
     text::percent,
 };
 
@@ -108,15 +109,19 @@ pub struct Assessment {
 }
 
 impl Assessment {
-    /// The verdict at a level, milder where few hours are at stake.
-    pub fn verdict(&self, thresholds: &Thresholds, level: Level) -> Verdict {
-        match thresholds.verdict(level, self.p_failed) {
-            _ if !self.stake.is_worth_warning => Verdict::Pass,
-            Verdict::Stop if !self.stake.is_worth_stopping(self.p_failed) => {
-                Thresholds::default().verdict(level, self.p_failed)
-            }
-            verdict => verdict,
-        }
+    /// What it holds against the job, which is less, or nothing, where few hours are at stake.
+    pub fn finding(self, model: &str, thresholds: Thresholds, is_armed: bool) -> Option<Finding> {
+        let Assessment { p_failed, stake, reason, inputs } = self;
+        stake.is_worth_warning.then(|| Finding {
+            detector: model.into(),
+            p_failed,
+            stop_score: if stake.is_worth_stopping(p_failed) { p_failed } else { 0.0 },
+            thresholds,
+            is_armed,
+            reason,
+            inputs: inputs.into_iter().map(|(feature, value)| (feature, vec![value])).collect(),
+            ..Finding::default()
+        })
     }
 }
 

@@ -23,6 +23,8 @@ pub(super) struct Stakes {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Stake {
     pub is_worth_warning: bool,
+    /// In a replay, false where the engine would not stop the job however sure the model was.
+    pub may_stop: bool,
     /// The share of its time limit that it would use if it failed.
     wasted_share: f32,
 }
@@ -38,6 +40,7 @@ impl Stakes {
             .fold(f32::INFINITY, f32::min);
         let is_free = self.unit == Unit::Gpu && evidence.subject.resources.gpus == 0;
         Stake {
+            may_stop: true,
             is_worth_warning: !is_free && span >= self.shortest_failure_s as f32,
             wasted_share: limit
                 .filter(|_| self.shortest_failure_s > 0)
@@ -49,7 +52,8 @@ impl Stakes {
 impl Stake {
     /// A right stop saves only the time until the failure, and a wrong one denies the whole run.
     pub fn is_worth_stopping(self, p_failed: f32) -> bool {
-        self.is_worth_warning
+        self.may_stop
+            && self.is_worth_warning
             && (p_failed >= NEARLY_CERTAIN
                 || p_failed * self.wasted_share >= MARGIN * (1.0 - p_failed))
     }

@@ -4,6 +4,7 @@ use crate::{
     decision::Moment,
     hostlist,
     job::{Job, Resources, Step, Timestamp},
+    job_id::JobId,
 };
 
 /// A job as the models see it. It has no field for how the job ends, so no live feature can read that.
@@ -12,7 +13,7 @@ pub struct Subject<'a> {
     /// The moment of decision.
     pub now: Timestamp,
     /// Empty at submit.
-    pub id: &'a str,
+    pub id: Option<&'a JobId>,
     /// The job's owner.
     pub user: &'a str,
     /// The job's name.
@@ -59,7 +60,7 @@ impl<'a> Subject<'a> {
         let nodes = |list| hostlist::expand(list).unwrap_or_default();
         let common = Subject {
             now: start,
-            id: &job.id,
+            id: Some(&job.id),
             user: &job.user,
             name: &job.name,
             account: &job.account,
@@ -74,7 +75,7 @@ impl<'a> Subject<'a> {
                 let cpus = job.requested_cpus.unwrap_or(job.resources.cpus);
                 Subject {
                     now: job.submit,
-                    id: "",
+                    id: None,
                     resources: Resources { cpus, ..job.resources },
                     ..common
                 }

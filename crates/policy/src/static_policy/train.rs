@@ -1,5 +1,7 @@
 //! Trains the model of one moment.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
@@ -12,6 +14,7 @@ use super::{
 };
 use crate::{
     decision::Moment,
+    engine,
     inventory::Inventory,
     job::{Accounting, Job, Unit},
     metrics,
@@ -58,6 +61,8 @@ pub struct Settings {
     pub most_values: usize,
     /// What counts as hours, and as a good job.
     pub accounting: Accounting,
+    /// What the engine goes by when it is asked which jobs it would stop.
+    pub engine: Arc<engine::Settings>,
     pub(super) stakes: Stakes,
 }
 
@@ -73,6 +78,7 @@ impl Settings {
             min_leaf: 100,
             most_values: 175_000_000,
             accounting,
+            engine: Arc::default(),
             stakes,
         }
     }

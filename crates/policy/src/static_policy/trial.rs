@@ -5,7 +5,12 @@ use super::{
     model::MomentModel,
     train::{Settings, Site},
 };
-use crate::{decision::Moment, job::Timestamp, promotion::Showing};
+use crate::{
+    decision::Moment,
+    job::Timestamp,
+    promotion::Showing,
+    savings::{Exposure, Tally},
+};
 
 /// How a model does on the finished jobs that were submitted after `since`.
 pub fn showing(
@@ -23,5 +28,10 @@ pub fn showing(
         Some(score(sample)).filter(|&p| data.samples[sample].stake.is_worth_stopping(p))
     };
     let scored = data.exposures(&later, settings.accounting, |sample| Some(score(sample)));
-    Showing::of(&scored, &data.exposures(&later, settings.accounting, stoppable), model.thresholds)
+    let highest =
+        |job: &Exposure| (job.ending, job.chances.iter().map(|it| it.p_failed).fold(0.0, f32::max));
+    let stoppable = data.exposures(&later, settings.accounting, stoppable);
+    let stops_of =
+        |level| Tally::at(&stoppable, model.thresholds.of(level).unwrap_or(f32::INFINITY));
+    Showing::of(&scored.iter().map(highest).collect::<Vec<_>>(), stops_of)
 }

@@ -15,10 +15,12 @@ use super::{
     train::{Settings, Site, ensure_enough},
 };
 use crate::{
-    brakes::{Brakes, PastStop, REPEAT_WINDOW_S},
+    brakes::Brakes,
     decision::Moment,
+    detector::Finding,
+    engine::{self, Engine, Now},
     job::{Accounting, Ending, Timestamp, Unit},
-    level::{Level, Verdict},
+    level::Level,
     savings::Tally,
 };
 
@@ -67,7 +69,10 @@ fn live_through(
     let mut data =
         Dataset::empty(site, Feature::catalogue(moment, &settings.sets, site.jobs, site.inventory));
     let mut stopped = vec![false; site.jobs.len()];
-    let mut past_stops: Vec<PastStop<'_>> = Vec::new();
+    let mut engine = Engine::new(
+        engine::Settings { brakes: Some(brakes), ..engine::Settings::clone(&settings.engine) }
+            .into(),
+    );
     let (mut model, mut next_training, mut first_training) = (None, None, None::<Timestamp>);
     let (mut weeks, mut weeks_acting, mut held_by_brakes, mut tallies) =
         (0, 0, 0, [Tally::default(); 2]);
@@ -80,7 +85,7 @@ fn live_through(
         |case, evidence| {
             if case.time >= *next_training.get_or_insert(case.time + WEEK_S) {
                 next_training = Some(case.time + WEEK_S);
-                past_stops.retain(|stop| case.time - stop.at < REPEAT_WINDOW_S);
+                engine.forget_old(Now { time: case.time, ..Now::default() });
                 let mut known = data.by_submission();
                 known.retain(|&sample| {
                     data.job(sample).end < case.time && !stopped[data.samples[sample].case.job]
@@ -99,17 +104,19 @@ fn live_through(
             let Some((predictor, calibration, thresholds)) = &model else { return Fate::Ran };
             let p_failed = calibration.apply(predictor.predict(data.row(sample)));
             if !data.samples[sample].stake.is_worth_stopping(p_failed)
-                || thresholds.verdict(level, p_failed) != Verdict::Stop
+                || !thresholds.is_reached_by(p_failed)
             {
                 return Fate::Ran;
             }
-            let target = Some((job.id.as_str(), case.step.map(|step| job.steps[step].number)));
-            let stop = PastStop { at: case.time, user: &job.user, name: &job.name, target };
-            if brakes.hold(&stop, &past_stops, None).is_some() {
-                held_by_brakes += 1;
+            let (step, thresholds) = (case.step.map(|step| job.steps[step].number), *thresholds);
+            let finding =
+                Finding { stop_score: p_failed, thresholds, is_armed: true, ..Finding::default() };
+            if let Err(is_held) =
+                engine.replay_request((moment, case.time), (job, step), level, finding)
+            {
+                held_by_brakes += u64::from(is_held);
                 return Fate::Ran;
             }
-            past_stops.push(stop);
             stopped[case.job] = true;
             for (tally, unit) in tallies.iter_mut().zip([accounting.unit, Unit::Cpu]) {
                 *tally += Tally::of_stop(

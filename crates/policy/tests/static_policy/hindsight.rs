@@ -31,7 +31,7 @@ fn job() -> impl Strategy<Value = Job> {
                 ..Step::default()
             };
             Job {
-                id: format!("{user}_{submit}"),
+                id: format!("{user}_{submit}").into(),
                 user: user.to_string().into(),
                 name: format!("script{kind}").into(),
                 account: kind.to_string().into(),

@@ -22,7 +22,7 @@ pub fn history(jobs: usize, gap_s: i64, has_cause: impl Fn(&Job) -> bool) -> Vec
         let (start, elapsed_s) =
             (submit + rng.random_range(0..600), rng.random_range(limit_s / 5..limit_s));
         let mut job = Job {
-            id: number.to_string(),
+            id: number.to_string().into(),
             user: format!("user{}", rng.random_range(0..20)).into(),
             name: format!("code{}", rng.random_range(0..8)).into(),
             account: format!("project{}", rng.random_range(0..10)).into(),

@@ -110,7 +110,7 @@ fn both_kinds_of_model_name_the_cause_and_one_huge_array_does_not_drown_it() {
         name: "sweep".into(),
         ..jobs.iter().rfind(|job| is_largest(job)).unwrap().clone()
     };
-    jobs.extend((0..3000).map(|task| Job { id: format!("9999_{task}"), ..odd_one.clone() }));
+    jobs.extend((0..3000).map(|task| Job { id: format!("9999_{task}").into(), ..odd_one.clone() }));
     let newcomer = Subject {
         user: "new",
         resources: odd_one.resources,

@@ -4,8 +4,10 @@
 use std::collections::HashSet;
 
 use scull_policy::{
-    decision::{Outcome, Run, Scope},
-    job::whole_job_id,
+    act::Outcome,
+    decision::Scope,
+    job_id::JobId,
+    job_id::Run,
     stop_outcome::{EndedRun, StopOutcome},
 };
 
@@ -27,7 +29,7 @@ impl Counted {
     /// `None` for a stop in shadow mode that could not have come after the earlier one.
     pub fn stop<'a>(&mut self, entry: &'a StopOutcome) -> Option<Count<'a>> {
         let StopOutcome { decision, ended_runs, .. } = entry;
-        let whole = |id: &str, start| Run { id: whole_job_id(id).to_owned(), start };
+        let whole = |id: &JobId, start| Run { id: id.whole().into(), start };
         let run_of =
             |ended: &EndedRun| whole(&ended.job.id, ended.job.start.unwrap_or(ended.job.end));
         let own = decision.job.as_ref().map(|run| whole(&run.id, run.start));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use scull_policy::{
-    decision::Outcome,
+    act::Outcome,
     job::{Ending, Meter, Unit},
     level::Level,
     sparing::{Estimate, FEWEST_SPARED, estimate},

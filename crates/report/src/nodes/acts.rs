@@ -1,7 +1,7 @@
 //! Acts on nodes, and on jobs because of their nodes.
 
-use scull_nodes::act::{Act, Stage};
-use scull_policy::{hostlist, job::Timestamp, text::printable};
+use scull_nodes::act::Act;
+use scull_policy::{act::Outcome, hostlist, job::Timestamp, text::printable};
 use serde::Serialize;
 
 use super::clipped;
@@ -15,7 +15,7 @@ pub struct Explained {
     at: Timestamp,
     act: String,
     former_nodes: Option<String>,
-    stage: Stage,
+    stage: Outcome,
     reason: String,
     note: Option<String>,
     until: Option<Timestamp>,
@@ -55,15 +55,15 @@ impl Explained {
 }
 
 /// How far an act got, in words.
-pub fn state(stage: Stage, note: Option<&str>) -> String {
+pub fn state(stage: Outcome, note: Option<&str>) -> String {
     let stage = match stage {
-        Stage::Acting => "begun",
-        Stage::InForce => "done",
-        Stage::Shadow => "not done, in shadow mode",
-        Stage::HeldBack => "held back",
-        Stage::Overruled => "overruled",
-        Stage::Lapsed => "lifted",
-        Stage::Failed => "failed",
+        Outcome::Acting => "begun",
+        Outcome::InForce | Outcome::Done => "done",
+        Outcome::Shadow => "not done, in shadow mode",
+        Outcome::HeldBack => "held back",
+        Outcome::Overruled => "overruled",
+        Outcome::Lapsed => "lifted",
+        _ => "failed",
     };
     note.map_or(stage.to_owned(), |note| format!("{stage}: {note}"))
 }

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use scull_policy::{
-    decision::{Moment, Outcome},
+    act::Outcome,
+    decision::Moment,
     job::Unit,
     level::{Level, Thresholds},
     savings::{Exposure, Tally},

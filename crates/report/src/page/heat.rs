@@ -17,6 +17,8 @@ pub(super) struct HeatMap {
     nodes: usize,
     /// The reading that the last shade stands for.
     highest: f32,
+    /// What that measures, and what follows the number.
+    kind: [&'static str; 2],
     /// A node's name and its shades, from `a` for nothing to `z`, with a space for a gap.
     rows: Vec<(String, String)>,
 }
@@ -47,8 +49,11 @@ impl HeatMaps {
 impl HeatMap {
     fn of(power: &StepPower) -> Result<HeatMap> {
         let series = power.series.unpack()?;
+        let kind = series.kind();
         let ticks_each = series.ticks().div_ceil(MOST_COLUMNS).max(1);
-        let means = |row: &[f32]| row.chunks(ticks_each).map(mean).collect::<Vec<_>>();
+        let means = |row: &[f32]| {
+            row.chunks(ticks_each).map(|span| kind.value(mean(span))).collect::<Vec<_>>()
+        };
         let all: Vec<_> = series.nodes().iter().zip(series.rows().map(means)).collect();
         // Of several nodes the quietest is shown, since a mean would hide the one that hung.
         let quietness = |(_, row): &&(_, Vec<f32>)| Some(mean(row)).filter(|it| !it.is_nan());
@@ -57,7 +62,8 @@ impl HeatMap {
         };
         let groups = all.chunks(all.len().div_ceil(MOST_ROWS).max(1));
         let shown: Vec<_> = groups.filter_map(|group| group.iter().min_by(quieter)).collect();
-        let highest = shown.iter().flat_map(|(_, row)| row).copied().fold(0.0, f32::max);
+        let highest =
+            shown.iter().flat_map(|(_, row)| row).copied().fold(f32::MIN_POSITIVE, f32::max);
         let shade = |&watts: &f32| match watts.is_nan() {
             true => ' ',
             false => char::from(b'a' + (watts / highest * f32::from(SHADES - 1)).round() as u8),
@@ -69,6 +75,7 @@ impl HeatMap {
             seconds: series.ticks() as i64 * power.tick_s,
             nodes: all.len(),
             highest: highest.round(),
+            kind: [kind.name(), kind.unit()],
             rows: shown.into_iter().map(row).collect(),
         })
     }

@@ -138,7 +138,7 @@ impl<'a> Stop<'a> {
         Stop {
             at: decision.at,
             acted_at: decision.outcome_at,
-            job: job.map_or("", String::as_str),
+            job: job.map_or("", |id| id),
             run,
             step: decision.step,
             owner: Owner::named_in(decision),

@@ -60,7 +60,7 @@ fn rows(job: &Value, steps: Result<Vec<Row>>) -> Result<Vec<Row>> {
         None => Row::Unfinished,
     }];
     rows.extend(steps?.into_iter().map(|row| match row {
-        Row::Step { step, .. } => Row::Step { job_id: id.clone(), step },
+        Row::Step { step, .. } => Row::Step { job_id: id.clone().into(), step },
         other => other,
     }));
     Ok(rows)
@@ -73,7 +73,7 @@ fn finished_job(job: &Value, id: String, state: State) -> Result<Job> {
     let end = time(job, "end").context("it has ended but has no time.end")?;
     ensure!(start <= Some(end), "time.end is before time.start");
     Ok(Job {
-        id,
+        id: id.into(),
         // 22.05 leaves the first empty.
         user: text(if job["user"].is_string() {
             &job["user"]
@@ -144,7 +144,7 @@ fn step_row(step: &Value) -> Result<Row> {
         }
         .if_any(),
     };
-    Ok(Row::Step { job_id: String::new(), step })
+    Ok(Row::Step { job_id: String::new().into(), step })
 }
 
 fn state(value: &Value) -> Result<Option<State>> {

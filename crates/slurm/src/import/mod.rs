@@ -28,7 +28,7 @@ pub enum Row {
     /// A finished srun step.
     Step {
         /// As [`Job::id`].
-        job_id: String,
+        job_id: scull_policy::job_id::JobId,
         /// The step.
         step: Step,
     },

@@ -99,7 +99,7 @@ impl<S: AsRef<str>> Record<'_, S> {
         match step.map(step_number).transpose().with_context(|| format!("JobID {id:?}"))? {
             Some(None) => Ok(Row::ShellStep),
             Some(Some(number)) => {
-                Ok(Row::Step { job_id: job_id.to_owned(), step: self.step(number, state)? })
+                Ok(Row::Step { job_id: job_id.to_owned().into(), step: self.step(number, state)? })
             }
             None => Ok(job_row(self.job(job_id, state)?, self.layout.has(Column::Partition))),
         }
@@ -121,7 +121,7 @@ impl<S: AsRef<str>> Record<'_, S> {
             "Timelimit {limit:?} is minutes and seconds to Slurm, and the job ran far longer; if a spreadsheet cut the seconds off, format the column as [h]:mm:ss"
         );
         Ok(Job {
-            id: id.to_owned(),
+            id: id.to_owned().into(),
             user: self.text(Column::User).into(),
             name: self.text(Column::JobName).into(),
             account: self.text(Column::Account).into(),

@@ -89,7 +89,7 @@ fn row(line: &str, origin: Timestamp) -> Result<Row> {
     let start = submit + wait.map_or(0, i64::from);
     let name = |number: Option<u32>| number.map(|number| number.to_string()).unwrap_or_default();
     Ok(Row::Job(Job {
-        id: id.context("it has no job number")?.to_string(),
+        id: id.context("it has no job number")?.to_string().into(),
         user: name(user).into(),
         name: name(program).into(),
         account: name(group).into(),

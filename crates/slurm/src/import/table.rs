@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use scull_input::{Clock, DateOrder, Header, Splitter, UnknownDateOrder};
+use scull_policy::job_id::JobId;
 
 use super::{
     OneCluster, Options, Row,
@@ -28,7 +29,7 @@ pub(super) fn read(
     table.layout.note().map_or(Ok(()), |note| sink(Row::Note(note)))?;
 
     let mut lines = lines.skip(header_line).peekable();
-    let (mut last_job, mut cluster) = (String::new(), OneCluster::default());
+    let (mut last_job, mut cluster) = (JobId::default(), OneCluster::default());
     while let Some(line) = lines.next() {
         let Line { number, mut text } = line?;
         if !text.contains(char::is_alphanumeric) {
@@ -238,7 +239,7 @@ impl Table {
 
     /// A spreadsheet reads step `7.0` as the number 7. It is told from a second run of job 7 by
     /// having no user, like every step.
-    fn restore_first_step(&self, row: Row, last_job: &mut String) -> Row {
+    fn restore_first_step(&self, row: Row, last_job: &mut JobId) -> Row {
         match row {
             Row::Job(job) if !job.user.is_empty() => {
                 job.id.clone_into(last_job);

@@ -28,7 +28,7 @@ fn every_kind_of_row_is_read_for_what_it_is() {
         .iter()
         .map(|job| {
             (
-                job.id.as_str(),
+                &*job.id,
                 job.state,
                 job.elapsed_s,
                 job.time_limit_s,
@@ -48,7 +48,7 @@ fn every_kind_of_row_is_read_for_what_it_is() {
     assert_eq!(read, expected);
     assert_eq!((jobs(&rows)[0].start, jobs(&rows)[3].start), (Some(1_773_479_100), None));
     assert!(
-        matches!(&rows[2], Row::Step { job_id, step } if job_id == "7" && step.number == 1 && step.state == State::Failed)
+        matches!(&rows[2], Row::Step { job_id, step } if *job_id == "7" && step.number == 1 && step.state == State::Failed)
     );
     assert_eq!(
         [&rows[1], &rows[4], &rows[9]],

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use scull_policy::dynamic::SeriesKind;
 use scull_policy::job::{Job, Resources, State, Timestamp};
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -108,7 +109,7 @@ pub fn read_job(folder: &Path) -> Result<ArchivedJob> {
     let (nodes, elapsed_s) = (meta.num_nodes, i64::from(meta.duration));
     let cpus = meta.num_hwthreads.max(nodes);
     let job = Job {
-        id: meta.job_id.to_string(),
+        id: meta.job_id.to_string().into(),
         user: meta.user.into(),
         account: meta.project.into(),
         partition: meta.partition.into(),
@@ -134,8 +135,11 @@ pub fn read_power(folder: &Path, tick_s: u32, metric: Option<&str>) -> Result<Re
         format!("{} holds no {DATA} or {ZIPPED_DATA}; name one job's folder", folder.display())
     })?;
     let data = read_json(&path)?;
-    (choose(&data, metric).and_then(|metric| by_node(metric).on_grid(tick_s)))
-        .with_context(|| path.display().to_string())
+    let recording = choose(&data, metric).and_then(|metric| by_node(metric).on_grid(tick_s));
+    let recording = recording.with_context(|| path.display().to_string())?;
+    let is_power = metric.is_none_or(|name| name.ends_with("power"));
+    let kind = if is_power { SeriesKind::Watts } else { SeriesKind::Unknown };
+    Ok(Recording { series: recording.series.of_kind(kind), ..recording })
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {

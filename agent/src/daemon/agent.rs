@@ -1,0 +1,119 @@
+//! What the daemon's threads share.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+};
+
+use anyhow::Result;
+use log::warn;
+use scull_policy::{
+    act::Change,
+    instructions::Choices,
+    inventory::Inventory,
+    job::Timestamp,
+    job_id::RawJobId,
+    queue::{ActiveJob, Allocation},
+    static_policy::{History, StaticModel},
+    text::printable,
+};
+use scull_slurm::Client;
+use scull_store::Store;
+
+use super::choices::Unverified;
+use crate::{config::Config, context::Context, notify::Notifier};
+
+pub struct Agent {
+    /// What SIGHUP replaces.
+    settings: Mutex<(Arc<Config>, Arc<Notifier>)>,
+    pub state_dir: PathBuf,
+    pub slurm: Client,
+    knowledge: RwLock<Knowledge>,
+    /// The jobs of the latest tick, which spare slurmctld a query for each step that passes.
+    recent_jobs: Mutex<HashMap<RawJobId, ActiveJob>>,
+    /// The latest tick's listing, and that tick's time.
+    listing: Mutex<(Timestamp, Arc<[Allocation]>)>,
+    pub unverified: Mutex<Unverified>,
+    /// Held for reading while a request is served, so that shutdown can wait for it.
+    pub serving: RwLock<()>,
+}
+
+/// What a static verdict is made from.
+#[derive(Default)]
+pub struct Knowledge {
+    pub history: History,
+    pub inventory: Inventory,
+    pub model: Option<(String, StaticModel)>,
+}
+
+/// A panic in one request must not take the others with it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Agent {
+    pub fn new(Context { config, state_dir, .. }: &Context) -> Result<Agent> {
+        Ok(Agent {
+            settings: Mutex::new((Arc::new(config.clone()), Arc::new(Notifier::open(config)?))),
+            state_dir: state_dir.clone(),
+            slurm: config.slurm_client(),
+            knowledge: RwLock::default(),
+            recent_jobs: Mutex::default(),
+            listing: Mutex::default(),
+            unverified: Mutex::default(),
+            serving: RwLock::default(),
+        })
+    }
+
+    pub fn configure(&self, config: Config, notifier: Notifier) {
+        *lock(&self.settings) = (Arc::new(config), Arc::new(notifier));
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        lock(&self.settings).0.clone()
+    }
+
+    pub fn notifier(&self) -> Arc<Notifier> {
+        lock(&self.settings).1.clone()
+    }
+
+    /// Each thread has a connection of its own.
+    pub fn open_store(&self) -> Result<Store> {
+        Store::open(&self.state_dir)
+    }
+
+    pub fn knowledge(&self) -> RwLockReadGuard<'_, Knowledge> {
+        self.knowledge.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn knowledge_mut(&self) -> RwLockWriteGuard<'_, Knowledge> {
+        self.knowledge.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn recent_jobs(&self) -> MutexGuard<'_, HashMap<RawJobId, ActiveJob>> {
+        lock(&self.recent_jobs)
+    }
+
+    /// What runs at a tick. Each listing has slurmctld pack its whole queue, so the threads share one.
+    pub fn allocations_at(&self, tick: Timestamp) -> Result<Arc<[Allocation]>> {
+        let mut listing = lock(&self.listing);
+        if listing.0 != tick {
+            *listing = (tick, self.slurm.allocations()?.into());
+        }
+        Ok(listing.1.clone())
+    }
+
+    /// All that the plugin has reported of running jobs.
+    pub fn choices(&self, store: &Store) -> Result<Choices> {
+        // In this order, since a tick moves them from the first to the second.
+        let latest = lock(&self.unverified).all();
+        Ok(store.choices()?.into_iter().chain(latest).collect())
+    }
+
+    /// Makes a change whose failure is only worth a line in the log, and says whether Slurm took it.
+    pub fn try_to(&self, change: &Change) -> bool {
+        let complain = |error: &_| warn!("{}", printable(&format!("{error:#}, on {change:?}")));
+        self.slurm.apply(change).inspect_err(complain).is_ok()
+    }
+}

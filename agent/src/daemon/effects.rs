@@ -1,0 +1,173 @@
+//! The one place that carries out the engine's effects.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+};
+
+use anyhow::{Result, ensure};
+use log::warn;
+use scull_notify::{Email, Kind};
+use scull_policy::{
+    act::{Change, Outcome},
+    decision::{Moment, Scope},
+    engine::{Effect, Engine, EntryId, Observations, Reply},
+    level::Verdict,
+    notice::{Notice, for_owner},
+    text::printable,
+};
+use scull_protocol::{Answer, Exchange};
+use scull_report::date_and_time;
+
+use super::{
+    agent::{Agent, lock},
+    recorder::{Occasion, Recorder},
+};
+use crate::context::now;
+
+/// For so long, an array's first email stands for all its tasks.
+const ARRAY_EMAIL_S: i64 = 7 * 86_400;
+
+/// The engine, for every thread.
+pub struct Decider {
+    pub agent: Arc<Agent>,
+    recorder: Mutex<Recorder>,
+}
+
+impl Decider {
+    pub fn new(agent: Arc<Agent>) -> Result<Decider> {
+        Ok(Decider { recorder: Mutex::new(Recorder::new(agent.open_store()?)), agent })
+    }
+
+    /// `None` until the engine has been loaded.
+    pub fn with_engine<T>(&self, use_it: impl FnOnce(&mut Engine) -> T) -> Option<T> {
+        lock(&self.recorder).engine().map(use_it)
+    }
+
+    /// Has the engine decide, and sees each decision through before the next. `plugin` is the one
+    /// that waits for a verdict, and is taken once it has one.
+    pub fn run(
+        &self,
+        occasion: Occasion<'_>,
+        plugin: &mut Option<Exchange>,
+        call: impl FnOnce(&mut Engine, &Observations<'_>) -> Vec<Effect>,
+    ) -> Result<()> {
+        let mut recorder = lock(&self.recorder);
+        let mut queue = VecDeque::from(recorder.decide(&self.agent.config(), occasion, call)?);
+        let (generation, mut was_late) = (recorder.generation, false);
+        drop(recorder);
+        // The plugin waits on the open exchange, so its script can't go on before a cancel.
+        let mut waiting =
+            plugin.take_if(|_| queue.iter().any(|it| matches!(it, Effect::Answer(..))));
+        while let Some(effect) = queue.pop_front() {
+            let is_answer = matches!(effect, Effect::Answer(..));
+            let Some((id, reply)) = self.carry_out(effect, &mut waiting) else { continue };
+            was_late |= is_answer && matches!(reply, Reply::Delivered(false));
+            let (mut recorder, config) = (lock(&self.recorder), self.agent.config());
+            if recorder.generation != generation || !recorder.serves(&config) {
+                break;
+            }
+            let next =
+                recorder.decide(&config, occasion, |engine, seen| engine.reply(seen, id, reply))?;
+            next.into_iter().rev().for_each(|effect| queue.push_front(effect));
+        }
+        ensure!(
+            !was_late,
+            "a verdict came too late for the plugin, so its job ran; if that is common, raise deadline_ms"
+        );
+        Ok(())
+    }
+
+    fn carry_out(&self, effect: Effect, plugin: &mut Option<Exchange>) -> Option<(EntryId, Reply)> {
+        let agent = &self.agent;
+        let complain =
+            |job: &str, error| warn!("stopping job {job}: {}", printable(&format!("{error:#}")));
+        match effect {
+            Effect::Record(..) => unreachable!("the recorder takes these"),
+            Effect::Notify(id, notice) => {
+                let (job, message) = (notice.decision.output_job(), for_owner(&notice).join(" "));
+                let is_in_output =
+                    job.is_some_and(|job| agent.try_to(&Change::Tell { job, message }));
+                return Some((
+                    id,
+                    Reply::Delivered(self.email(&notice).unwrap_or(false) || is_in_output),
+                ));
+            }
+            Effect::Answer(id, notice) => {
+                let (message, stops) =
+                    (for_owner(&notice).join("\n"), notice.decision.verdict == Verdict::Stop);
+                let answer =
+                    if stops { Answer::Stop { message } } else { Answer::Warn { message } };
+                return Some((
+                    id,
+                    Reply::Delivered(plugin.as_mut().is_some_and(|it| it.answer(&answer))),
+                ));
+            }
+            Effect::LookAgain(id, job) => {
+                let found = agent.slurm.allocation_of(&job).map_err(|error| complain(&job, error));
+                return Some((id, found.map_or(Reply::NoAnswer, Reply::Found)));
+            }
+            Effect::Stop(id, order) => {
+                let ended =
+                    agent.slurm.stop(&order).map_err(|error| complain(&order.run.id, error));
+                return Some((id, Reply::Ended(ended.unwrap_or(Outcome::Failed))));
+            }
+            Effect::Signal(id, job, changes) => {
+                let may_signal = agent.slurm.is_cron_job(&job).is_ok_and(|is_cron| !is_cron);
+                _ = may_signal && changes.iter().all(|change| agent.try_to(change));
+                return Some((id, Reply::Delivered(may_signal)));
+            }
+            Effect::Resume(id, change) => {
+                return Some((id, Reply::Delivered(agent.try_to(&change))));
+            }
+            Effect::Email(_, notice) => {
+                plugin.take();
+                self.email(&notice).unwrap_or_else(|error| {
+                    warn!("emailing an owner: {error:#}");
+                    false
+                });
+            }
+            Effect::Apply(_, change) => _ = agent.try_to(&change),
+            Effect::Alert(alert) => agent.notifier().raise(&alert),
+        }
+        None
+    }
+
+    /// Whether the owner has an email about this job or its array.
+    fn email(&self, notice: &Notice) -> Result<bool> {
+        let (notifier, decision) = (self.agent.notifier(), &notice.decision);
+        let Some(run) = decision.job.as_ref().filter(|_| notifier.is_set_up()) else {
+            return Ok(false);
+        };
+        let kind = match (decision.verdict, decision.moment) {
+            (Verdict::Stop, Moment::Tick) => Kind::Notice,
+            (Verdict::Stop, _) => Kind::Stopped,
+            _ => Kind::Warning,
+        };
+        // A lone job's second notice has a new deadline, and needs its own email.
+        let occasion = if run.id.array().is_some() { 0 } else { decision.at };
+        let topic = format!("{kind:?} {} {} {occasion}", decision.user, run.id.submission());
+        if lock(&self.recorder).store.has_emailed(&topic, now() - ARRAY_EMAIL_S)? {
+            return Ok(true);
+        }
+        let deadline = decision.at + notice.wait.as_secs() as i64;
+        let dependents = self.agent.slurm.dependents_of(&decision.user, &run.id);
+        let action =
+            if decision.scope == Scope::Step { "stopped in part" } else { decision.action.done() };
+        let sent = notifier.send(&Email {
+            kind,
+            job: run.id.whole().to_owned(),
+            user: decision.user.clone(),
+            name: decision.name.clone(),
+            reason: decision.reason.clone(),
+            message: for_owner(notice).join("\n"),
+            action: action.to_owned(),
+            deadline: if kind == Kind::Notice { date_and_time(deadline) } else { String::new() },
+            dependents: dependents.unwrap_or_else(|_| vec!["not known".to_owned()]),
+        });
+        if sent {
+            lock(&self.recorder).store.note_email(&topic, now(), now() - ARRAY_EMAIL_S)?;
+        }
+        Ok(sent)
+    }
+}

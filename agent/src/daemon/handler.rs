@@ -1,0 +1,48 @@
+//! Serves one request. Whatever goes wrong here, the connection closes and the job runs.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use scull_policy::{
+    instructions::{Choice, ChoiceKey},
+    job_id::RawJobId,
+};
+use scull_protocol::{Answer, Exchange, Moment};
+
+use super::{agent::lock, metrics::METRICS, verdicts::Verdicts};
+use crate::{
+    context::now,
+    user_commands::{self, Caller},
+};
+
+pub fn serve(verdicts: &Verdicts, mut exchange: Exchange) -> Result<()> {
+    let (agent, uid, request) = (&verdicts.decider.agent, exchange.uid, exchange.request.clone());
+    let reported = match &request.moment {
+        Moment::Command { command } => {
+            let config = agent.config();
+            let run = || {
+                let (caller, request) =
+                    (Caller::remote(uid, &config)?, serde_json::from_value(command.clone())?);
+                user_commands::serve(&request, caller, &config, &agent.state_dir)
+            };
+            return exchange.reply(run().map_err(|error| format!("{error:#}")));
+        }
+        Moment::Submit(_) => None,
+        Moment::Launch { job_id } => Some((*job_id, None)),
+        Moment::Step(step) => Some((step.job_id, Some(step.number))),
+    };
+    if let Some((job, step)) = reported {
+        let (level, checkpoint) = (request.level.clone(), request.checkpoint.clone());
+        let choice = Choice { at: now(), level, step_only: request.step_only, checkpoint };
+        lock(&agent.unverified).add(ChoiceKey { job: RawJobId(job), step, uid }, choice);
+    }
+    let (began, mut plugin) = (Instant::now(), Some(exchange));
+    let case = verdicts.assess(uid, &request);
+    METRICS.note_verdict(began.elapsed().as_secs_f64());
+    let decided = case
+        .and_then(|case| case.map_or(Ok(()), |case| verdicts.decide(case, &request, &mut plugin)));
+    if let Some(mut unanswered) = plugin {
+        unanswered.answer(&Answer::Pass);
+    }
+    decided
+}

@@ -1,0 +1,185 @@
+//! Each target's readings so far. One read of each feed a tick serves them all.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use scull_policy::{
+    dynamic::{PackedSeries, PowerSeries, evidence_at, history::StepPower, occupancy::Occupancy},
+    job::Timestamp,
+    target::{Target, TargetId},
+};
+use scull_store::Basis;
+use scull_telemetry::{Owner, Source, Subject, Ticks};
+
+use super::job_use::{JobReadings, JobUse};
+
+/// How far back power is fetched, after a restart or an outage.
+pub const MOST_TICKS_FETCHED: i64 = 360;
+
+struct Trace {
+    first: Timestamp,
+    /// The whole nodes' readings, with gaps where they were shared.
+    nodes: PowerSeries,
+    /// `None` where the site has no series labelled with the job.
+    job: Option<JobUse>,
+    is_shared: bool,
+}
+
+/// The series that a target is judged by.
+pub struct ChosenSeries<'a> {
+    pub series: &'a PowerSeries,
+    pub basis: Basis,
+    /// The time of its first tick, which changes if the trace begins afresh.
+    pub first: Timestamp,
+}
+
+pub struct Traces {
+    source: Source,
+    tick_s: i64,
+    most_ticks_fetched: i64,
+    traces: HashMap<TargetId, Trace>,
+}
+
+impl Traces {
+    pub fn new(source: Source, tick_s: i64, most_ticks_fetched: i64) -> Traces {
+        Traces { source, tick_s, most_ticks_fetched, traces: HashMap::new() }
+    }
+
+    /// The latest tick whose samples have arrived by the tick at `time`.
+    pub fn latest_readable(&self, time: Timestamp) -> Timestamp {
+        time - self.source.delay_s(self.tick_s)
+    }
+
+    /// Forgets the targets that have gone, and gives their power.
+    pub fn take_finished(
+        &mut self,
+        is_present: impl Fn(&TargetId) -> bool,
+    ) -> Vec<(TargetId, StepPower)> {
+        let finished = self
+            .traces
+            .extract_if(|key, _| !is_present(key))
+            .filter(|(_, trace)| trace.nodes.ticks() > 0);
+        let pack = |(key, trace): (TargetId, Trace)| {
+            let series = PackedSeries::new(trace.fullest());
+            let power =
+                StepPower { step: key.step, start: trace.first, tick_s: self.tick_s, series };
+            (key, power)
+        };
+        finished.map(pack).collect()
+    }
+
+    /// Starts a trace for each new target, and gives the earliest tick that any of them lacks.
+    pub fn earliest_lacking(
+        &mut self,
+        targets: &[Target<'_>],
+        time: Timestamp,
+    ) -> Result<Timestamp> {
+        let oldest = time - (self.most_ticks_fetched - 1) * self.tick_s;
+        let has_jobs = self.source.has(Subject::JobCpu) || self.source.has(Subject::JobGpu);
+        let mut earliest = time;
+        for target in targets {
+            // After a long outage, or a clock that was set back, what is held no longer joins up.
+            let joins_up = |trace: &Trace| {
+                (oldest..=time + 2 * self.tick_s).contains(&trace.next(self.tick_s))
+            };
+            if !self.traces.get(&target.id()).is_some_and(joins_up) {
+                // A reading in a step's first moments still shows whatever ran before it.
+                let first = ((target.start() + self.tick_s / 2) / self.tick_s + 1) * self.tick_s;
+                let trace = Trace {
+                    first: first.max(oldest),
+                    nodes: PowerSeries::new(target.nodes()?).of_kind(self.source.kind_of_nodes()),
+                    job: has_jobs.then(|| JobUse::new(target)).transpose()?,
+                    is_shared: false,
+                };
+                self.traces.insert(target.id(), trace);
+            }
+            earliest = earliest.min(self.traces[&target.id()].next(self.tick_s));
+        }
+        Ok(earliest)
+    }
+
+    /// Brings every trace up to `time`. Ticks before `from`, and shared ones, become gaps.
+    pub fn extend(
+        &mut self,
+        targets: &[Target<'_>],
+        from: Timestamp,
+        time: Timestamp,
+        occupancy: &Occupancy,
+    ) -> Result<()> {
+        let (tick_s, ticks) = (self.tick_s, Ticks::between(from, time, self.tick_s));
+        let watts = self.source.read(Subject::Nodes, ticks)?.rows;
+        let of_jobs = JobReadings::read(&mut self.source, ticks)?;
+        for target in targets {
+            let Some(trace) = self.traces.get_mut(&target.id()) else { continue };
+            let has_gpus = target.jobs().any(|job| job.resources.gpus > 0);
+            let shows_work = self.source.nodes_show_work(has_gpus);
+            let of_node = |node: &String| {
+                let owner = Owner { node: node.clone(), job: None };
+                (watts.get(&owner).filter(|_| shows_work), occupancy.company(target, node))
+            };
+            let (rows, company): (Vec<_>, Vec<_>) = trace.nodes.nodes().iter().map(of_node).unzip();
+            for tick in (trace.next(tick_s)..=time).step_by(tick_s as usize) {
+                let is_usable = tick >= from && target.allocation.is_running();
+                let place = is_usable.then(|| ((tick - from) / tick_s) as usize);
+                // A reading may average over the tick before it.
+                let visitors = |node: usize| {
+                    company[node]
+                        .iter()
+                        .filter(|by| (by.period[0]..=by.period[1] + tick_s).contains(&tick))
+                };
+                let is_shared = |node| visitors(node).next().is_some();
+                trace.nodes.push_tick(rows.iter().enumerate().map(|(node, row)| {
+                    let place = place.filter(|_| !is_shared(node));
+                    row.zip(place).map_or(f32::NAN, |(row, place)| row[place])
+                }));
+                trace.is_shared = (0..rows.len()).any(is_shared);
+                if let Some(job) = &mut trace.job {
+                    // The job's series can't tell its steps apart.
+                    job.push_tick(&of_jobs, |node| {
+                        place.filter(|_| !visitors(node).any(|by| by.is_sibling))
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Why [`Traces::evidence`] has none.
+    pub fn why_no_evidence(&self, key: &TargetId) -> String {
+        match self.traces.get(key) {
+            Some(trace) if trace.is_shared => {
+                "it shares a node, and has no series of its own".to_owned()
+            }
+            trace => trace
+                .and_then(|trace| evidence_at(&trace.nodes, trace.nodes.ticks()).err())
+                .map_or("it has no readings".to_owned(), |why| why.to_string()),
+        }
+    }
+
+    /// What a target can be judged by now. Its nodes' power comes first while it has them to itself.
+    pub fn evidence(&self, key: &TargetId) -> Option<ChosenSeries<'_>> {
+        let trace = self.traces.get(key)?;
+        let first = trace.first;
+        let nodes = Some(ChosenSeries { series: &trace.nodes, basis: Basis::Nodes, first });
+        let job = trace.job.as_ref().filter(|job| !job.is_on_cpus()).map(|job| ChosenSeries {
+            series: &job.series,
+            basis: Basis::Job,
+            first,
+        });
+        let in_order = if trace.is_shared { [job, nodes] } else { [nodes, job] };
+        in_order.into_iter().flatten().find(|by| evidence_at(by.series, by.series.ticks()).is_ok())
+    }
+}
+
+impl Trace {
+    fn next(&self, tick_s: i64) -> Timestamp {
+        self.first + self.nodes.ticks() as i64 * tick_s
+    }
+
+    /// The job's own series where most of its nodes' readings are gaps.
+    fn fullest(&self) -> &PowerSeries {
+        let readings = |of: &PowerSeries| of.rows().flatten().filter(|w| !w.is_nan()).count();
+        let of_job = self.job.as_ref().map(|job| &job.series);
+        of_job.filter(|job| readings(job) > 2 * readings(&self.nodes)).unwrap_or(&self.nodes)
+    }
+}

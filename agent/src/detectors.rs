@@ -1,0 +1,144 @@
+//! Which detectors a site runs, and whether anything at all may stop a job there.
+
+use std::path::Path;
+
+use anyhow::Result;
+use scull_policy::{
+    detector::{Detector, SiteDetector},
+    level::{Level, Thresholds},
+    rules::Action,
+    static_policy::StaticModel,
+};
+
+use crate::{
+    config::{Config, DetectorName},
+    dynamic_model,
+};
+
+/// In the config's order. With none named, the idle rule takes the place of the CNN.
+pub fn of_site(config: &Config, state_dir: &Path) -> Result<Vec<SiteDetector>> {
+    let dynamic = &config.dynamic;
+    let alone =
+        [if dynamic.idle_rule.is_some() { DetectorName::IdleRule } else { DetectorName::Cnn }];
+    let load = |name: &DetectorName| {
+        let detector: Box<dyn Detector> = match name {
+            DetectorName::Cnn => Box::new(dynamic_model::in_force(config, state_dir)?),
+            DetectorName::IdleRule => Box::new(dynamic.idle_rule.unwrap_or_default()),
+        };
+        Ok(set_up(config, detector))
+    };
+    dynamic.detectors.as_deref().unwrap_or(&alone).iter().map(load).collect()
+}
+
+/// The site's, or the model in `file` alone.
+pub fn of_site_or(
+    file: Option<&Path>,
+    config: &Config,
+    state_dir: &Path,
+) -> Result<Vec<SiteDetector>> {
+    match file {
+        Some(file) => Ok(vec![set_up(config, Box::new(scull_inference::Model::load(file)?))]),
+        None => of_site(config, state_dir),
+    }
+}
+
+fn set_up(config: &Config, detector: Box<dyn Detector>) -> SiteDetector {
+    let thresholds = config.dynamic.thresholds.or(detector.thresholds());
+    let is_trusted = config.dynamic.trust_model.as_deref() == Some(detector.name());
+    SiteDetector { detector, thresholds, is_trusted }
+}
+
+/// Its name, and its origin where that is a simulation.
+pub fn title(detector: &dyn Detector) -> String {
+    let origin = if detector.is_simulated() { " (trained on simulated power)" } else { "" };
+    format!("{}{origin}", detector.name())
+}
+
+/// In enforce mode, why no job can be stopped, if none can.
+pub fn why_nothing_can_stop(
+    config: &Config,
+    detectors: &[SiteDetector],
+    static_model: Option<&(String, StaticModel)>,
+) -> Option<String> {
+    let highest =
+        config.rules.iter().filter_map(|rule| rule.highest).fold(config.levels.highest, Level::max);
+    let mut actions =
+        config.rules.iter().filter_map(|rule| rule.action).chain([config.stop.action]);
+    let stops = |thresholds: Thresholds| {
+        Level::STOPPING.iter().any(|&it| it <= highest && thresholds.of(it).is_some())
+    };
+    let running =
+        match detectors.iter().filter(|it| stops(it.thresholds)).max_by_key(|it| it.is_armed()) {
+            _ if !config.dynamic.enabled => Some("dynamic.enabled is off".to_owned()),
+            _ if config.power.is_none() => Some("the config has no [power]".to_owned()),
+            None => Some("no dynamic model with a threshold is loaded".to_owned()),
+            Some(it) => (!it.is_armed()).then(|| {
+                format!("{} only warns until dynamic.trust_model names it", it.detector.name())
+            }),
+        };
+    let waiting = match static_model {
+        _ if !config.static_policy.enabled => Some("static.enabled is off".to_owned()),
+        _ if config.plugin.is_none() => Some("the config has no [plugin]".to_owned()),
+        None => Some("no static model is in force".to_owned()),
+        Some((name, model)) if !config.trusts_static(name, model) => {
+            Some(format!("{name} only warns until static.trust_model names it"))
+        }
+        Some((name, model)) => {
+            let mut all =
+                model.moments.iter().map(|(&at, it)| config.thresholds(at).or(it.thresholds));
+            (!all.any(stops)).then(|| format!("{name} has no threshold"))
+        }
+    };
+    if !config.enforces() {
+        None
+    } else if highest <= Level::Notify {
+        Some(format!("levels.highest is {highest}"))
+    } else if actions.all(|it| it == Action::Notify) {
+        Some("stop.action is notify".to_owned())
+    } else {
+        Some(format!("{}, and {}", running?, waiting?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn site(text: &str) -> (Config, Vec<SiteDetector>) {
+        let config: Config = toml::from_str(&format!("power.source = 'slurm'\n{text}")).unwrap();
+        let detectors = of_site(&config, Path::new("/nonexistent")).unwrap();
+        (config, detectors)
+    }
+
+    #[test]
+    fn the_idle_rule_replaces_the_cnn_unless_both_are_named() {
+        let names =
+            |text| site(text).1.iter().map(|it| it.detector.name().to_owned()).collect::<Vec<_>>();
+        assert_eq!([names(""), names("dynamic.idle_rule = {}")], [["shipped-1"], ["idle-rule"]]);
+        assert_eq!(names("dynamic.detectors = ['cnn', 'idle_rule']"), ["shipped-1", "idle-rule"]);
+    }
+
+    #[test]
+    fn enforce_mode_says_why_it_can_stop_nothing() {
+        let why = |text: &str| {
+            let (config, detectors) = site(&format!("mode = 'enforce'\n{text}"));
+            why_nothing_can_stop(&config, &detectors, None)
+        };
+        assert_eq!(
+            why("").unwrap(),
+            "shipped-1 only warns until dynamic.trust_model names it, and the config has no [plugin]"
+        );
+        assert_eq!(
+            [why("dynamic.trust_model = 'shipped-1'"), why("dynamic.idle_rule = {}")],
+            [None, None]
+        );
+        assert_eq!(
+            why("dynamic.idle_rule = {}\nstop.action = 'notify'").unwrap(),
+            "stop.action is notify"
+        );
+        assert_eq!(
+            why("dynamic.idle_rule = {}\nlevels.highest = 'notify'").unwrap(),
+            "levels.highest is notify"
+        );
+    }
+}

@@ -1,0 +1,154 @@
+//! `scull keep`, `label`, `level`, `pause` and `resume`.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use nix::unistd::User;
+use scull_checkpoint::{Intervention, Kind};
+use scull_policy::{
+    act::Outcome,
+    decision::{Decision, Scope},
+    dynamic::history::Label,
+    job::Ending,
+    job_id::{JobId, Run},
+    level::Level,
+    notice::subject,
+};
+use scull_store::{Opinion, Store};
+use serde_json::json;
+
+use super::session::{Caller, Output, Session};
+use crate::{agent_status::Snapshot, context::now};
+
+const ADMINS_ONLY: &str = "only an admin may pause or resume scull";
+/// Slurm may list a job for so long after its stop.
+const STILL_LISTED_S: i64 = 10;
+
+impl Session<'_> {
+    pub(super) fn keep(&self, spelling: &str) -> Result<Output> {
+        let (job, owner) = self.present_job(spelling)?;
+        self.store.keep(&owner, job.whole(), now())?;
+        let (late, caveat) = self.too_late_for(&job)?;
+        let is_lost = |it: &Decision| {
+            it.scope == Scope::Job
+                && !it.action.requeues()
+                && it.job.as_ref().is_some_and(|run| run.id.whole() == job.whole())
+        };
+        ensure!(
+            !late.iter().any(is_lost),
+            "too late: job {job} is being stopped; `scull explain {job}` says why"
+        );
+        Ok((
+            json!({ "job": job, "kept": true }),
+            format!("scull will leave job {job} alone.{caveat}"),
+        ))
+    }
+
+    /// The stops that were under way before an objection, and a sentence that says so. To be asked
+    /// after the objection is written, so that a stop either sees it or is seen here.
+    fn too_late_for(&self, job: &JobId) -> Result<(Vec<Decision>, String)> {
+        let since = Some(Snapshot::load(self.store)?)
+            .filter(Snapshot::is_fresh)
+            .map_or(now(), |it| it.at)
+            .min(now() - STILL_LISTED_S);
+        let mut late = self.decisions_under(job)?;
+        late.retain(|it| it.stopped() && (it.outcome == Outcome::Acting || it.outcome_at >= since));
+        let mut what: Vec<_> = late.iter().take(5).map(subject).collect();
+        let acts = self.store.acts_under::<Intervention>(job, since)?;
+        let requeued = acts.iter().filter(|it| it.kind == Kind::Requeue && it.outcome.is_live());
+        what.extend(
+            requeued
+                .filter_map(|it| Some(format!("the requeue of job {}", it.job.as_ref()?.run.id)))
+                .take(5),
+        );
+        let caveat =
+            (!what.is_empty()).then(|| format!(" This came too late for {}.", what.join(", ")));
+        Ok((late, caveat.unwrap_or_default()))
+    }
+
+    pub(super) fn label(&self, id: &JobId, was_right: bool) -> Result<Output> {
+        let decisions = self.decisions_under(id)?;
+        let latest =
+            decisions.iter().rev().filter_map(|decision| Some((decision.job.as_ref()?, decision)));
+        let mut runs: Vec<(&Run, &Decision)> = latest.collect();
+        // Of each task, its last run alone.
+        runs.sort_by_key(|(run, _)| &run.id);
+        runs.dedup_by_key(|(run, _)| &run.id);
+        ensure!(!runs.is_empty(), "scull has neither warned nor stopped a job {id} of yours");
+        let opinion = Opinion { by_admin: self.caller.is_admin, was_right };
+        let label = Label {
+            ending: if was_right { Ending::Failed } else { Ending::Good },
+            cause: "an admin's label".to_owned(),
+        };
+        self.store.atomically(|| {
+            for (run, decision) in runs {
+                self.store.put_opinion(decision, run, opinion, now())?;
+                if opinion.by_admin {
+                    self.store.put_label(&run.id, run.start, &label)?;
+                }
+            }
+            Ok(())
+        })?;
+        let learning = if opinion.by_admin { " The models will learn from it." } else { "" };
+        let (word, effect) = match was_right {
+            true => ("right", String::new()),
+            false => (
+                "wrong",
+                format!(
+                    " For 30 days it won't stop its owner's jobs of that name.{}",
+                    self.too_late_for(id)?.1
+                ),
+            ),
+        };
+        let text = format!("Noted: scull was {word} about job {id}.{effect}{learning}");
+        Ok((json!({ "job": id, "was_right": was_right, "by_admin": opinion.by_admin }), text))
+    }
+
+    pub(super) fn level(
+        &self,
+        user: Option<&str>,
+        level: Option<Level>,
+        clear: bool,
+    ) -> Result<Output> {
+        let (user, site) = (user.unwrap_or(&self.caller.name), self.config.levels);
+        ensure!(self.caller.may_see(user), "only an admin may see or set another user's level");
+        ensure!(User::from_name(user)?.is_some(), "there is no user {user:?}");
+        if let Some(level) = level.filter(|level| !(site.lowest..=site.highest).contains(level)) {
+            bail!(
+                "this site allows levels from {} to {}, and so not {level}",
+                site.lowest,
+                site.highest
+            );
+        }
+        if level.is_some() || clear {
+            self.store.set_user_level(user, level)?;
+        }
+        let own = self.store.instructions(Some(user), now())?.levels.get(user).copied();
+        let text = match own {
+            Some(level) => format!("The jobs of {user} that name no level run at {level}."),
+            None => format!(
+                "The jobs of {user} that name no level run at the site's default, {} unless a rule says otherwise.",
+                site.default
+            ),
+        };
+        Ok((json!({ "user": user, "level": own, "site_default": site.default }), text))
+    }
+
+    pub(super) fn resume(&self, restores_budgets: bool) -> Result<Output> {
+        ensure!(self.caller.is_admin, ADMINS_ONLY);
+        self.store.resume()?;
+        if restores_budgets {
+            self.store.restore_budgets(now())?;
+        }
+        Ok((json!({ "paused": false }), "Resumed.".to_owned()))
+    }
+}
+
+pub fn pause(caller: &Caller, state_dir: &Path) -> Result<Output> {
+    ensure!(caller.is_admin, ADMINS_ONLY);
+    Store::pause(state_dir)?;
+    Ok((
+        json!({ "paused": true }),
+        "Paused: scull warns, and stops nothing until `scull resume`.".to_owned(),
+    ))
+}

@@ -1,0 +1,23 @@
+//! A command, as it travels to the agent.
+
+use scull_policy::level::Level;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub command: Command,
+    pub json: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Status,
+    Explain { job: String },
+    Keep { job: String },
+    Label { job: String, was_right: bool },
+    Level { user: Option<String>, level: Option<Level>, clear: bool },
+    Pause,
+    Resume { budgets: bool },
+    CheckNode { node: String },
+}

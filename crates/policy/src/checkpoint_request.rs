@@ -1,0 +1,187 @@
+//! How a running job has asked to be told to checkpoint.
+
+use std::time::Duration;
+
+use scull_signal::SignalRequest;
+
+use crate::{
+    act::{Change, Recipient},
+    instructions::Choices,
+    job::Timestamp,
+    level::comment_values,
+    queue::{ActiveJob, Allocation, WholeStep},
+    text::printable,
+};
+
+/// The steps that mpiexec and mpirun start. A signal to one may kill it, or never reach its ranks.
+const LAUNCHERS: [&str; 4] = ["hydra_pmi_proxy", "hydra_bstrap_proxy", "orted", "prted"];
+
+fn is_launcher(step: &WholeStep) -> bool {
+    step.parts.iter().any(|part| LAUNCHERS.contains(&part.name.as_str()))
+}
+
+/// What the job as a whole asked for: its flag, or else its comment.
+pub fn asked_by<'a>(leader: &'a ActiveJob, choices: &'a Choices) -> Option<&'a str> {
+    let flag = leader.choice(choices, None).and_then(|choice| choice.checkpoint.as_deref());
+    flag.or_else(|| comment_values(&leader.comment, "scull-checkpoint").next())
+}
+
+/// For a job with no [`CheckpointRequest`] that did ask: how it asked, and why it gets no signal.
+pub fn unmet(allocation: &Allocation, choices: &Choices) -> Option<(String, String)> {
+    let asked: String = asked_by(allocation.leader(), choices)?.chars().take(40).collect();
+    let why = match SignalRequest::parse(&asked) {
+        Ok(None) => return None,
+        Err(error) => error.to_string(),
+        Ok(_) if allocation.steps.iter().any(is_launcher) => {
+            "its ranks run under mpiexec or mpirun; start them with srun, or put B: before the \
+             signal and have the script pass it on"
+                .to_owned()
+        }
+        Ok(Some(asked)) if asked.to_shell => "it has no batch shell; leave B: out".to_owned(),
+        Ok(_) => "no srun step that takes the signal is running; B: before it would send it to \
+                  the script"
+            .to_owned(),
+    };
+    Some((printable(&asked), printable(&why)))
+}
+
+/// A signal, with its step, or none for the script.
+type Signal<'a> = (Option<&'a WholeStep>, SignalRequest);
+
+impl ActiveJob {
+    /// Sends it a signal that it asked for.
+    pub fn signal(&self, (step, asked): Signal<'_>) -> Change {
+        let to = match step {
+            _ if asked.to_shell => Recipient::Shell,
+            Some(step) => Recipient::Step(step.ids()),
+            // With no step, whatever the script runs stands in for one.
+            None => Recipient::Script,
+        };
+        Change::Signal { job: self.id.clone(), to, signal: asked.signal }
+    }
+}
+
+/// The signals on which a job saves its state.
+pub struct CheckpointRequest<'a> {
+    /// The job.
+    pub allocation: &'a Allocation,
+    /// Never empty.
+    pub signals: Vec<Signal<'a>>,
+    /// What a checkpoint takes.
+    pub cost: Duration,
+}
+
+impl<'a> CheckpointRequest<'a> {
+    /// A step's own flag comes before its job's, and that before the comment. `None` also while
+    /// nothing runs that has asked: a signal meant for a step would kill the script.
+    pub fn of(
+        allocation: &'a Allocation,
+        choices: &Choices,
+        usual_cost: Duration,
+    ) -> Option<CheckpointRequest<'a>> {
+        let leader = allocation.leader();
+        let of_job = asked_by(leader, choices);
+        let of_step = |step: &'a WholeStep| {
+            let jobs = step.parts.iter().filter_map(|part| allocation.component(&part.job_id));
+            let own: Vec<_> =
+                jobs.filter_map(|job| job.choice(choices, Some(step.number))).collect();
+            // A step that the plugin failed to report may have said `none`.
+            let inherited =
+                of_job.filter(|_| !own.is_empty() || leader.choice(choices, None).is_none());
+            (Some(step), own.iter().find_map(|it| it.checkpoint.as_deref()).or(inherited))
+        };
+        let mut request =
+            CheckpointRequest { allocation, signals: Vec::new(), cost: Duration::ZERO };
+        for (step, text) in allocation.steps.iter().map(of_step).chain([(None, of_job)]) {
+            let Some(Ok(Some(asked))) = text.map(SignalRequest::parse) else { continue };
+            let target =
+                (step.filter(|_| !asked.to_shell), SignalRequest { cost_s: None, ..asked });
+            let is_there = if asked.to_shell {
+                !leader.interactive
+            } else {
+                step.is_some_and(|it| !is_launcher(it))
+            };
+            if is_there && !request.signals.contains(&target) {
+                request.signals.push(target);
+                request.cost = request
+                    .cost
+                    .max(asked.cost_s.map_or(usual_cost, |it| Duration::from_secs(it.into())));
+            }
+        }
+        (!request.signals.is_empty()).then_some(request)
+    }
+
+    /// Since when all that would get a signal has run. A program needs a moment to set its handler.
+    pub fn since(&self) -> Timestamp {
+        let steps = self.signals.iter().filter_map(|(step, _)| Some(step.as_ref()?.start));
+        steps.fold(self.allocation.leader().start, i64::max)
+    }
+
+    /// What a checkpoint takes, in seconds.
+    pub fn cost_s(&self) -> i64 {
+        self.cost.as_secs() as i64
+    }
+
+    /// Its first signal as the owner asked for it, such as `B:USR1`.
+    pub fn signal_name(&self) -> String {
+        let (_, SignalRequest { signal, to_shell, .. }) = self.signals[0];
+        format!("{}{signal}", if to_shell { "B:" } else { "" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        instructions::{Choice, ChoiceKey},
+        job_id::RawJobId,
+        queue::ActiveStep,
+    };
+
+    fn signals(
+        comment: &str,
+        flags: &[(Option<u32>, u32, &str)],
+        steps: u32,
+    ) -> Vec<(Option<u32>, &'static str)> {
+        let job = ActiveJob {
+            id: "7".into(),
+            raw_id: RawJobId(7),
+            uid: 1000,
+            comment: comment.into(),
+            ..ActiveJob::default()
+        };
+        let step = |number| ActiveStep { job_id: "7".into(), number, ..ActiveStep::default() };
+        let allocation = &Allocation::group(vec![job], (0..steps).map(step).collect())[0];
+        let choice = |&(step, uid, flag): &(_, _, &str)| {
+            let choice = Choice {
+                at: 0,
+                level: None,
+                step_only: false,
+                checkpoint: (!flag.is_empty()).then(|| flag.into()),
+            };
+            (ChoiceKey { job: RawJobId(7), step, uid }, choice)
+        };
+        let request =
+            CheckpointRequest::of(allocation, &flags.iter().map(choice).collect(), Duration::ZERO);
+        request
+            .iter()
+            .flat_map(|it| &it.signals)
+            .map(|(step, it)| (step.map(|it| it.number), it.signal))
+            .collect()
+    }
+
+    #[test]
+    fn only_what_its_own_owner_named_gets_a_signal() {
+        let job = (None, 1000, "usr1");
+        assert_eq!(signals("", &[(None, 1001, "usr1")], 1), [], "another user's word");
+        assert_eq!(signals("", &[job], 0), [], "between steps");
+        assert_eq!(signals("", &[job], 1), [], "a step that went unreported");
+        assert_eq!(signals("scull-checkpoint=HUP", &[], 1), [(Some(0), "HUP")], "no plugin");
+        assert_eq!(signals("scull-checkpoint=B:USR2", &[], 2), [(None, "USR2")]);
+        let steps = [job, (Some(0), 1000, ""), (Some(1), 1000, "none"), (Some(2), 1000, "term")];
+        assert_eq!(
+            signals("scull-checkpoint=HUP", &steps, 3),
+            [(Some(0), "USR1"), (Some(2), "TERM")]
+        );
+    }
+}

@@ -1,0 +1,150 @@
+//! What turns evidence into findings. Any number of detectors run side by side.
+
+use std::any::Any;
+
+use anyhow::Result;
+
+use crate::{
+    dynamic::{Judgement, PowerSeries, SeriesKind, describe, evidence_at, quietest_nodes},
+    job::{Text, Timestamp},
+    level::{Level, Thresholds, Verdict},
+};
+
+/// What a detector has worked out of one series' earlier ticks.
+#[derive(Default)]
+pub struct Memory(Option<Box<dyn Any + Send>>);
+
+impl Memory {
+    /// The detector's own state, fresh the first time.
+    pub fn state<T: Any + Send + Default>(&mut self) -> &mut T {
+        let state = self.0.get_or_insert_with(|| Box::new(T::default()));
+        state.downcast_mut().expect("a memory serves one detector")
+    }
+}
+
+/// A way to tell that a running step is going to fail. To add one, implement this, give it a key
+/// in the agent's config, and list it in the agent's `detectors`.
+pub trait Detector: Send + Sync {
+    /// What decisions call it.
+    fn name(&self) -> &str;
+
+    /// Where each level stops a step.
+    fn thresholds(&self) -> Thresholds;
+
+    /// Whether it rests on simulated jobs.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
+    /// Whether it was trained or tuned on the site's jobs of that time.
+    fn has_learned_from(&self, _start: Timestamp) -> bool {
+        false
+    }
+
+    /// Whether it may stop a step by this kind of series though the admin has not named it.
+    fn is_validated_for(&self, kind: SeriesKind) -> bool;
+
+    /// Scores the latest tick, from the ticks that are new to `memory`.
+    fn score_latest(&self, series: &PowerSeries, memory: &mut Memory) -> Result<Judgement>;
+
+    /// What `score_latest` would have said at each tick.
+    fn score_every_tick(&self, series: &PowerSeries) -> Result<Vec<Judgement>>;
+
+    /// Judges the latest tick, if it has evidence.
+    fn judge(&self, series: &PowerSeries, memory: &mut Memory) -> Result<Judgement> {
+        match evidence_at(series, series.ticks()) {
+            Ok(()) => self.score_latest(series, memory),
+            Err(why) => Ok(Judgement::NoEvidence(why)),
+        }
+    }
+
+    /// What `judge` would have said at each tick.
+    fn judge_every_tick(&self, series: &PowerSeries) -> Result<Vec<Judgement>> {
+        let judge =
+            |(score, age)| evidence_at(series, age).map_or_else(Judgement::NoEvidence, |()| score);
+        Ok(self.score_every_tick(series)?.into_iter().zip(1..).map(judge).collect())
+    }
+}
+
+/// What a detector, or a static model, holds against a job.
+#[derive(Debug, Clone, Default)]
+pub struct Finding {
+    /// Its name.
+    pub detector: Text,
+    /// A model's chance of failure. A rule has none, and released JSON shows it as 1.
+    pub p_failed: f32,
+    /// What is held against the threshold: that chance, or 0 where a stop can't rest on it.
+    pub stop_score: f32,
+    /// For a rule, how long what it looks for has lasted.
+    pub lasted_s: Option<i64>,
+    /// Where each level stops.
+    pub thresholds: Thresholds,
+    /// Whether the site lets it stop a job. If not, it only warns.
+    pub is_armed: bool,
+    /// Why, and on which nodes, in one plain sentence.
+    pub reason: String,
+    /// See [`Decision::inputs`](crate::decision::Decision::inputs).
+    pub inputs: Vec<(String, Vec<Option<f32>>)>,
+    /// What those inputs measure, where they are a series.
+    pub series: SeriesKind,
+}
+
+impl Finding {
+    /// What it calls for at a level.
+    pub fn verdict(&self, level: Level) -> Verdict {
+        match self.thresholds.verdict(level, self.stop_score) {
+            Verdict::Stop => Verdict::Stop,
+            _ => Thresholds::default().verdict(level, self.p_failed),
+        }
+    }
+}
+
+/// A detector as a site has set it up.
+pub struct SiteDetector {
+    /// The detector.
+    pub detector: Box<dyn Detector>,
+    /// Its own, but for those that the admin set by hand.
+    pub thresholds: Thresholds,
+    /// Whether the admin has let it stop jobs, validated or not.
+    pub is_trusted: bool,
+}
+
+impl SiteDetector {
+    /// Whether it may stop a step by this kind of series.
+    pub fn is_armed_for(&self, kind: SeriesKind) -> bool {
+        self.is_trusted || self.detector.is_validated_for(kind)
+    }
+
+    /// Whether it may by any kind.
+    pub fn is_armed(&self) -> bool {
+        SeriesKind::ALL.into_iter().any(|kind| self.is_armed_for(kind))
+    }
+
+    /// What its judgement of a series' latest tick holds against a step of this level, if anything.
+    pub fn finding(
+        &self,
+        series: &PowerSeries,
+        judgement: Judgement,
+        level: Level,
+        tick_s: i64,
+    ) -> Option<Finding> {
+        let chances = judgement.probabilities()?;
+        let finding = Finding {
+            p_failed: chances.failed,
+            stop_score: chances.stop_score(),
+            thresholds: self.thresholds,
+            ..Finding::default()
+        };
+        let counts =
+            finding.verdict(level) != Verdict::Pass && series.supports_finding(series.ticks());
+        counts.then(|| Finding {
+            detector: self.detector.name().into(),
+            lasted_s: judgement.lasted_ticks().map(|ticks| i64::from(ticks) * tick_s),
+            is_armed: self.is_armed_for(series.kind()),
+            reason: describe(series, tick_s),
+            inputs: quietest_nodes(series),
+            series: series.kind(),
+            ..finding
+        })
+    }
+}

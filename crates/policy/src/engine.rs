@@ -1,0 +1,257 @@
+//! The one state machine that decides about jobs. Observations go in and effects come out; it has
+//! no I/O and no clock. Enforce mode carries the effects out, shadow mode only records them, and
+//! replay and tuning add them up.
+
+mod effect;
+mod ledger;
+mod notices;
+mod observation;
+pub mod replay;
+mod requests;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use self::{
+    effect::{Effect, EntryId, Reply},
+    observation::{Assessed, Assessment, Now, Observations, Request, Settings, Sparing, Tick},
+};
+use self::{
+    ledger::Ledger,
+    notices::{Open, Phase},
+};
+use crate::{
+    act::{Alert, Outcome},
+    brakes::{Brake, Cap, HOUR_S},
+    decision::{Decision, Moment, Scope},
+    detector::Finding,
+    instructions::{Choices, Instructions},
+    job::Timestamp,
+    job_policy::JobPolicy,
+    level::Verdict,
+    outage_brake::{Outage, OutageBrake},
+    queue::{ActiveJob, Allocation, WholeStep},
+    rules::Action,
+    sparing::is_spared,
+    target::Target,
+};
+
+/// The engine.
+pub struct Engine {
+    settings: Arc<Settings>,
+    ledger: Ledger,
+    /// The decisions that have not reached their outcome.
+    open: BTreeMap<EntryId, Open>,
+    next_id: u64,
+    outage: OutageBrake,
+    /// `None` until a tick says.
+    running_jobs: Option<usize>,
+    /// When the latest tick began, unless owners may have been unable to object since.
+    last_tick: Option<Duration>,
+    /// When the admin was last told of each cap.
+    caps_reached: BTreeMap<Cap, Timestamp>,
+    /// Those of the call in hand.
+    effects: Vec<Effect>,
+}
+
+impl Engine {
+    /// One that knows of no earlier decision.
+    pub fn new(settings: Arc<Settings>) -> Engine {
+        Engine {
+            settings,
+            ledger: Ledger::default(),
+            open: BTreeMap::new(),
+            next_id: 0,
+            outage: OutageBrake::new(Outage::Steps, false),
+            running_jobs: None,
+            last_tick: None,
+            caps_reached: BTreeMap::new(),
+            effects: Vec::new(),
+        }
+    }
+
+    /// Takes in a decision from before a restart, the oldest first. One that was left unfinished
+    /// is settled at the next tick, and never carried on: its owner gets a new notice.
+    pub fn recall(&mut self, decision: Decision) -> EntryId {
+        let id = self.new_id();
+        self.ledger.put(id, &decision);
+        if matches!(decision.outcome, Outcome::Grace | Outcome::Acting) {
+            self.open.insert(id, Open::new(decision, Phase::Inherited));
+        } else if decision.script_paused {
+            self.open.insert(id, Open::new(decision, Phase::Resuming));
+        }
+        id
+    }
+
+    /// Takes up a new config.
+    pub fn configure(&mut self, settings: Arc<Settings>) {
+        self.settings = settings;
+    }
+
+    /// Takes in how an effect went.
+    pub fn reply(&mut self, seen: &Observations<'_>, id: EntryId, reply: Reply) -> Vec<Effect> {
+        if let Some(open) = self.open.remove(&id) {
+            match open.decision.moment {
+                Moment::Tick => self.go_on_with_notice(seen, id, open, reply),
+                _ => self.go_on_with_request(seen.now, id, open, reply),
+            }
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// Whether more records of this decision are to come.
+    pub fn is_open(&self, id: EntryId) -> bool {
+        self.open.contains_key(&id)
+    }
+
+    /// Whether so many jobs look sick, or lately did, that none is stopped.
+    pub fn sees_outage(&self) -> bool {
+        self.outage.is_on()
+    }
+
+    /// The caps that have held a stop back within the hour.
+    pub fn caps_reached(&self, time: Timestamp) -> Vec<Cap> {
+        self.caps_reached.iter().filter(|(_, at)| time - **at < HOUR_S).map(|it| *it.0).collect()
+    }
+
+    fn halt_of(&self, instructions: &Instructions, it: &Decision) -> Option<Brake> {
+        let is_over = instructions.is_over_budget(&it.model, it.moment, it.level);
+        halt(instructions, self.outage.is_on(), &it.user, &it.name)
+            .or(is_over.then_some(Brake::OverBudget))
+    }
+
+    /// What a finding calls for, before any brake. A step is stopped alone if that is asked for, or
+    /// if another is running. In shadow mode one that was stopped runs on, and doesn't count.
+    fn propose(
+        &self,
+        (at, moment): (Timestamp, Moment),
+        (job, step): (&ActiveJob, Option<u32>),
+        whole: Option<&Allocation>,
+        policy: JobPolicy,
+        finding: Finding,
+    ) -> Decision {
+        let is_company = |other: &WholeStep| {
+            let own = whole.zip(step).and_then(|(whole, number)| whole.step(&job.id, number));
+            own != Some(other) && !self.ledger.was_stopped(&job.run(), Some(other.number))
+        };
+        let has_company = whole.is_some_and(|whole| whole.steps.iter().any(is_company));
+        Decision {
+            scope: if step.is_some() && (policy.step_only || has_company) {
+                Scope::Step
+            } else {
+                Scope::Job
+            },
+            resources: whole.map_or(job.resources, Allocation::resources),
+            ..Decision::new(at, moment, job, step, policy, finding)
+        }
+    }
+
+    /// Turns a stop into a warning if something holds it back, and else draws whether to spare it.
+    /// `wait` is its grace period.
+    fn weigh(&self, seen: &Observations<'_>, it: &mut Decision, is_armed: bool, wait: Duration) {
+        if it.verdict != Verdict::Stop {
+            return;
+        }
+        let brakes = self.settings.brakes.as_ref();
+        let is_near_limit = it.moment == Moment::Tick
+            && brakes.is_some_and(|brakes| brakes.is_near_limit(it, it.at + wait.as_secs() as i64));
+        it.held = if it.action == Action::Notify {
+            Some(Brake::SiteRule)
+        } else if !is_armed {
+            Some(Brake::UntrustedModel)
+        } else if let Some(halt) = self.halt_of(seen.instructions, it) {
+            Some(halt)
+        } else if is_near_limit {
+            Some(Brake::NearLimit)
+        } else if brakes.is_some() && self.ledger.was_stopped_twice(it) {
+            Some(Brake::StoppedTwice)
+        } else {
+            it.cap =
+                brakes.and_then(|brakes| self.ledger.cap_reached(brakes, it, self.running_jobs));
+            it.cap.map(Cap::brake)
+        };
+        if it.held.is_some() {
+            it.verdict = Verdict::Warn;
+        } else if let Some(Sparing { share, secret }) = self.settings.sparing {
+            it.spare_chance = Some(share);
+            // A submission has no id, and a name would let its owner try until one won.
+            let ticket = match &it.job {
+                Some(run) => format!("job {}", run.id.whole()),
+                None => format!("hour {} of {}", it.at / HOUR_S, it.user),
+            };
+            if is_spared(&secret, &ticket, share) {
+                it.outcome = Outcome::Spared;
+            }
+        }
+    }
+
+    /// Records a new decision, and tells the admin of a cap that held it back.
+    fn enter(&mut self, decision: &Decision) -> EntryId {
+        let id = self.new_id();
+        self.record(id, decision);
+        if let Some(cap) = decision.cap.filter(|cap| !self.caps_reached(decision.at).contains(cap))
+        {
+            self.caps_reached.insert(cap, decision.at);
+            self.effects.push(Effect::Alert(Alert {
+                headline: format!("{} is reached, first for a job of {}", cap.key(), decision.user),
+                advice: Some("Jobs past it are only warned until the hour has passed. `scull decisions` lists them."),
+            }));
+        }
+        id
+    }
+
+    fn record(&mut self, id: EntryId, decision: &Decision) {
+        self.ledger.put(id, decision);
+        self.effects.push(Effect::Record(id, decision.clone()));
+    }
+
+    fn settle(&mut self, id: EntryId, decision: &mut Decision, outcome: Outcome, now: Now) {
+        (decision.outcome, decision.outcome_at) = (outcome, now.time);
+        self.record(id, decision);
+    }
+
+    fn new_id(&mut self) -> EntryId {
+        self.next_id += 1;
+        EntryId(self.next_id)
+    }
+}
+
+/// What forbids ending any run of this work now, even once that has been announced.
+fn halt(instructions: &Instructions, sees_outage: bool, user: &str, name: &str) -> Option<Brake> {
+    if instructions.is_paused {
+        Some(Brake::Paused)
+    } else if sees_outage {
+        Some(Brake::ManySick)
+    } else {
+        instructions.was_called_wrong(user, name).then_some(Brake::CalledWrong)
+    }
+}
+
+/// Why a job may not be requeued off a failing node. That ends its run as a stop does, so
+/// whatever forbids a stop of any of its steps forbids it.
+pub fn objection_to_requeue(
+    settings: &Settings,
+    allocation: &Allocation,
+    instructions: &Instructions,
+    choices: &Choices,
+    sees_outage: bool,
+) -> Option<String> {
+    let leader = allocation.leader();
+    let of_target = |target: Target<'_>| match target.policy(
+        &settings.rules,
+        settings.has_plugin,
+        instructions,
+        choices,
+    ) {
+        Err(why) => Some(why),
+        Ok(policy) if policy.action == Action::Notify => {
+            Some("a rule says only to notify".to_owned())
+        }
+        Ok(policy) => (!policy.may_stop()).then(|| format!("its level is {}", policy.level)),
+    };
+    let halt = halt(instructions, sees_outage, &leader.user, &leader.name).map(|it| it.to_string());
+    halt.or_else(|| Target::all(allocation, &HashSet::new()).find_map(of_target))
+}

@@ -1,0 +1,135 @@
+//! The record of every act. Each list is oldest first.
+
+use anyhow::Result;
+use rusqlite::{Params, params};
+use scull_checkpoint::Intervention;
+use scull_nodes::act::Act;
+use scull_policy::{
+    act::Record,
+    brakes::REPEAT_WINDOW_S,
+    decision::{Decision, SUBMIT_DELAY_S},
+    job::Timestamp,
+    job_id::{JobId, RawJobId},
+    queue::ActiveJob,
+};
+
+use crate::{Store, json_column};
+
+/// The number of a recorded act.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ActId(pub i64);
+
+impl Store {
+    /// Records a new act.
+    pub fn record<T: Record>(&self, act: &T) -> Result<ActId> {
+        let mut insert =
+            self.connection.prepare_cached("INSERT INTO acts (kind, record) VALUES (?, ?)")?;
+        Ok(ActId(insert.insert([T::KIND, &serde_json::to_string(act)?])?))
+    }
+
+    /// Records how it went on.
+    pub fn amend(&self, id: ActId, act: &impl Record) -> Result<()> {
+        let mut update =
+            self.connection.prepare_cached("UPDATE acts SET record = ? WHERE id = ?")?;
+        Ok(update.execute(params![serde_json::to_string(act)?, id.0]).map(drop)?)
+    }
+
+    /// Those made at or after a time.
+    pub fn acts_since<T: Record>(&self, time: Timestamp) -> Result<Vec<T>> {
+        self.acts("kind = :kind AND at >= ?", [time])
+    }
+
+    /// Those since a time about any run of a whole job, or of the tasks under its id.
+    pub fn acts_under<T: Record>(&self, id: &str, time: Timestamp) -> Result<Vec<T>> {
+        let filter =
+            "+kind = :kind AND (job = ?1 OR job BETWEEN ?1 || '_0' AND ?1 || '_:') AND +at >= ?2";
+        self.acts(filter, params![JobId::from(id).whole(), time])
+    }
+
+    /// The latest job with this raw id that a decision was about.
+    pub fn job_with_raw_id(&self, raw_id: RawJobId) -> Result<Option<JobId>> {
+        let latest = self.acts::<Decision>("raw_id = ?", [raw_id.0])?.pop();
+        Ok(latest.and_then(|decision| Some(decision.job?.id)))
+    }
+
+    /// Visits the decisions that may still bear on a new one: the recent stops, and all about
+    /// jobs that have not ended.
+    pub fn each_to_recall(&self, now: Timestamp, visit: impl FnMut(ActId, Decision)) -> Result<()> {
+        let filter = "kind = :kind AND (outcome IN ('grace', 'acting') OR verdict = 'stop' AND at >= ?1
+            OR job IS NOT NULL AND at >= ?2 AND NOT EXISTS (
+                SELECT 1 FROM jobs WHERE jobs.id IN (acts.job, acts.job || '+0') AND jobs.end >= acts.at))";
+        self.each_act(filter, [now - REPEAT_WINDOW_S, now - 3 * REPEAT_WINDOW_S], visit)
+    }
+
+    /// Whether a job's owner was warned as they submitted it.
+    pub fn was_warned_at_submit(&self, job: &ActiveJob) -> Result<bool> {
+        let filter = "user = ? AND at BETWEEN ? AND ? AND +job IS NULL AND verdict = 'warn'
+                      AND +outcome IN ('done', 'shadow') AND record ->> 'name' = ?";
+        let values = params![job.user, job.submit - SUBMIT_DELAY_S, job.submit + 1, job.name];
+        Ok(!self.acts::<Decision>(filter, values)?.is_empty())
+    }
+
+    /// The jobs that were spared at or after a time.
+    pub fn spared_since(&self, time: Timestamp) -> Result<Vec<Decision>> {
+        self.acts("outcome = 'spared' AND at >= ?", [time])
+    }
+
+    /// The acts on nodes whose cause has not passed.
+    pub fn open_acts(&self) -> Result<Vec<(ActId, Act)>> {
+        self.numbered_acts("kind = :kind AND ended IS NULL", [])
+    }
+
+    /// Those that are open, or ended at or after a time.
+    pub fn acts_standing_since(&self, time: Timestamp) -> Result<Vec<Act>> {
+        self.acts("kind = :kind AND (ended IS NULL OR ended >= ?)", [time])
+    }
+
+    /// Those that name a node, or once did.
+    pub fn acts_on_node(&self, node: &str) -> Result<Vec<Act>> {
+        let filter = "kind = :kind AND ? IN (SELECT value FROM json_each(record, '$.nodes')
+                      UNION ALL SELECT value FROM json_each(record, '$.former_nodes'))";
+        self.acts(filter, [node])
+    }
+
+    /// Whether or not they were made.
+    pub fn drains_since(&self, time: Timestamp) -> Result<Vec<Intervention>> {
+        self.acts("kind = :kind AND +job IS NULL AND at >= ?", [time])
+    }
+
+    /// The drains that stand, or in shadow mode would.
+    pub fn open_drains(&self) -> Result<Vec<(ActId, Intervention)>> {
+        self.numbered_acts(
+            "kind = :kind AND +job IS NULL AND outcome != 'held_back' AND ended IS NULL",
+            [],
+        )
+    }
+
+    fn acts<T: Record>(&self, filter: &str, values: impl Params) -> Result<Vec<T>> {
+        Ok(self.numbered_acts(filter, values)?.into_iter().map(|(_, act)| act).collect())
+    }
+
+    fn numbered_acts<T: Record>(
+        &self,
+        filter: &str,
+        values: impl Params,
+    ) -> Result<Vec<(ActId, T)>> {
+        let mut all = Vec::new();
+        self.each_act(filter, values, |id, act| all.push((id, act))).map(|()| all)
+    }
+
+    /// `:kind` in the filter stands for the kind of `T`.
+    fn each_act<T: Record>(
+        &self,
+        filter: &str,
+        values: impl Params,
+        mut visit: impl FnMut(ActId, T),
+    ) -> Result<()> {
+        let filter = filter.replace(":kind", &format!("'{}'", T::KIND));
+        let query = format!("SELECT id, record FROM acts WHERE {filter} ORDER BY +id");
+        let mut select = self.connection.prepare_cached(&query)?;
+        for row in select.query_map(values, |row| Ok((ActId(row.get(0)?), json_column(row, 1)?)))? {
+            row.map(|(id, act)| visit(id, act))?;
+        }
+        Ok(())
+    }
+}

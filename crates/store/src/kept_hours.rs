@@ -1,0 +1,107 @@
+//! The hours that checkpoint signals kept.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use scull_checkpoint::{Fate, Intervention, Kept, Kind};
+use scull_logs::SKEW_S;
+use scull_policy::{
+    act::Outcome,
+    hostlist,
+    job::{State, Timestamp, Unit},
+    job_id::Run,
+};
+
+use crate::Store;
+
+/// A node that fails later than this after a job was moved off it didn't fail as predicted.
+const FORESEEN_S: i64 = 1800;
+
+impl Store {
+    /// What the signals since a time kept, for one user or all.
+    pub fn kept_since(&self, time: Timestamp, user: Option<&str>, unit: Unit) -> Result<Kept> {
+        let mut by_run = BTreeMap::<_, Vec<_>>::new();
+        for act in self.acts_since::<Intervention>(time)? {
+            if let Some(job) = act.job.as_ref().filter(|job| user.is_none_or(|it| it == job.user)) {
+                by_run.entry((job.run.id.clone(), job.run.start)).or_default().push(act);
+            }
+        }
+        let mut kept = Kept::default();
+        for ((id, start), acts) in by_run {
+            kept.add(&acts, self.fate(&Run { id, start }, &acts)?, unit);
+        }
+        Ok(kept)
+    }
+
+    fn fate(&self, run: &Run, acts: &[Intervention]) -> Result<Fate> {
+        let requeue =
+            acts.iter().find(|it| (it.kind, it.outcome) == (Kind::Requeue, Outcome::Done));
+        if let Some(requeue) = requeue {
+            let down =
+                self.first_down(requeue.node.as_slice(), [run.start, requeue.at + FORESEEN_S])?;
+            return Ok(down.map_or(Fate::Unharmed, |at| Fate::Struck(at.min(requeue.at))));
+        }
+        let mut struck = Vec::new();
+        for job in self.ended_run(run)? {
+            // An MPI program often dies of its node before Slurm has missed that.
+            if matches!(job.state, State::NodeFail | State::Failed | State::Requeued) {
+                let nodes = hostlist::expand(&job.node_list).unwrap_or_default();
+                let down = self.first_down(&nodes, [run.start, job.end + SKEW_S])?;
+                let lost = (job.state == State::NodeFail).then_some(job.end);
+                struck.extend(down.map(|at| at.min(job.end)).or(lost));
+            }
+        }
+        Ok(struck.into_iter().min().map_or(Fate::Unharmed, Fate::Struck))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use scull_checkpoint::CheckpointedJob;
+    use scull_policy::job::{Job, Resources};
+
+    use super::*;
+
+    #[test]
+    fn a_signal_keeps_hours_only_from_a_nodes_failure_and_a_death_by_it_is_no_label() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        let resources = Resources { cpus: 1, ..Resources::default() };
+        let endings = [
+            ("1", State::NodeFail, 4000),
+            ("2", State::Failed, 4000),
+            ("3", State::Failed, 4000),
+            ("4", State::Failed, 3601),
+            ("5", State::NodeFail, 4000),
+        ];
+        for (id, state, end) in endings {
+            let (run, node_list) = (Run { id: id.into(), start: 0 }, format!("n{id}"));
+            let job = Job {
+                id: id.into(),
+                start: Some(0),
+                end,
+                state,
+                node_list: node_list.into(),
+                ..Job::default()
+            };
+            store.put_job(&job).unwrap();
+            let holder = CheckpointedJob {
+                run,
+                user: "ann".into(),
+                resources,
+                signal: "USR1".into(),
+                cost_s: 60,
+            };
+            let act = Intervention::new(3600, Kind::Proactive, Some(holder), String::new());
+            store.record(&Intervention { outcome: Outcome::Done, ..act }).unwrap();
+        }
+        store.put_down("n2", 3990).unwrap();
+        store.put_down("n5", 3630).unwrap();
+        // Job 3 failed by itself, 4 died of the signal, and 5's node went down while it wrote.
+        let kept = store.kept_since(0, None, Unit::Cpu).unwrap();
+        assert_eq!((kept.proactive, kept.rescued, kept.kept_hours), (5, 2, 2.0));
+        assert_eq!(store.kept_since(0, Some("bo"), Unit::Cpu).unwrap(), Kept::default());
+        let history: Vec<_> = store.history().unwrap().into_iter().map(|job| job.id).collect();
+        assert_eq!(history, ["1", "2", "3", "5"]);
+    }
+}
