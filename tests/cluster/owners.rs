@@ -76,11 +76,15 @@ fn a_job_gets_the_signal_that_it_asks_for_and_the_ending_that_follows_is_sculls(
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"5m\""));
     let saving = format!("trap 'echo saved; exit' USR1; srun {HANGS} & wait");
     let shell = cluster.submit("alice", "--exclusive --comment=scull-signal=B:USR1", &saving);
-    let step = cluster.hang("bob", "--comment=scull-signal=USR2");
+    // The signal kills this step, and its script would then end COMPLETED.
+    let goes_on = format!("srun {HANGS}; echo went on");
+    let step = cluster.submit("bob", "--exclusive --comment=scull-signal=USR1", &goes_on);
+    let next = cluster.submit("bob", &format!("--dependency=afterok:{}", step.id), "true");
     let plain = cluster.submit("carol", "--exclusive", &saving);
 
     shell.wait_for_output("saved");
-    assert_eq!(step.ending(), "FAILED");
+    assert_eq!(step.ending(), "CANCELLED");
+    next.wait_until_pending_for("DependencyNeverSatisfied");
     assert_eq!(
         [&shell, &step].map(|job| agent.wait_for_stop(&job.id, "done")["signalled"].clone()),
         [true; 2]
