@@ -260,10 +260,10 @@ fn a_job_that_opts_in_is_signalled_at_its_planned_times_and_before_a_stop() {
     let submits = format!("sbatch -o child.out --wrap 'echo ready; sleep 600'; {TRAPS}");
     let planned = cluster.submit("alice", "--scull=off --scull-checkpoint=B:USR1@1", &submits);
     wait_until("its child", || cluster.read("home/alice/child.out").contains("ready"));
-    // A checkpoint of an hour doesn't fit in its limit, so none is planned.
+    // A checkpoint of ten minutes is not planned in the seconds that it runs.
     let hung = cluster.submit(
         "bob",
-        "--exclusive --time=30 --scull-checkpoint=B:USR2@1h",
+        "--exclusive --time=30 --scull-checkpoint=B:USR2@10m",
         &format!("trap 'echo saved; exit' USR2; srun {HANGS} & wait"),
     );
     hung.wait_for_output("saved");

@@ -32,7 +32,7 @@ fn every_command_in_the_manual_runs() {
     agent.start();
     let good = cluster.submit("bob", "--exclusive", "srun simulated-rank --seconds 8");
     let warned = cluster.hang("alice", "--scull=notify");
-    warned.wait_for_output("looks likely to fail");
+    warned.wait_for_output("This is only a warning");
     wait_until("a job with its power", || agent.history().contains(&good.id));
     agent.scull("train static");
 
