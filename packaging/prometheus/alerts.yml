@@ -40,6 +40,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Slurm did not carry out a stop. Run scull check.
+      - alert: ScullReloadRefused
+        expr: scull_reload_refused == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The agent refused a new config or model, and runs on the old one. See scull status.
+      - alert: ScullCannotStop
+        expr: scull_can_stop == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: scull is in enforce mode, but nothing may stop a job. See scull status.
       - alert: ScullLevelOverBudget
         expr: scull_levels_over_budget > 0
         labels: {severity: warning}

@@ -31,7 +31,8 @@ impl ErrorLog {
         match result {
             Ok(()) if self.last_logged.take().is_some() => info!("{} works again", self.doing),
             Err(error) if self.last_logged.is_none_or(|last| last.elapsed() > REMIND_EVERY) => {
-                warn!("{}: {}", self.doing, printable(&format!("{error:#}")));
+                let causes: Vec<_> = error.chain().map(scull_store::without_sql).collect();
+                warn!("{}: {}", self.doing, printable(&causes.join(": ")));
                 self.last_logged = Some(Instant::now());
             }
             _ => {}

@@ -5,6 +5,7 @@ mod browser;
 mod checkpoint;
 mod config;
 mod import;
+mod imports;
 mod limits;
 mod logs;
 mod manual;

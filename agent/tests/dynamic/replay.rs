@@ -9,7 +9,8 @@ fn net(stops: &Value) -> f64 {
 }
 
 #[test]
-fn on_unseen_families_the_shipped_model_keeps_its_budgets_and_above_cautious_beats_every_idle_rule() {
+fn on_unseen_families_the_shipped_model_keeps_its_budgets_and_above_cautious_beats_every_idle_rule()
+{
     let site = Site::new();
     // Fewer jobs could not tell whether one good job in a thousand is stopped.
     site.text("simulate --families unseen --jobs 20000 --seed 3");

@@ -150,14 +150,15 @@ impl Engine {
     }
 
     /// Turns a stop into a warning if something holds it back, and else draws whether to spare it.
-    /// `wait` is its grace period.
-    fn weigh(&self, seen: &Observations<'_>, it: &mut Decision, is_armed: bool, wait: Duration) {
+    fn weigh(&self, seen: &Observations<'_>, it: &mut Decision, is_armed: bool) {
         if it.verdict != Verdict::Stop {
             return;
         }
         let brakes = self.settings.brakes.as_ref();
         let is_near_limit = it.moment == Moment::Tick
-            && brakes.is_some_and(|brakes| brakes.is_near_limit(it, it.at + wait.as_secs() as i64));
+            && brakes.is_some_and(|brakes| {
+                brakes.is_near_limit(it, it.at + self.settings.grace.as_secs() as i64)
+            });
         it.held = if it.action == Action::Notify {
             Some(Brake::SiteRule)
         } else if !is_armed {

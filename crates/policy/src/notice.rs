@@ -27,10 +27,7 @@ pub struct Notice {
 pub fn for_owner(notice: &Notice) -> Vec<String> {
     let decision = &notice.decision;
     let (subject, reason) = (subject(decision), printable(&decision.reason));
-    let finding = match decision.lasted_s {
-        Some(_) => format!("{subject} has been {}: {reason}.", strength(decision)),
-        None => format!("{subject} looks likely to fail ({}): {reason}.", strength(decision)),
-    };
+    let finding = format!("{subject} looks likely to fail ({}): {reason}.", strength(decision));
     let (level, done) = (decision.level, act(decision).done());
     if decision.verdict != Verdict::Stop {
         let act = match why_held(decision) {

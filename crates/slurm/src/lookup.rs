@@ -11,6 +11,9 @@ use scull_policy::{
 
 use crate::{Client, queue::none_if_purged};
 
+/// How Slurm says that it will never give this user a script.
+const REFUSALS: [&str; 3] = ["Invalid user id", "permission denied", "script not specified"];
+
 impl Client {
     /// The waiting and running jobs that any spelling of an id stands for, with their owners.
     pub fn jobs_named(&self, id: &str) -> Result<Vec<(JobId, RawJobId, String)>> {
@@ -37,7 +40,7 @@ impl Client {
         // scontrol may report a failure on stderr alone.
         let read = self.run_for_both("scontrol", &["write", "batch_script", &id, "-"]);
         match read.unwrap_or_else(|error| (String::new(), error.to_string())) {
-            (_, complaint) if complaint.contains("permission denied") => Script::Ordinary,
+            (_, complaint) if REFUSALS.iter().any(|it| complaint.contains(it)) => Script::Ordinary,
             (script, _) if script.is_empty() => Script::Unread,
             (script, _) => idle_by_design(&script).map_or(Script::Ordinary, Script::IdleByDesign),
         }

@@ -42,26 +42,38 @@ impl Store {
     /// Forgets the jobs that ended before a time, and the records of that period. It gives up early
     /// once `may_go_on` says no. Gives how many jobs they were.
     pub fn forget_before(&self, time: Timestamp, may_go_on: impl Fn() -> bool) -> Result<usize> {
-        let forget = |(table, key, is_old): (&str, &str, &str), limit: Timestamp| {
-            let mut delete = self.connection.prepare(&format!(
-                "DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE {is_old} LIMIT {BATCH})"
-            ))?;
-            let mut rows = 0;
-            while may_go_on() {
-                let batch = delete.execute([limit])?;
-                rows += batch;
-                if batch < BATCH {
-                    break;
-                }
-                std::thread::sleep(std::time::Duration::from_millis(100));
-            }
-            anyhow::Ok(rows)
-        };
+        let forget = |rows, limit| self.forget(rows, limit, &may_go_on);
         let jobs = forget(OLD_JOBS, time)?;
         let query = "SELECT min(?1, coalesce(min(submit), ?1)) FROM jobs";
         let oldest = self.connection.query_row(query, [time], |row| row.get(0))?;
         OLD_RECORDS.into_iter().try_for_each(|table| forget(table, oldest).map(drop))?;
         Ok(jobs)
+    }
+
+    /// Forgets the power of steps that began before a time, and says how many they were.
+    pub fn forget_power_before(&self, time: Timestamp) -> Result<usize> {
+        self.forget(("power_series", "rowid", "start < ?1"), time, || true)
+    }
+
+    fn forget(
+        &self,
+        (table, key, is_old): (&str, &str, &str),
+        limit: Timestamp,
+        may_go_on: impl Fn() -> bool,
+    ) -> Result<usize> {
+        let mut delete = self.connection.prepare(&format!(
+                "DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE {is_old} LIMIT {BATCH})"
+            ))?;
+        let mut rows = 0;
+        while may_go_on() {
+            let batch = delete.execute([limit])?;
+            rows += batch;
+            if batch < BATCH {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        Ok(rows)
     }
 
     /// Forgets all but so many of each policy's retired models, and as many of its discarded ones.

@@ -42,11 +42,6 @@ impl Store {
         Ok(())
     }
 
-    /// Forgets the power of steps that began before a time, and says how many they were.
-    pub fn forget_power_before(&self, time: Timestamp) -> Result<usize> {
-        Ok(self.connection.execute("DELETE FROM power_series WHERE start < ?", [time])?)
-    }
-
     /// The jobs of the history whose power was kept, in order of submission.
     pub fn watched_jobs(&self, accounting: Accounting) -> Result<Vec<WatchedJob>> {
         let mut labels = self.labels()?;

@@ -276,7 +276,7 @@ impl Engine {
         let wait =
             self.settings.grace.max(checkpoint.as_ref().map_or(Duration::ZERO, |it| it.cost));
         let mut decision = self.propose_for(seen.now, target, policy, finding);
-        self.weigh(seen, &mut decision, finding.is_armed, wait);
+        self.weigh(seen, &mut decision, finding.is_armed);
         if (decision.verdict, decision.outcome) == (Verdict::Stop, Outcome::Acting) {
             decision.outcome = Outcome::Grace;
         }

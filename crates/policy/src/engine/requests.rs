@@ -1,7 +1,5 @@
 //! Decisions about work that has yet to run: at submit, at launch and before a step.
 
-use std::time::Duration;
-
 use super::{
     Engine,
     effect::{Effect, EntryId, Reply},
@@ -23,7 +21,7 @@ impl Engine {
     pub fn request(&mut self, seen: &Observations<'_>, request: Request<'_>) -> Vec<Effect> {
         let (is_armed, policy) = (request.finding.is_armed, request.policy);
         if let Some(mut decision) = self.consider(seen.now, request) {
-            self.weigh(seen, &mut decision, is_armed, Duration::ZERO);
+            self.weigh(seen, &mut decision, is_armed);
             if self.ledger.is_news(&decision) {
                 let id = self.enter(&decision);
                 if decision.outcome == Outcome::Acting {
