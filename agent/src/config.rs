@@ -210,7 +210,7 @@ impl Config {
             checkpoint_cost: self.checkpoint.cost,
             has_plugin: self.plugin.is_some(),
             has_commands: self.access.agent.is_some(),
-            refused_jobs_run: !self.enforces(),
+            is_shadow: !self.enforces(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! One tick of the dynamic policy: list what runs, read its series, run the detectors, and hand
 //! all that to the engine.
 
+mod fetching;
 mod scoring;
 mod scripts;
 
@@ -9,27 +10,24 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use log::{error, info};
 use scull_policy::{
-    dynamic::occupancy::Occupancy,
     engine::{Assessed, Assessment, Engine, Tick},
     instructions::Choices,
-    job::{Step, Timestamp},
-    job_id::{JobId, Run},
+    job::Timestamp,
+    job_id::Run,
     job_policy::Script,
-    queue::{ActiveJob, Allocation, by_raw_id},
+    queue::{Allocation, by_raw_id},
     target::Target,
 };
 use scull_store::{Policy, Store};
-use scull_telemetry::Source;
 
 pub use self::scoring::Scoring;
-use self::scripts::Scripts;
+use self::{fetching::Fetcher, scripts::Scripts};
 use super::{
     agent::{Agent, lock},
     coverage::Coverage,
     effects::Decider,
     metrics::METRICS,
     recorder::Occasion,
-    series::{MOST_TICKS_FETCHED, Traces},
 };
 use crate::{
     agent_status::{Snapshot, Watched},
@@ -48,17 +46,13 @@ pub struct Watch {
     decider: Arc<Decider>,
     store: Store,
     /// `None` where the site has named no source of power.
-    traces: Option<Traces>,
+    fetcher: Option<Fetcher>,
     /// `None` if the model could not be loaded.
     scoring: Option<Scoring>,
     /// The site's trained model when the detectors were loaded.
     trained: Option<String>,
     had_steps: HashSet<Run>,
     scripts: Scripts,
-    previous: (Timestamp, Arc<[Allocation]>),
-    /// The steps that have ended in running jobs, while their readings may be still to fetch.
-    /// `None` after a gap in the listings.
-    ended_steps: Option<Vec<(JobId, Step)>>,
     snapshot: Snapshot,
 }
 
@@ -67,19 +61,17 @@ impl Watch {
         let agent = decider.agent.clone();
         let mut watch = Watch {
             store: agent.open_store()?,
-            traces: open_traces(&agent.config())?,
+            fetcher: Fetcher::open(&agent.config())?,
             agent,
             decider,
             scoring: None,
             trained: None,
             had_steps: HashSet::new(),
             scripts: Scripts::default(),
-            previous: Default::default(),
-            ended_steps: None,
             snapshot: Snapshot::default(),
         };
         watch.trained = watch.trained_model()?;
-        match watch.traces {
+        match watch.fetcher {
             Some(_) => watch.load_detectors(),
             None => info!("the config has no [power], so running steps are not judged"),
         }
@@ -89,7 +81,7 @@ impl Watch {
     /// Takes up a new config's source and detectors, or neither.
     pub fn replace(&mut self, new: &Config, scoring: Scoring) -> Result<()> {
         if format!("{:?}", new.power) != format!("{:?}", self.agent.config().power) {
-            self.traces = open_traces(new)?;
+            self.fetcher = Fetcher::open(new)?;
         }
         self.scoring.insert(scoring).announce();
         Ok(())
@@ -124,11 +116,7 @@ impl Watch {
         let (config, began) = (self.agent.config(), engine_now());
         let listed = self.agent.allocations_at(time);
         let timing = [began.uptime, engine_now().uptime - began.uptime];
-        let watched = listed.and_then(|allocations| {
-            let watched = self.watch(&allocations, time, timing)?;
-            self.previous = (time, allocations);
-            Ok(watched)
-        });
+        let watched = listed.and_then(|allocations| self.watch(&allocations, time, timing));
         let was_cut_short = watched.is_err();
         let watched = watched.flatten();
 
@@ -159,7 +147,7 @@ impl Watch {
     /// The inner error is one that the engine was told of, or that came after it.
     fn watch(
         &mut self,
-        allocations: &[Allocation],
+        allocations: &Arc<[Allocation]>,
         time: Timestamp,
         [began, slurm_took]: [Duration; 2],
     ) -> Result<Result<()>> {
@@ -169,27 +157,26 @@ impl Watch {
         }
         let choices = &self.agent.choices(&self.store)?;
         self.remember(allocations)?;
-        self.note_steps(allocations, choices, time);
+        self.note_steps(allocations, choices);
         let targets: Vec<_> =
             allocations.iter().flat_map(|it| Target::all(it, &self.had_steps)).collect();
-        let read = self.read_series(&targets, allocations, time);
+        let fetch =
+            |it: &mut Fetcher| it.fetch(&config, &self.store, &targets, (time, allocations));
+        let read = self.fetcher.as_mut().map_or(Ok(()), fetch);
+        let traces = self.fetcher.as_ref().map(|it| &it.traces);
 
         let instructions = self.store.instructions(None, now())?;
-        let (rules, tick_s) = (config.rulebook(), config.tick.as_secs() as i64);
+        let (settings, tick_s) = (config.engine_settings(), config.tick.as_secs() as i64);
         self.scripts.begin_tick(&targets.iter().map(|target| target.job().run()).collect());
         self.scoring.iter_mut().for_each(Scoring::begin_tick);
         let (mut assessments, mut rows) = (Vec::new(), Vec::new());
         for &target in &targets {
             let mut row = Watched::of(target.job(), target.step_number());
             let mut assess = || {
-                let traces = self
-                    .traces
-                    .as_ref()
-                    .filter(|_| config.dynamic.enabled)
-                    .ok_or("the dynamic policy is off")?;
+                let traces =
+                    traces.filter(|_| config.dynamic.enabled).ok_or("the dynamic policy is off")?;
                 let scoring = self.scoring.as_mut().ok_or("the model could not be loaded")?;
-                let policy =
-                    target.policy(&rules, config.plugin.is_some(), &instructions, choices)?;
+                let policy = target.policy(&settings, &instructions, choices)?;
                 let (judgement, findings) = scoring.judge(traces, &target, policy.level, tick_s)?;
                 let script = match findings.is_empty() {
                     true => Script::Unread,
@@ -220,7 +207,7 @@ impl Watch {
             &mut None,
             |engine, seen| {
                 let effects = engine.tick(seen, tick);
-                is_stale = engine.is_stale(seen.now);
+                is_stale = engine.is_stale();
                 effects
             },
         )?;
@@ -238,8 +225,7 @@ impl Watch {
         };
         rows.extend(allocations.iter().filter(is_between).map(between));
         self.snapshot.watched = rows;
-        let coverage =
-            self.traces.as_ref().filter(|_| read.is_ok()).map(|it| Coverage::of(&targets, it));
+        let coverage = traces.filter(|_| read.is_ok()).map(|it| Coverage::of(&targets, it));
         coverage.unwrap_or_default().record(&self.store, allocations, time, tick_s)?;
         Ok(read.and_then(|()| {
             ensure!(
@@ -264,8 +250,8 @@ impl Watch {
         Ok(())
     }
 
-    /// Notes which jobs have had a step, and which steps have ended since the last listing.
-    fn note_steps(&mut self, allocations: &[Allocation], choices: &Choices, time: Timestamp) {
+    /// Notes which jobs have had a step.
+    fn note_steps(&mut self, allocations: &[Allocation], choices: &Choices) {
         let reported: HashSet<_> =
             choices.keys().filter(|key| key.step.is_some()).map(|key| (key.job, key.uid)).collect();
         let has_had_steps = |it: &&Allocation| {
@@ -275,78 +261,6 @@ impl Watch {
         };
         self.had_steps =
             allocations.iter().filter(has_had_steps).map(|it| it.leader().run()).collect();
-
-        let (previous_time, previous) = &self.previous;
-        self.ended_steps
-            .take_if(|_| time - previous_time > 2 * self.agent.config().tick.as_secs() as i64);
-        let Some(ended) = &mut self.ended_steps else { return };
-        let running: HashSet<_> = allocations
-            .iter()
-            .flat_map(Allocation::step_parts)
-            .map(|it| (&it.job_id, it.number))
-            .collect();
-        for it in previous
-            .iter()
-            .flat_map(Allocation::step_parts)
-            .filter(|it| !running.contains(&(&it.job_id, it.number)))
-        {
-            let (number, start, node_list) = (it.number, it.start, it.node_list.as_str().into());
-            ended.push((
-                it.job_id.clone(),
-                Step { number, start, end: *previous_time, node_list, ..Step::default() },
-            ));
-        }
-    }
-
-    fn read_series(
-        &mut self,
-        targets: &[Target<'_>],
-        allocations: &[Allocation],
-        time: Timestamp,
-    ) -> Result<()> {
-        let (Some(traces), config, store) = (&mut self.traces, self.agent.config(), &self.store)
-        else {
-            return Ok(());
-        };
-        let ids: HashSet<_> = targets.iter().map(Target::id).collect();
-        let finished = traces.take_finished(|id| ids.contains(id));
-        if !finished.is_empty() && !config.dynamic.keep_power.is_zero() {
-            store.atomically(|| {
-                finished.iter().try_for_each(|(id, power)| store.put_step_power(&id.run.id, power))
-            })?;
-        }
-        if targets.is_empty() {
-            self.ended_steps = Some(Vec::new());
-            return Ok(());
-        }
-        let (time, tick_s) = (traces.latest_readable(time), config.tick.as_secs() as i64);
-        let lacking = traces.earliest_lacking(targets, time)?;
-        // A neighbour or a step that left unseen would look like a fall in power, so the past is
-        // read only where sacct says who was there.
-        let mut knows_past =
-            store.synced_until()?.is_some_and(|until| until >= time - 2 * tick_s - 60);
-        let ended_steps = self.ended_steps.get_or_insert_with(|| {
-            let jobs: Vec<&ActiveJob> = allocations
-                .iter()
-                .filter(|it| !it.steps.is_empty())
-                .flat_map(|it| &it.components)
-                .collect();
-            self.agent
-                .slurm
-                .finished_steps(&jobs)
-                .inspect_err(|_| knows_past = false)
-                .unwrap_or_default()
-        });
-        let from = if knows_past { lacking } else { time };
-        ended_steps.retain(|(_, step)| step.end >= from - tick_s);
-        let mut occupancy = Occupancy::default();
-        occupancy.add_active(allocations, time);
-        occupancy.add_active(&self.previous.1, self.previous.0);
-        occupancy.add_ended_steps(ended_steps);
-        occupancy.add_ended(&store.ended_since(from - tick_s)?);
-        let extended = traces.extend(targets, from, time, &occupancy);
-        self.ended_steps.take_if(|_| extended.is_err() && !knows_past);
-        extended
     }
 
     /// Nobody is left waiting for a stop that won't come, and no level is lost.
@@ -358,13 +272,4 @@ impl Watch {
         let has_news = !lock(&self.agent.unverified).all().is_empty();
         if has_news { self.remember(&self.agent.slurm.allocations()?) } else { Ok(()) }
     }
-}
-
-fn open_traces(config: &Config) -> Result<Option<Traces>> {
-    let source = config
-        .power
-        .as_ref()
-        .map(|power| Source::open(power, config.slurm_client()))
-        .transpose()?;
-    Ok(source.map(|source| Traces::new(source, config.tick.as_secs() as i64, MOST_TICKS_FETCHED)))
 }

@@ -109,6 +109,13 @@ pub enum Change {
     Unreserve(String),
 }
 
+impl Change {
+    /// A signal for a job's batch shell alone.
+    pub fn to_shell(job: &JobId, signal: &'static str) -> Change {
+        Change::Signal { job: job.clone(), to: Recipient::Shell, signal }
+    }
+}
+
 /// Something that the admin should hear of.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Alert {

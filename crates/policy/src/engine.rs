@@ -6,8 +6,10 @@ mod effect;
 mod ledger;
 mod notices;
 mod observation;
+mod open;
 pub mod replay;
 mod requests;
+mod ticks;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -21,22 +23,21 @@ pub use self::{
 };
 use self::{
     ledger::Ledger,
-    notices::{Open, Phase},
+    open::{Next, Open, Phase},
 };
 use crate::{
     act::{Alert, Outcome},
     brakes::{Brake, Cap, HOUR_S},
     decision::{Decision, Moment, Scope},
-    detector::Finding,
     instructions::{Choices, Instructions},
     job::Timestamp,
     job_policy::JobPolicy,
     level::Verdict,
     outage_brake::{Outage, OutageBrake},
-    queue::{ActiveJob, Allocation, WholeStep},
+    queue::{ActiveJob, Allocation},
     rules::Action,
     sparing::is_spared,
-    target::Target,
+    target::{Target, TargetId},
 };
 
 /// The engine.
@@ -46,6 +47,8 @@ pub struct Engine {
     /// The decisions that have not reached their outcome.
     open: BTreeMap<EntryId, Open>,
     next_id: u64,
+    /// The time of the latest call.
+    now: Now,
     outage: OutageBrake,
     /// `None` until a tick says.
     running_jobs: Option<usize>,
@@ -65,6 +68,7 @@ impl Engine {
             ledger: Ledger::default(),
             open: BTreeMap::new(),
             next_id: 0,
+            now: Now::default(),
             outage: OutageBrake::new(Outage::Steps, false),
             running_jobs: None,
             last_tick: None,
@@ -79,9 +83,9 @@ impl Engine {
         let id = self.new_id();
         self.ledger.put(id, &decision);
         if matches!(decision.outcome, Outcome::Grace | Outcome::Acting) {
-            self.open.insert(id, Open::new(decision, Phase::Inherited));
+            self.open.insert(id, Open::new(id, decision, Phase::Inherited));
         } else if decision.script_paused {
-            self.open.insert(id, Open::new(decision, Phase::Resuming));
+            self.open.insert(id, Open::new(id, decision, Phase::Resuming));
         }
         id
     }
@@ -93,13 +97,37 @@ impl Engine {
 
     /// Takes in how an effect went.
     pub fn reply(&mut self, seen: &Observations<'_>, id: EntryId, reply: Reply) -> Vec<Effect> {
-        if let Some(open) = self.open.remove(&id) {
-            match open.decision.moment {
-                Moment::Tick => self.go_on_with_notice(seen, id, open, reply),
-                _ => self.go_on_with_request(seen.now, id, open, reply),
-            }
+        self.now = seen.now;
+        self.advance(id, |engine, open| match open.decision.moment {
+            Moment::Tick => engine.go_on_with_notice(seen, open, reply),
+            _ => engine.go_on_with_request(open, reply),
+        });
+        std::mem::take(&mut self.effects)
+    }
+
+    /// Notes that owners may have been unable to object, as when Slurm or the store failed. Each
+    /// grace period begins again at the next tick.
+    pub fn interrupt(&mut self) {
+        self.last_tick = None;
+    }
+
+    /// Calls off every stop that is still to come, so that nobody is left waiting for it.
+    pub fn close(&mut self, now: Now, why: &str) -> Vec<Effect> {
+        self.now = now;
+        let waiting = self.open.values().filter(|it| it.is_announced() && it.attempts == 0);
+        for id in waiting.map(|it| it.id).collect::<Vec<_>>() {
+            self.advance(id, |_, _| Next::CallOff(why.to_owned()));
         }
         std::mem::take(&mut self.effects)
+    }
+
+    /// The targets whose owners have been told of a stop that is still to come.
+    pub fn under_notice(&self) -> HashSet<TargetId> {
+        self.open
+            .values()
+            .filter(|it| it.is_announced())
+            .flat_map(|it| it.decision.target())
+            .collect()
     }
 
     /// Whether more records of this decision are to come.
@@ -123,30 +151,22 @@ impl Engine {
             .or(is_over.then_some(Brake::OverBudget))
     }
 
-    /// What a finding calls for, before any brake. A step is stopped alone if that is asked for, or
-    /// if another is running. In shadow mode one that was stopped runs on, and doesn't count.
-    fn propose(
-        &self,
-        (at, moment): (Timestamp, Moment),
-        (job, step): (&ActiveJob, Option<u32>),
-        whole: Option<&Allocation>,
-        policy: JobPolicy,
-        finding: Finding,
-    ) -> Decision {
-        let is_company = |other: &WholeStep| {
-            let own = whole.zip(step).and_then(|(whole, number)| whole.step(&job.id, number));
-            own != Some(other) && !self.ledger.was_stopped(&job.run(), Some(other.number))
-        };
-        let has_company = whole.is_some_and(|whole| whole.steps.iter().any(is_company));
-        Decision {
-            scope: if step.is_some() && (policy.step_only || has_company) {
-                Scope::Step
-            } else {
-                Scope::Job
-            },
-            resources: whole.map_or(job.resources, Allocation::resources),
-            ..Decision::new(at, moment, job, step, policy, finding)
-        }
+    /// In shadow mode what was stopped runs on, and must count for no more than if it had not.
+    fn has_ended(&self, job: &ActiveJob, step: Option<u32>) -> bool {
+        self.ledger.was_stopped(&job.run(), step)
+            || (self.settings.is_shadow && self.ledger.was_refused(job))
+    }
+
+    /// A step is stopped alone if that is asked for, or if another is running.
+    fn with_scope(&self, it: Decision, policy: JobPolicy, whole: Option<&Allocation>) -> Decision {
+        let step_is_alone = it.job.as_ref().zip(it.step).is_some_and(|(run, number)| {
+            let own = whole.and_then(|whole| whole.step(&run.id, number));
+            let mut others =
+                whole.into_iter().flat_map(|it| &it.steps).filter(|&it| Some(it) != own);
+            policy.step_only || others.any(|it| !self.ledger.was_stopped(run, Some(it.number)))
+        });
+        let scope = if step_is_alone { Scope::Step } else { Scope::Job };
+        Decision { scope, resources: whole.map_or(it.resources, Allocation::resources), ..it }
     }
 
     /// Turns a stop into a warning if something holds it back, and else draws whether to spare it.
@@ -189,10 +209,21 @@ impl Engine {
         }
     }
 
-    /// Records a new decision, and tells the admin of a cap that held it back.
-    fn enter(&mut self, decision: &Decision) -> EntryId {
-        let id = self.new_id();
-        self.record(id, decision);
+    /// Weighs a new decision and records it, unless it only repeats an earlier one. The admin is
+    /// told of a cap that held it back.
+    fn enter(
+        &mut self,
+        seen: &Observations<'_>,
+        mut decision: Decision,
+        policy: JobPolicy,
+        is_armed: bool,
+    ) -> Option<Open> {
+        self.weigh(seen, &mut decision, is_armed);
+        if decision.moment == Moment::Tick && decision.stopped() {
+            decision.outcome = Outcome::Grace;
+        }
+        let id = self.ledger.is_news(&decision).then(|| self.new_id())?;
+        self.record(id, &decision);
         if let Some(cap) = decision.cap.filter(|cap| !self.caps_reached(decision.at).contains(cap))
         {
             self.caps_reached.insert(cap, decision.at);
@@ -201,17 +232,12 @@ impl Engine {
                 advice: Some("Jobs past it are only warned until the hour has passed. `scull decisions` lists them."),
             }));
         }
-        id
+        Some(Open { may_opt_out: policy.may_opt_out, ..Open::new(id, decision, Phase::Acting) })
     }
 
     fn record(&mut self, id: EntryId, decision: &Decision) {
         self.ledger.put(id, decision);
         self.effects.push(Effect::Record(id, decision.clone()));
-    }
-
-    fn settle(&mut self, id: EntryId, decision: &mut Decision, outcome: Outcome, now: Now) {
-        (decision.outcome, decision.outcome_at) = (outcome, now.time);
-        self.record(id, decision);
     }
 
     fn new_id(&mut self) -> EntryId {
@@ -241,12 +267,7 @@ pub fn objection_to_requeue(
     sees_outage: bool,
 ) -> Option<String> {
     let leader = allocation.leader();
-    let of_target = |target: Target<'_>| match target.policy(
-        &settings.rules,
-        settings.has_plugin,
-        instructions,
-        choices,
-    ) {
+    let of_target = |target: Target<'_>| match target.policy(settings, instructions, choices) {
         Err(why) => Some(why),
         Ok(policy) if policy.action == Action::Notify => {
             Some("a rule says only to notify".to_owned())

@@ -139,6 +139,12 @@ impl ActiveJob {
 }
 
 impl WholeStep {
+    /// One of which only its name is known.
+    pub fn of(job_id: &JobId, number: u32) -> WholeStep {
+        let part = ActiveStep { job_id: job_id.clone(), number, ..ActiveStep::default() };
+        WholeStep { number, start: 0, parts: vec![part] }
+    }
+
     /// Its id in each component.
     pub fn ids(&self) -> Vec<String> {
         self.parts.iter().map(|part| format!("{}.{}", part.job_id, part.number)).collect()

@@ -6,9 +6,10 @@ use anyhow::Result;
 use scull_signal::SignalRequest;
 
 use crate::{
-    act::{Change, Recipient},
+    act::Change,
     checkpoint_request::CheckpointRequest,
     decision::Scope,
+    engine::Settings,
     hostlist,
     instructions::{Choices, Instructions},
     job::{Resources, Timestamp},
@@ -16,7 +17,7 @@ use crate::{
     job_policy::{JobPolicy, Skipped},
     level::comment_values,
     queue::{ActiveJob, Allocation, WholeStep},
-    rules::{Action, Facts, Rulebook},
+    rules::{Action, Facts},
 };
 
 /// Pauses a batch shell. With STOP, Slurm would show the whole job as stopped.
@@ -111,8 +112,7 @@ impl<'a> Target<'a> {
     /// What applies to it.
     pub fn policy(
         &self,
-        rules: &Rulebook,
-        has_plugin: bool,
+        settings: &Settings,
         instructions: &Instructions,
         choices: &Choices,
     ) -> Result<JobPolicy, Skipped> {
@@ -126,7 +126,7 @@ impl<'a> Target<'a> {
         };
         if own.iter().any(Option::is_some) {
             own.retain(Option::is_some);
-        } else if has_plugin {
+        } else if settings.has_plugin {
             return Err("the plugin never reported it, so its level isn't known".to_owned());
         }
         let comments = self.allocation.components.iter().map(|job| job.comment.as_str());
@@ -151,7 +151,7 @@ impl<'a> Target<'a> {
                 can_requeue: Some(leader.can_requeue),
                 ..job.facts()
             };
-            all.push(JobPolicy::of(rules, instructions, &facts, Some(&job.id), flag)?);
+            all.push(JobPolicy::of(&settings.rules, instructions, &facts, Some(&job.id), flag)?);
         }
         let policy = all
             .into_iter()
@@ -182,8 +182,7 @@ impl<'a> Target<'a> {
             && !leader.interactive
             && !signals.is_empty()
             && signals.iter().all(|(step, _)| step.is_some());
-        let pause =
-            Change::Signal { job: leader.id.clone(), to: Recipient::Shell, signal: PAUSE_SIGNAL };
+        let pause = Change::to_shell(&leader.id, PAUSE_SIGNAL);
         pauses
             .then_some(pause)
             .into_iter()
@@ -215,6 +214,7 @@ mod tests {
             ..ActiveStep::default()
         });
         let allocation = &Allocation::group(vec![job], steps.collect())[0];
+        let levels = Levels { default: Level::Balanced, ..Levels::default() };
         let report = |&(step, uid, level): &(_, _, Option<&str>)| {
             (
                 ChoiceKey { job: RawJobId(7), step, uid },
@@ -223,11 +223,11 @@ mod tests {
         };
         Target { allocation, step: allocation.steps.first() }
             .policy(
-                &Rulebook {
-                    levels: Levels { default: Level::Balanced, ..Levels::default() },
-                    ..Rulebook::default()
+                &Settings {
+                    rules: crate::rules::Rulebook { levels, ..Default::default() },
+                    has_plugin,
+                    ..Settings::default()
                 },
-                has_plugin,
                 &Instructions::default(),
                 &reports.iter().map(report).collect(),
             )

@@ -33,8 +33,8 @@ pub struct Settings {
     pub has_plugin: bool,
     /// Whether users' commands reach the agent.
     pub has_commands: bool,
-    /// Whether a refused submission enters the queue all the same, as in shadow mode.
-    pub refused_jobs_run: bool,
+    /// Whether nothing is really done, so that a refused submission enters the queue all the same.
+    pub is_shadow: bool,
 }
 
 /// How the jobs that are left alone at random are drawn.

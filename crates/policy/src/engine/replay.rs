@@ -19,7 +19,7 @@ use crate::{
     job::{Job, Timestamp},
     job_policy::{JobPolicy, Script},
     level::{Level, Levels, Thresholds, Verdict},
-    queue::{ActiveJob, ActiveStep, Allocation, WholeStep},
+    queue::{ActiveJob, Allocation, WholeStep},
     rules::Action,
     target::Target,
 };
@@ -110,13 +110,7 @@ impl Settings {
             self.rules.action = Action::CancelJob;
         }
         let brakes = self.brakes.filter(|_| with_brakes);
-        Arc::new(Settings {
-            brakes,
-            sparing: None,
-            has_plugin: false,
-            refused_jobs_run: false,
-            ..self
-        })
+        Arc::new(Settings { brakes, sparing: None, has_plugin: false, is_shadow: false, ..self })
     }
 }
 
@@ -172,16 +166,12 @@ impl ScoredJob<'_> {
             self.steps_at(time).filter_map(|it| steps[it.0].step).chain(running).collect();
         numbers.sort_unstable();
         numbers.dedup();
-        let part = |number| ActiveStep { job_id: job.id.clone(), number, ..ActiveStep::default() };
         Allocation {
             components: vec![ActiveJob {
                 comment: format!("scull={level}"),
                 ..ActiveJob::of_history(job)
             }],
-            steps: numbers
-                .into_iter()
-                .map(|number| WholeStep { number, start: 0, parts: vec![part(number)] })
-                .collect(),
+            steps: numbers.into_iter().map(|number| WholeStep::of(&job.id, number)).collect(),
         }
     }
 

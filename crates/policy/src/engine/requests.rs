@@ -1,10 +1,8 @@
 //! Decisions about work that has yet to run: at submit, at launch and before a step.
 
 use super::{
-    Engine,
-    effect::{Effect, EntryId, Reply},
-    notices::{Open, Phase},
-    observation::{Now, Observations, Request},
+    Effect, Engine, Observations, Reply, Request,
+    open::{Next, Open},
 };
 use crate::{
     act::Outcome,
@@ -19,33 +17,26 @@ use crate::{
 impl Engine {
     /// Decides on a request. With no `Answer` among the effects, it passes.
     pub fn request(&mut self, seen: &Observations<'_>, request: Request<'_>) -> Vec<Effect> {
+        self.now = seen.now;
         let (is_armed, policy) = (request.finding.is_armed, request.policy);
-        if let Some(mut decision) = self.consider(seen.now, request) {
-            self.weigh(seen, &mut decision, is_armed);
-            if self.ledger.is_news(&decision) {
-                let id = self.enter(&decision);
-                if decision.outcome == Outcome::Acting {
-                    let open = Open {
-                        may_opt_out: policy.may_opt_out,
-                        ..Open::new(decision, Phase::Acting)
-                    };
-                    self.effects.push(Effect::Answer(id, open.notice(&self.settings)));
-                    self.open.insert(id, open);
-                }
-            }
+        let entered = self.consider(request).and_then(|it| self.enter(seen, it, policy, is_armed));
+        if let Some(open) = entered.filter(|open| !open.is_spared()) {
+            self.effects.push(Effect::Answer(open.id, self.notice(&open)));
+            self.open.insert(open.id, open);
         }
         std::mem::take(&mut self.effects)
     }
 
     /// Forgets what no longer bears on a request, for a caller that has no ticks.
-    pub fn forget_old(&mut self, now: Now) {
-        self.ledger.forget(now.time, |_| false);
+    pub fn forget_old(&mut self) {
+        self.ledger.forget(self.now.time, |_| false);
     }
 
-    fn consider(&self, now: Now, request: Request<'_>) -> Option<Decision> {
-        let Request { moment, job, allocation, step, policy, script, .. } = request;
-        let mut it =
-            self.propose((now.time, moment), (job, step), allocation, policy, request.finding);
+    fn consider(&self, request: Request<'_>) -> Option<Decision> {
+        let Request { moment, job, allocation, step, policy, script, was_warned, finding } =
+            request;
+        let it = Decision::new(self.now.time, moment, job, step, policy, finding);
+        let mut it = self.with_scope(it, policy, allocation);
         if moment == Moment::Submit {
             // A stop that can't be made yet, or that a rule may yet forbid, is left to the launch.
             if it.verdict == Verdict::Stop && (it.action.requeues() || it.action == Action::Notify)
@@ -55,34 +46,25 @@ impl Engine {
         } else if self.ledger.was_spared(job) || self.has_ended(job, step) {
             return None;
         }
-        let may_be_exempt = policy.script_may_exempt && script != Script::Ordinary;
         match it.verdict {
             Verdict::Pass => None,
-            Verdict::Warn => (!request.was_warned).then_some(it),
-            Verdict::Stop => (!may_be_exempt).then_some(it),
+            Verdict::Warn => (!was_warned).then_some(it),
+            Verdict::Stop => {
+                (!policy.script_may_exempt || script == Script::Ordinary).then_some(it)
+            }
         }
     }
 
-    pub(super) fn go_on_with_request(
-        &mut self,
-        now: Now,
-        id: EntryId,
-        mut open: Open,
-        reply: Reply,
-    ) {
-        let (notice, it) = (open.notice(&self.settings), &mut open.decision);
+    pub(super) fn go_on_with_request(&mut self, open: &mut Open, reply: Reply) -> Next {
+        let it = &mut open.decision;
         // The plugin ends a script or a step by itself, but not a job around it.
-        let needs_slurm = match it.moment {
-            Moment::Step => it.scope == Scope::Job,
-            _ => it.action.requeues(),
-        };
-        let order = StopOrder::of(it).filter(|_| it.verdict == Verdict::Stop && needs_slurm);
-        match (reply, order) {
-            (Reply::Delivered(false), _) => return self.settle(id, it, Outcome::Undelivered, now),
+        let needs_slurm =
+            if it.moment == Moment::Step { it.scope == Scope::Job } else { it.action.requeues() };
+        match (reply, StopOrder::of(it).filter(|_| it.verdict == Verdict::Stop && needs_slurm)) {
+            (Reply::Delivered(false), _) => return Next::End(Outcome::Undelivered),
             (Reply::Delivered(true), Some(order)) => {
-                self.effects.push(Effect::Stop(id, order));
-                self.open.insert(id, open);
-                return;
+                self.effects.push(Effect::Stop(open.id, order));
+                return Next::Wait;
             }
             (Reply::Ended(Outcome::Failed), _) => {
                 it.action = Action::CancelStep;
@@ -90,9 +72,6 @@ impl Engine {
             }
             _ => {}
         }
-        self.settle(id, it, Outcome::Done, now);
-        if it.verdict == Verdict::Stop {
-            self.effects.push(Effect::Email(id, notice));
-        }
+        Next::End(Outcome::Done)
     }
 }

@@ -18,7 +18,7 @@ use crate::{
     brakes::Brakes,
     decision::Moment,
     detector::Finding,
-    engine::{self, Engine, Now},
+    engine::{self, Engine},
     job::{Accounting, Ending, Timestamp, Unit},
     level::Level,
     savings::Tally,
@@ -85,7 +85,7 @@ fn live_through(
         |case, evidence| {
             if case.time >= *next_training.get_or_insert(case.time + WEEK_S) {
                 next_training = Some(case.time + WEEK_S);
-                engine.forget_old(Now { time: case.time, ..Now::default() });
+                engine.forget_old();
                 let mut known = data.by_submission();
                 known.retain(|&sample| {
                     data.job(sample).end < case.time && !stopped[data.samples[sample].case.job]

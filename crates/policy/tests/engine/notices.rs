@@ -151,6 +151,7 @@ fn a_step_that_its_signal_ends_takes_its_job_with_it_unless_the_owner_objects() 
         site.tick();
         assert_eq!((site.jobs[0].now.steps.len(), site.jobs[0].ending), (0, None));
         is_kept.then(|| site.keep(0, false));
+        site.restart();
         site.tick();
         assert_eq!(site.jobs[0].ending, Some(ending));
     }

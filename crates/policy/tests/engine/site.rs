@@ -106,7 +106,7 @@ pub struct Site {
 impl Site {
     pub fn new(settings: Settings, enforces: bool) -> Site {
         Site {
-            settings: Settings { refused_jobs_run: !enforces, ..settings },
+            settings: Settings { is_shadow: !enforces, ..settings },
             enforces,
             jobs: Vec::new(),
             instructions: Instructions::default(),
