@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{commands::*, config::Config, context::Context, daemon};
 
@@ -132,7 +132,7 @@ impl Cli {
             Command::Nodes(args) => nodes::run(args, context),
             Command::Logs(args) => logs::run(args, context),
             Command::Checkpoint(args) => checkpoint::run(args, context),
-            Command::Reference(args) => reference::run(args),
+            Command::Reference(args) => reference::run(args, Cli::command()),
         }
     }
 }

@@ -40,7 +40,12 @@ fn check_names_the_nodes_that_a_source_misses_and_how_to_fix_it() {
 fn the_past_is_fetched_for_a_job_that_hung_before_the_agent_started_and_for_training() {
     let cluster = Cluster::unused();
     let agent = Agent::configure(&cluster, &format!("{FALL_RULE}dynamic.keep_power = '0s'"));
+    // Its node's power fell too, but only because a step beside the light one ended.
+    let overlapping = "srun --overlap sleep 600 & srun --overlap simulated-rank --seconds 5
+        echo the busy step ended; wait";
+    let light = cluster.submit("bob", "--exclusive -w n2", overlapping);
     let job = cluster.submit("alice", "--exclusive -w n1", "srun simulated-rank --hang-after 6");
+    light.wait_for_output("the busy step ended");
     job.wait_for_output("hangs");
     let is_idle = format!(
         "curl -s --noproxy '*' {}/api/v1/query --data-urlencode \
@@ -51,6 +56,7 @@ fn the_past_is_fetched_for_a_job_that_hung_before_the_agent_started_and_for_trai
     agent.start();
     let stop = agent.wait_for_stop(&job.id, "shadow");
     assert!(stop["reason"].as_str().unwrap().starts_with("n1 fell from"), "{stop}");
+    assert_eq!(agent.jobs_to_stop(), [job.id.as_str()]);
 
     cluster.run("alice", &format!("scancel {}", job.id));
     wait_until("the job to be stored", || agent.history() == [job.id.as_str()]);

@@ -7,10 +7,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use clap::{CommandFactory, Subcommand};
+use clap::{Command, Subcommand};
 use clap_complete::Shell;
-
-use crate::cli::Cli;
 
 #[derive(Subcommand)]
 pub enum Args {
@@ -23,8 +21,7 @@ pub enum Args {
     },
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let mut command = Cli::command();
+pub fn run(args: Args, mut command: Command) -> Result<()> {
     match args {
         Args::Completions { shell } => {
             // The generator would panic at a closed pipe.

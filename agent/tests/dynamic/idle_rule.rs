@@ -27,7 +27,7 @@ fn a_replay_has_the_sites_grace_period_and_rules_and_if_asked_its_brakes() {
     let saved = |config: &str, options: &str| {
         let site = Site::with_config(&format!("dynamic.idle_rule = {{}}\n{config}"));
         site.text("simulate --jobs 150");
-        let replay = site.json(&format!("replay dynamic --all {options}"));
+        let replay = site.json(format!("replay dynamic --all {options}").trim());
         replay["levels"]["balanced"]["saved_cpu_hours"].as_f64().unwrap()
     };
     let (plain, no_stops) = (saved("", ""), "brakes.stops_per_hour = 0");
