@@ -13,7 +13,7 @@ use scull_policy::{
     queue::ActiveJob,
 };
 
-use crate::{Store, json_column};
+use crate::{Store, sql::json_column};
 
 /// The number of a recorded act.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,9 +29,10 @@ impl Store {
 
     /// Records how it went on.
     pub fn amend(&self, id: ActId, act: &impl Record) -> Result<()> {
-        let mut update =
-            self.connection.prepare_cached("UPDATE acts SET record = ? WHERE id = ?")?;
-        Ok(update.execute(params![serde_json::to_string(act)?, id.0]).map(drop)?)
+        self.write(
+            "UPDATE acts SET record = ? WHERE id = ?",
+            params![serde_json::to_string(act)?, id.0],
+        )
     }
 
     /// Those made at or after a time.

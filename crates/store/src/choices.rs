@@ -16,49 +16,24 @@ use crate::Store;
 impl Store {
     /// Remembers a choice, in place of an earlier one.
     pub fn put_choice(&self, key: ChoiceKey, choice: &Choice) -> Result<()> {
-        let step = key.step.map_or(-1, i64::from);
-        self.connection
-            .prepare_cached("INSERT OR REPLACE INTO choices VALUES (?, ?, ?, ?, ?, ?, ?)")?
-            .execute(params![
-                key.job.0,
-                step,
-                key.uid,
-                choice.at,
-                choice.level,
-                choice.step_only,
-                choice.checkpoint
-            ])?;
-        Ok(())
+        let (step, Choice { at, level, step_only, checkpoint }) =
+            (key.step.map_or(-1, i64::from), choice);
+        let values = params![key.job.0, step, key.uid, at, level, step_only, checkpoint];
+        self.write("INSERT OR REPLACE INTO choices VALUES (?, ?, ?, ?, ?, ?, ?)", values)
     }
 
     /// Every remembered choice.
     pub fn choices(&self) -> Result<Choices> {
-        let mut select = self.connection.prepare_cached("SELECT * FROM choices")?;
-        let rows = select.query_map([], |row| {
-            let key = ChoiceKey {
-                job: RawJobId(row.get(0)?),
-                step: row.get::<_, i64>(1)?.try_into().ok(),
-                uid: row.get(2)?,
-            };
-            Ok((
-                key,
-                Choice {
-                    at: row.get(3)?,
-                    level: row.get(4)?,
-                    step_only: row.get(5)?,
-                    checkpoint: row.get(6)?,
-                },
-            ))
-        })?;
-        Ok(rows.collect::<Result<_, _>>()?)
+        self.rows("SELECT * FROM choices", [], |row| {
+            let (job, step, uid, at, level, step_only, checkpoint) = row.try_into()?;
+            let key = ChoiceKey { job: RawJobId(job), step: i64::try_into(step).ok(), uid };
+            Ok((key, Choice { at, level, step_only, checkpoint }))
+        })
     }
 
     /// Forgets the choices made before `time` for jobs that are no longer `active`.
     pub fn forget_choices(&self, active: &HashSet<RawJobId>, time: Timestamp) -> Result<()> {
-        self.connection.execute(
-            "DELETE FROM choices WHERE at < ? AND raw_job_id NOT IN (SELECT value FROM json_each(?))",
-            params![time, serde_json::to_string(active)?],
-        )?;
-        Ok(())
+        let statement = "DELETE FROM choices WHERE at < ? AND raw_job_id NOT IN (SELECT value FROM json_each(?))";
+        self.write(statement, params![time, serde_json::to_string(active)?])
     }
 }

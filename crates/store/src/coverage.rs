@@ -37,14 +37,13 @@ impl Store {
         basis: Basis,
         [cpu, gpu, billing]: [f64; 3],
     ) -> Result<()> {
-        let mut add = self.connection.prepare_cached(
+        self.write(
             "INSERT INTO coverage VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
                 cpu_hours = cpu_hours + excluded.cpu_hours,
                 gpu_hours = gpu_hours + excluded.gpu_hours,
                 billing_hours = billing_hours + excluded.billing_hours",
-        )?;
-        add.execute(params![time.div_euclid(DAY_S), user, basis.name(), cpu, gpu, billing])?;
-        Ok(())
+            params![time.div_euclid(DAY_S), user, basis.name(), cpu, gpu, billing],
+        )
     }
 
     /// The hours on each of [`Basis::ALL`], from the start of the UTC day of `since`.

@@ -9,17 +9,12 @@ use crate::Store;
 impl Store {
     /// Whether an email on this topic has gone out since `time`.
     pub fn has_emailed(&self, topic: &str, time: Timestamp) -> Result<bool> {
-        Ok(self
-            .connection
-            .prepare_cached("SELECT 1 FROM letters WHERE topic = ? AND at >= ?")?
-            .exists(params![topic, time])?)
+        self.exists("SELECT 1 FROM letters WHERE topic = ? AND at >= ?", params![topic, time])
     }
 
     /// Notes an email, and forgets those from before `forget_before`.
     pub fn note_email(&self, topic: &str, at: Timestamp, forget_before: Timestamp) -> Result<()> {
-        self.connection.execute("DELETE FROM letters WHERE at < ?", [forget_before])?;
-        self.connection
-            .execute("INSERT OR REPLACE INTO letters VALUES (?, ?)", params![topic, at])?;
-        Ok(())
+        self.write("DELETE FROM letters WHERE at < ?", [forget_before])?;
+        self.write("INSERT OR REPLACE INTO letters VALUES (?, ?)", params![topic, at])
     }
 }

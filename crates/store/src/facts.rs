@@ -1,7 +1,7 @@
 //! Single values about the store as a whole.
 
 use anyhow::Result;
-use rusqlite::OptionalExtension;
+
 use scull_policy::job::Timestamp;
 
 use serde::{Serialize, de::DeserializeOwned};
@@ -32,7 +32,7 @@ impl Store {
     /// The site's key for drawing the jobs to spare, made when it is first asked for.
     pub fn sparing_secret(&self) -> Result<[u8; 16]> {
         if self.fact("sparing_secret")?.is_none() {
-            self.connection.execute(
+            self.write(
                 "INSERT OR IGNORE INTO facts VALUES ('sparing_secret', hex(randomblob(16)))",
                 [],
             )?;
@@ -52,14 +52,10 @@ impl Store {
     }
 
     fn fact(&self, name: &str) -> Result<Option<String>> {
-        Ok(self
-            .connection
-            .query_row("SELECT value FROM facts WHERE name = ?", [name], |row| row.get(0))
-            .optional()?)
+        self.first_row("SELECT value FROM facts WHERE name = ?", [name], |row| row.get(0))
     }
 
     fn set_fact(&self, name: &str, value: &str) -> Result<()> {
-        self.connection.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", [name, value])?;
-        Ok(())
+        self.write("INSERT OR REPLACE INTO facts VALUES (?, ?)", [name, value])
     }
 }

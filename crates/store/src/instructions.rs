@@ -18,11 +18,11 @@ impl Store {
     /// Those that bear on one user's jobs, or on everyone's.
     pub fn instructions(&self, user: Option<&str>, now: Timestamp) -> Result<Instructions> {
         let pairs = |query: &str, values: &[&dyn ToSql]| {
-            let mut select =
-                self.connection.prepare_cached(&format!("{query} (?1 IS NULL OR user = ?1)"))?;
-            select
-                .query_map(values, |row| row.try_into())?
-                .collect::<Result<Vec<(String, String)>, _>>()
+            self.rows::<(String, String), Vec<_>>(
+                &format!("{query} (?1 IS NULL OR user = ?1)"),
+                values,
+                |row| row.try_into(),
+            )
         };
         let (is_paused, over_budget) = (self.paused_since()?.is_some(), self.over_budget()?);
         let mut all = Instructions { is_paused, over_budget, ..Instructions::default() };
@@ -63,20 +63,16 @@ impl Store {
     /// Sets a user's default level, or with `None` returns them to the site's.
     pub fn set_user_level(&self, user: &str, level: Option<Level>) -> Result<()> {
         match level {
-            Some(level) => self.connection.execute(
-                "INSERT OR REPLACE INTO user_levels VALUES (?, ?)",
-                [user, level.name()],
-            )?,
-            None => self.connection.execute("DELETE FROM user_levels WHERE user = ?", [user])?,
-        };
-        Ok(())
+            Some(level) => {
+                self.write("INSERT OR REPLACE INTO user_levels VALUES (?, ?)", [user, level.name()])
+            }
+            None => self.write("DELETE FROM user_levels WHERE user = ?", [user]),
+        }
     }
 
     /// Has a user's job, task or array left running.
     pub fn keep(&self, user: &str, id: &str, at: Timestamp) -> Result<()> {
-        self.connection.execute("DELETE FROM kept WHERE at < ?", [at - KEPT_FOR_S])?;
-        self.connection
-            .execute("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", params![id, user, at])?;
-        Ok(())
+        self.write("DELETE FROM kept WHERE at < ?", [at - KEPT_FOR_S])?;
+        self.write("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", params![id, user, at])
     }
 }

@@ -28,7 +28,7 @@ impl Store {
     /// final, so a later one corrects it, and a second export with more columns fills in the first.
     pub fn put_job(&self, job: &Job) -> Result<bool> {
         for step in &job.steps {
-            self.put_step(&&*job.id, step)?;
+            self.put_step(&job.id, step)?;
         }
         let (held, used) = (job.resources, job.usage);
         #[rustfmt::skip]
@@ -61,7 +61,7 @@ impl Store {
             let correct = "UPDATE jobs SET user = ?1, arrival = (SELECT max(arrival) + 1 FROM jobs)
                            WHERE id = ?2 AND coalesce(start, -end) = ?3 AND user IN ('root', '0')";
             let values = params![&*job.user, &*job.id, job.start.unwrap_or(-job.end)];
-            self.connection.prepare_cached(correct)?.execute(values)?;
+            self.write(correct, values)?;
         }
         Ok(is_new)
     }
@@ -69,20 +69,17 @@ impl Store {
     /// Whether this run of a job is stored.
     pub fn has_run(&self, job: &Job) -> Result<bool> {
         let query = "SELECT 1 FROM jobs WHERE id = ? AND start IS ?";
-        Ok(self.connection.prepare_cached(query)?.exists(params![&*job.id, job.start])?)
+        self.exists(query, params![&*job.id, job.start])
     }
 
     /// Deletes the placeholder rows of sacct's that an earlier release took for jobs. No real job
     /// asks for 0 CPUs. Where that isn't known, the array task or component must be stored too.
     pub fn forget_placeholders(&self) -> Result<()> {
-        self.connection.execute(
-            "DELETE FROM jobs AS it WHERE user IN ('root', '0') AND name = 'allocation' AND partition = ''
+        let statement = "DELETE FROM jobs AS it WHERE user IN ('root', '0') AND name = 'allocation' AND partition = ''
                  AND time_limit_s IS NULL AND coalesce(requested_cpus = 0, EXISTS (
                      SELECT 1 FROM jobs WHERE (end, submit, start, node_list) = (it.end, it.submit, it.start, it.node_list)
-                         AND id GLOB '*[_+]*' AND arrival != it.arrival))",
-            [],
-        )?;
-        Ok(())
+                         AND id GLOB '*[_+]*' AND arrival != it.arrival))";
+        self.write(statement, [])
     }
 
     /// Stores a step, before or after its job, and says whether it is new.
@@ -107,7 +104,7 @@ impl Store {
     fn insert_or_fill(&self, insert: &str, fill: &str, values: impl Params + Copy) -> Result<bool> {
         let is_new = self.connection.prepare_cached(insert)?.execute(values)? == 1;
         if !is_new {
-            self.connection.prepare_cached(fill)?.execute(values)?;
+            self.write(fill, values)?;
         }
         Ok(is_new)
     }
@@ -124,7 +121,7 @@ impl Store {
     /// When the first to end did, of the history's jobs that arrived after `seen`.
     pub fn first_end_after(&self, seen: Arrival) -> Result<Option<Timestamp>> {
         let query = "SELECT min(+end) FROM history WHERE arrival > ?";
-        Ok(self.connection.query_row(query, [seen.0], |row| row.get(0))?)
+        self.value(query, [seen.0])
     }
 
     /// Visits the history's jobs that arrived after `seen`, in order of ending, and says where that
@@ -143,17 +140,12 @@ impl Store {
 
     /// The place of the oldest job that has not been forgotten.
     pub fn first_arrival(&self) -> Result<Arrival> {
-        let query = "SELECT coalesce(min(arrival), 0) FROM jobs";
-        Ok(Arrival(self.connection.query_row(query, [], |row| row.get(0))?))
+        self.value("SELECT coalesce(min(arrival), 0) FROM jobs", []).map(Arrival)
     }
 
     /// The place of the newest job.
     pub fn last_arrival(&self) -> Result<Arrival> {
-        Ok(Arrival(self.connection.query_row(
-            "SELECT coalesce(max(arrival), 0) FROM jobs",
-            [],
-            |row| row.get(0),
-        )?))
+        self.value("SELECT coalesce(max(arrival), 0) FROM jobs", []).map(Arrival)
     }
 
     /// A run that has ended by itself: one job, or each component of a heterogeneous one.
@@ -173,40 +165,34 @@ impl Store {
 
     /// Every job that ended at or after `time`, scull's own stops among them, without its steps.
     pub fn ended_since(&self, time: Timestamp) -> Result<Vec<Job>> {
-        let mut select = self.connection.prepare_cached("SELECT * FROM jobs WHERE end >= ?")?;
-        Ok(select.query_map([time], job_of)?.collect::<Result<_, _>>()?)
+        self.rows("SELECT * FROM jobs WHERE end >= ?", [time], job_of)
     }
 
     /// The jobs of the history that ended at or after `time`, without their steps.
     pub fn history_since(&self, time: Timestamp) -> Result<Vec<Job>> {
-        let mut select = self.connection.prepare_cached("SELECT * FROM history WHERE end >= ?")?;
-        Ok(select.query_map([time], job_of)?.collect::<Result<_, _>>()?)
+        self.rows("SELECT * FROM history WHERE end >= ?", [time], job_of)
     }
 
     /// When the last stored job ended; 0 if there is none.
     pub fn latest_end(&self) -> Result<Timestamp> {
-        Ok(self
-            .connection
-            .query_row("SELECT coalesce(max(end), 0) FROM jobs", [], |row| row.get(0))?)
+        self.value("SELECT coalesce(max(end), 0) FROM jobs", [])
     }
 
     /// How many jobs have completed or timed out since `time`.
     pub fn good_jobs_since(&self, time: Timestamp) -> Result<u64> {
         let query =
             "SELECT count(*) FROM jobs WHERE end >= ? AND state IN ('COMPLETED', 'TIMEOUT')";
-        Ok(self.connection.query_row(query, [time], |row| row.get::<_, u32>(0))?.into())
+        self.value::<u32>(query, [time]).map(u64::from)
     }
 
     /// By how many seconds this job's times differ from those of a twin that arrived by `before`.
     /// Such a twin is the same export read in another time zone.
     pub fn shift_from_twin(&self, job: &Job, before: Arrival) -> Result<Option<i64>> {
-        let mut twins = self.connection.prepare_cached(
-            "SELECT ?2 - submit FROM jobs WHERE id = ?1 AND arrival <= ?5 AND user = ?6 AND submit != ?2
+        let twins = "SELECT ?2 - submit FROM jobs WHERE id = ?1 AND arrival <= ?5 AND user = ?6 AND submit != ?2
                  AND (?2 - submit) % 900 = 0 AND abs(?2 - submit) <= 26 * 3600
-                 AND ?3 - start = ?2 - submit AND ?4 - end = ?2 - submit",
-        )?;
+                 AND ?3 - start = ?2 - submit AND ?4 - end = ?2 - submit";
         let values = params![&*job.id, job.submit, job.start, job.end, before.0, &*job.user];
-        Ok(twins.query_map(values, |row| row.get(0))?.next().transpose()?)
+        self.first_row(twins, values, |row| row.get(0))
     }
 
     pub(crate) fn select_jobs(&self, query: &str, values: impl Params) -> Result<Vec<Job>> {
@@ -228,11 +214,8 @@ impl Store {
     }
 
     pub(crate) fn add_steps(&self, job: &mut Job) -> Result<()> {
-        job.steps = self
-            .connection
-            .prepare_cached("SELECT * FROM steps WHERE job_id = ? AND start BETWEEN ? AND ?")?
-            .query_map(params![&*job.id, job.start, job.end], step_of)?
-            .collect::<Result<_, _>>()?;
+        let query = "SELECT * FROM steps WHERE job_id = ? AND start BETWEEN ? AND ?";
+        job.steps = self.rows(query, params![&*job.id, job.start, job.end], step_of)?;
         job.steps.sort_by_key(|step| step.number);
         job.steps.shrink_to_fit();
         Ok(())

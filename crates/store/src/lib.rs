@@ -18,6 +18,7 @@ mod pause;
 mod predictions;
 mod retention;
 mod series;
+mod sql;
 mod stop_outcome;
 mod training;
 
@@ -31,9 +32,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rusqlite::{Connection, Row, Transaction, TransactionBehavior, types::Type};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
-use serde::de::DeserializeOwned;
 
 pub use acts::ActId;
 pub use coverage::Basis;
@@ -146,8 +146,7 @@ impl Store {
 
     /// Fails if SQLite finds the file damaged.
     pub fn verify(&self) -> Result<()> {
-        let verdict: String =
-            self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        let verdict: String = self.value("PRAGMA quick_check(1)", [])?;
         ensure!(verdict == "ok", "the store is damaged: {verdict}");
         Ok(())
     }
@@ -155,15 +154,13 @@ impl Store {
     /// Writes the store as it stands at one moment into another state folder. Writers don't wait.
     pub fn copy_into(&self, state_dir: &Path) -> Result<()> {
         let path = state_dir.join(FILE_NAME);
-        self.connection
-            .execute("VACUUM INTO ?", [path.to_str().context("its name is not UTF-8")?])?;
+        self.write("VACUUM INTO ?", [path.to_str().context("its name is not UTF-8")?])?;
         Self::connect(state_dir)?.set_json_fact(pause::FACT, &self.paused_since()?)
     }
 
     /// Its size on disk.
     pub fn bytes(&self) -> Result<i64> {
-        let query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        Ok(self.connection.query_row(query, [], |row| row.get(0))?)
+        self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [])
     }
 
     /// Runs `work` so that all its writes are kept or none is, even if the process is killed.
@@ -218,10 +215,4 @@ pub fn without_sql(error: &(dyn Error + 'static)) -> String {
         Some(rusqlite::Error::SqlInputError { msg, .. }) => msg.clone(),
         _ => error.to_string(),
     }
-}
-
-fn json_column<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
-    serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(|error| {
-        rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into())
-    })
 }

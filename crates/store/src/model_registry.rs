@@ -2,12 +2,12 @@
 //! name them. Dynamic models are files in the state folder, and the others are JSON in the store.
 
 use anyhow::{Context, Result};
-use rusqlite::OptionalExtension;
+
 use scull_policy::{job::Timestamp, static_policy::StaticModel};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use crate::{Store, json_column};
+use crate::{Store, sql::json_column};
 
 /// Each policy has one model in force at most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,9 +74,7 @@ impl ModelState {
 impl Store {
     /// Every model, oldest first.
     pub fn models(&self) -> Result<Vec<ModelRecord>> {
-        let mut select =
-            self.connection.prepare_cached("SELECT record FROM lineage ORDER BY id")?;
-        Ok(select.query_map([], |row| json_column(row, 0))?.collect::<Result<_, _>>()?)
+        self.rows("SELECT record FROM lineage ORDER BY id", [], |row| json_column(row, 0))
     }
 
     /// A policy's newest model of this state.
@@ -106,10 +104,8 @@ impl Store {
         let retired = displaced.map(|old| ModelRecord { state: ModelState::Retired, ..old });
         // The new one first, so that a crash between the two leaves a model in force.
         for record in [record].into_iter().chain(&retired) {
-            self.connection.execute(
-                "INSERT INTO lineage (record) VALUES (?1) ON CONFLICT (name) DO UPDATE SET record = ?1",
-                [serde_json::to_string(record)?],
-            )?;
+            let statement = "INSERT INTO lineage (record) VALUES (?1) ON CONFLICT (name) DO UPDATE SET record = ?1";
+            self.write(statement, [serde_json::to_string(record)?])?;
         }
         Ok(())
     }
@@ -117,13 +113,13 @@ impl Store {
     /// Stores a static model under the next number, from 1, and gives its name.
     pub fn put_static_model(&self, model: &StaticModel) -> Result<String> {
         let insert = "INSERT INTO static_models (model) VALUES (?) RETURNING 'static-' || id";
-        Ok(self.connection.query_one(insert, [serde_json::to_string(model)?], |row| row.get(0))?)
+        self.value(insert, [serde_json::to_string(model)?])
     }
 
     /// The same for a log model. Its card is stored apart, since the agent reads that often.
     pub fn put_log_model(&self, model: &scull_logs::Model) -> Result<String> {
         let next = "SELECT coalesce(max(substr(name, 6) + 0), 0) + 1 FROM lineage WHERE name GLOB 'logs-[1-9]*'";
-        let number: u32 = self.connection.query_one(next, [], |row| row.get(0))?;
+        let number: u32 = self.value(next, [])?;
         let card =
             json!({ "number": number, "simulated": model.simulated, "settings": model.settings });
         self.set_json_fact(&format!("log_model_card logs-{number}"), &card)?;
@@ -141,7 +137,7 @@ impl Store {
     pub fn load_model<M: DeserializeOwned>(&self, name: &str) -> Result<Option<M>> {
         let query = "SELECT model FROM static_models WHERE 'static-' || id = ?1
                      UNION ALL SELECT value FROM facts WHERE name = 'log_model ' || ?1";
-        (self.connection.query_row(query, [name], |row| json_column(row, 0)).optional())
+        self.first_row(query, [name], |row| json_column(row, 0))
             .with_context(|| format!("can't read the stored model {name}; train a new one"))
     }
 

@@ -22,22 +22,16 @@ impl Store {
 
     /// The node failures since `time`.
     pub fn node_failures(&self, sieve: &Sieve, time: Timestamp) -> Result<Sifted> {
-        let mut events = self.connection.prepare_cached(
-            "SELECT node, start, end, state, reason FROM node_events WHERE coalesce(end, ?1) >= ?1",
-        )?;
-        let events = events.query_map([time], |row| {
+        let query =
+            "SELECT node, start, end, state, reason FROM node_events WHERE coalesce(end, ?1) >= ?1";
+        let events: Vec<_> = self.rows(query, [time], |row| {
             let (node, start, end, state, reason) = row.try_into()?;
             Ok(Event { node, start, end, state, reason })
         })?;
-        let mut jobs = self.connection.prepare_cached(
-            "SELECT end, node_list FROM jobs WHERE state = 'NODE_FAIL' AND end >= ?",
-        )?;
-        let jobs =
-            jobs.query_map([time], |row| Ok(LostJob { end: row.get(0)?, node_list: row.get(1)? }))?;
-        let mut sifted = sieve.sift_record(
-            &events.collect::<Result<Vec<_>, _>>()?,
-            &jobs.collect::<Result<Vec<_>, _>>()?,
-        )?;
+        let query = "SELECT end, node_list FROM jobs WHERE state = 'NODE_FAIL' AND end >= ?";
+        let jobs: Vec<_> = self
+            .rows(query, [time], |row| Ok(LostJob { end: row.get(0)?, node_list: row.get(1)? }))?;
+        let mut sifted = sieve.sift_record(&events, &jobs)?;
         sifted.failures.retain(|failure| failure.at >= time);
         Ok(sifted)
     }

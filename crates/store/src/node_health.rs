@@ -1,33 +1,28 @@
 //! Each node's health, now and as it was.
 
 use anyhow::Result;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::params;
 use scull_nodes::{health::Health, sensors::Memory};
 use scull_policy::{inventory::Inventory, job::Timestamp};
 
-use crate::{Store, json_column};
+use crate::{Store, sql::json_column};
 
 impl Store {
     /// Keeps a node's health, and notes it for training if its standing has changed.
     pub fn put_health(&self, health: &Health, at: Timestamp) -> Result<()> {
-        self.connection
-            .prepare_cached("INSERT OR REPLACE INTO node_health VALUES (?, ?, ?)")?
-            .execute(params![health.node, at, serde_json::to_string(health)?])?;
-        self.connection
-            .prepare_cached(
-                "INSERT OR REPLACE INTO node_concern SELECT ?1, ?2, ?3
-                 WHERE ?3 IS NOT (SELECT concern FROM node_concern WHERE node = ?1 ORDER BY at DESC)",
-            )?
-            .execute(params![health.node, at, health.standing.concern()])?;
-        Ok(())
+        self.write(
+            "INSERT OR REPLACE INTO node_health VALUES (?, ?, ?)",
+            params![health.node, at, serde_json::to_string(health)?],
+        )?;
+        let statement = "INSERT OR REPLACE INTO node_concern SELECT ?1, ?2, ?3
+                 WHERE ?3 IS NOT (SELECT concern FROM node_concern WHERE node = ?1 ORDER BY at DESC)";
+        self.write(statement, params![health.node, at, health.standing.concern()])
     }
 
     /// A node's health, and when it was last ranked.
     pub fn health(&self, node: &str) -> Result<Option<(Health, Timestamp)>> {
         let query = "SELECT health, at FROM node_health WHERE node = ?";
-        let row =
-            self.connection.query_row(query, [node], |row| Ok((json_column(row, 0)?, row.get(1)?)));
-        Ok(row.optional()?)
+        self.first_row(query, [node], |row| Ok((json_column(row, 0)?, row.get(1)?)))
     }
 
     /// The nodes of the latest ranking, and its time.
@@ -35,9 +30,7 @@ impl Store {
         // A node that has left the cluster is no longer written.
         let query = "SELECT health, at FROM node_health
                      WHERE at >= (SELECT max(at) FROM node_health) - 86400";
-        let mut select = self.connection.prepare_cached(query)?;
-        let rows = select.query_map([], |row| Ok((json_column(row, 0)?, row.get(1)?)))?;
-        Ok(rows.collect::<Result<_, _>>()?)
+        self.rows(query, [], |row| Ok((json_column(row, 0)?, row.get(1)?)))
     }
 
     /// What the agent remembers of the sensors.

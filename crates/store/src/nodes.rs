@@ -1,9 +1,10 @@
 //! The nodes' hardware and switches, as Slurm last described them.
 
 use anyhow::Result;
+use rusqlite::Row;
 use scull_policy::inventory::Inventory;
 
-use crate::{Store, json_column};
+use crate::{Store, sql::json_column};
 
 impl Store {
     /// Adds or updates these nodes. Retired ones stay, since old jobs ran on them.
@@ -17,9 +18,8 @@ impl Store {
 
     /// Every node ever seen, with the changes in its health.
     pub fn inventory(&self) -> Result<Inventory> {
-        let mut select = self.connection.prepare("SELECT name, node FROM nodes")?;
-        let rows = select.query_map([], |row| Ok((row.get(0)?, json_column(row, 1)?)))?;
-        let mut inventory = rows.collect::<Result<_, _>>()?;
+        let read = |row: &Row<'_>| Ok((row.get(0)?, json_column(row, 1)?));
+        let mut inventory = self.rows("SELECT name, node FROM nodes", [], read)?;
         self.add_concern(&mut inventory)?;
         Ok(inventory)
     }

@@ -25,7 +25,7 @@ impl Store {
         opinion: Opinion,
         at: Timestamp,
     ) -> Result<()> {
-        self.connection.execute(
+        self.write(
             "INSERT OR REPLACE INTO opinions VALUES (?, ?, ?, ?, ?, ?, ?)",
             params![
                 &*run.id,
@@ -36,18 +36,15 @@ impl Store {
                 opinion.was_right,
                 at
             ],
-        )?;
-        Ok(())
+        )
     }
 
     /// The views of one run, the owner's first.
     pub fn opinions_of(&self, run: &Run) -> Result<Vec<Opinion>> {
-        let mut select = self.connection.prepare_cached(
-            "SELECT by_admin, was_right FROM opinions WHERE job_id = ? AND start = ? ORDER BY 1",
-        )?;
-        let rows = select.query_map(params![&*run.id, run.start], |row| {
+        let query =
+            "SELECT by_admin, was_right FROM opinions WHERE job_id = ? AND start = ? ORDER BY 1";
+        self.rows(query, params![&*run.id, run.start], |row| {
             Ok(Opinion { by_admin: row.get(0)?, was_right: row.get(1)? })
-        })?;
-        Ok(rows.collect::<Result<_, _>>()?)
+        })
     }
 }

@@ -36,7 +36,7 @@ const OLD_RECORDS: [(&str, &str, &str); 11] = [
 impl Store {
     /// Whether a job ended before this time.
     pub fn has_ending_before(&self, time: Timestamp) -> Result<bool> {
-        Ok(self.connection.prepare("SELECT 1 FROM jobs WHERE end < ?")?.exists([time])?)
+        self.exists("SELECT 1 FROM jobs WHERE end < ?", [time])
     }
 
     /// Forgets the jobs that ended before a time, and the records of that period. It gives up early
@@ -45,7 +45,7 @@ impl Store {
         let forget = |rows, limit| self.forget(rows, limit, &may_go_on);
         let jobs = forget(OLD_JOBS, time)?;
         let query = "SELECT min(?1, coalesce(min(submit), ?1)) FROM jobs";
-        let oldest = self.connection.query_row(query, [time], |row| row.get(0))?;
+        let oldest = self.value(query, [time])?;
         OLD_RECORDS.into_iter().try_for_each(|table| forget(table, oldest).map(drop))?;
         Ok(jobs)
     }

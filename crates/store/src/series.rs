@@ -12,7 +12,7 @@ use scull_policy::{
     job::{Accounting, Job, Timestamp},
 };
 
-use crate::{Store, json_column};
+use crate::{Store, sql::json_column};
 
 /// Stands for a job judged as a whole, since a key can't hold NULL.
 const WHOLE_JOB: i64 = -1;
@@ -22,24 +22,24 @@ impl Store {
     /// during which it began.
     pub fn put_step_power(&self, job_id: &str, power: &StepPower) -> Result<()> {
         let step = power.step.map_or(WHOLE_JOB, i64::from);
-        self.connection
-            .prepare_cached("INSERT OR REPLACE INTO power_series VALUES (?, ?, ?, ?, ?)")?
-            .execute(params![job_id, power.start, step, power.tick_s, power.series.0])?;
-        Ok(())
+        self.write(
+            "INSERT OR REPLACE INTO power_series VALUES (?, ?, ?, ?, ?)",
+            params![job_id, power.start, step, power.tick_s, power.series.0],
+        )
     }
 
     /// Whether any power of this run of a job is kept.
     pub fn has_power(&self, job: &Job) -> Result<bool> {
         let query = "SELECT 1 FROM power_series WHERE job_id = ? AND start BETWEEN ? AND ?";
-        Ok(self.connection.prepare_cached(query)?.exists(params![&*job.id, job.start, job.end])?)
+        self.exists(query, params![&*job.id, job.start, job.end])
     }
 
     /// Says how the run of a job that started at `start` really ended.
     pub fn put_label(&self, job_id: &str, start: Timestamp, label: &Label) -> Result<()> {
-        self.connection
-            .prepare_cached("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?)")?
-            .execute(params![job_id, start, serde_json::to_string(&label.ending)?, label.cause])?;
-        Ok(())
+        self.write(
+            "INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?)",
+            params![job_id, start, serde_json::to_string(&label.ending)?, label.cause],
+        )
     }
 
     /// The jobs of the history whose power was kept, in order of submission.
@@ -66,31 +66,23 @@ impl Store {
         from: Timestamp,
         to: Timestamp,
     ) -> Result<Vec<StepPower>> {
-        let mut query = self.connection.prepare_cached(
-            "SELECT step, start, tick_s, series FROM power_series
-             WHERE job_id = ? AND start BETWEEN ? AND ?",
-        )?;
-        let steps = query.query_map(params![job_id, from, to], |row| {
+        let query = "SELECT step, start, tick_s, series FROM power_series
+             WHERE job_id = ? AND start BETWEEN ? AND ?";
+        self.rows(query, params![job_id, from, to], |row| {
             Ok(StepPower {
                 step: row.get::<_, i64>(0)?.try_into().ok(),
                 start: row.get(1)?,
                 tick_s: row.get(2)?,
                 series: PackedSeries(row.get(3)?),
             })
-        })?;
-        Ok(steps.collect::<Result<_, _>>()?)
+        })
     }
 
     fn labels(&self) -> Result<HashMap<(String, Timestamp), Label>> {
-        let mut query =
-            self.connection.prepare("SELECT job_id, start, ending, cause FROM labels")?;
-        let labels = query.query_map([], |row| {
-            Ok((
-                (row.get(0)?, row.get(1)?),
-                Label { ending: json_column(row, 2)?, cause: row.get(3)? },
-            ))
-        })?;
-        Ok(labels.collect::<Result<_, _>>()?)
+        self.rows("SELECT job_id, start, ending, cause FROM labels", [], |row| {
+            let label = Label { ending: json_column(row, 2)?, cause: row.get(3)? };
+            Ok(((row.get(0)?, row.get(1)?), label))
+        })
     }
 }
 
