@@ -19,7 +19,7 @@ fn on_unseen_families_the_shipped_model_keeps_its_budgets_and_above_cautious_bea
     for level in LEVELS.map(|level| &replay["levels"][level]) {
         assert_eq!(level["keeps_budget"], true, "{level}");
     }
-    // With the grace period `cautious` loses to the best rule, as docs/dynamic.md says.
+    // On this seed `cautious` loses to the best rule, as docs/dynamic.md says.
     for level in ["balanced", "aggressive"].map(|level| &replay["levels"][level]) {
         assert!(net(level) > best_rule, "{level} against {best_rule}");
     }

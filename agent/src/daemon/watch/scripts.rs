@@ -9,7 +9,7 @@ use scull_policy::{
 };
 use scull_slurm::Client;
 
-/// When a file system hangs, every job looks sick at once, and slurmctld has error_log enough.
+/// When a file system hangs, every job looks sick at once, and slurmctld has trouble enough.
 const MOST_READS_A_TICK: usize = 100;
 
 #[derive(Default)]
