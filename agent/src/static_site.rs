@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use clap::ValueEnum;
 use scull_policy::{
     hostlist,
     inventory::Inventory,
@@ -14,23 +13,12 @@ use scull_store::Store;
 
 use crate::config::Config;
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum ModelChoice {
-    /// One shallow tree that a person can read
-    Tree,
-    /// Gradient boosting
-    Boosting,
-}
-
-pub fn settings(config: &Config, model: ModelChoice, chosen: &[FeatureSet]) -> Settings {
+pub fn settings(config: &Config, model: Kind, chosen: &[FeatureSet]) -> Settings {
     let mut settings = Settings::new(config.hours, config.static_policy.shortest_failure.as_secs());
     settings.engine = config.engine_settings().for_replay(false);
     settings.depth = config.static_policy.depth;
     settings.min_leaf = config.static_policy.min_leaf;
-    settings.kind = match model {
-        ModelChoice::Tree => Kind::Tree,
-        ModelChoice::Boosting => Kind::Boosting,
-    };
+    settings.kind = model;
     if !chosen.is_empty() {
         let mut seen = BTreeSet::new();
         settings.sets = chosen.iter().copied().filter(|&set| seen.insert(set)).collect();

@@ -47,12 +47,8 @@ pub fn disinherit(spank: &SpankHandle) -> Result<()> {
 
 pub fn request(spank: &SpankHandle, moment: Moment) -> Request {
     let step_only = value_of(spank, SCOPE).is_some_and(|scope| scope == "step");
-    Request {
-        level: value_of(spank, LEVEL),
-        step_only,
-        checkpoint: value_of(spank, CHECKPOINT),
-        moment,
-    }
+    let (level, checkpoint) = (value_of(spank, LEVEL), value_of(spank, CHECKPOINT));
+    Request { level, step_only, checkpoint, moment }
 }
 
 fn value_of(spank: &SpankHandle, option: &str) -> Option<String> {

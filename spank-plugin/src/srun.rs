@@ -37,10 +37,8 @@ impl Srun {
         self.is_heterogeneous = words.iter().any(|word| word == ":")
             || options.get("het-group").is_some_and(|groups| groups.contains([',', '-']));
         if self.is_heterogeneous {
-            environment::export(
-                environment::HETEROGENEOUS_STEP,
-                self.name.as_deref().unwrap_or(""),
-            );
+            let name = self.name.as_deref().unwrap_or("");
+            environment::export(environment::HETEROGENEOUS_STEP, name);
         }
         Ok(())
     }

@@ -6,8 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use clap::{Subcommand, value_parser};
 use humantime_serde::re::humantime::parse_duration;
 use scull_checkpoint::{Costs, HALF, Law, Plan, replay::Replay};
-use scull_nodes::failure::Sifted;
-use scull_policy::{inventory::Inventory, job::Timestamp};
+use scull_policy::job::Timestamp;
 use scull_report::checkpoints::{Planned, explain, replayed};
 use scull_store::Store;
 
@@ -134,14 +133,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
 }
 
 fn plan(args: PlanArgs, context: &Context) -> Result<()> {
-    let (job, nodes) = (&args.job, &context.config.nodes.clone().unwrap_or_default());
+    let job = &args.job;
     let (law, record) = match args.mtbf {
-        Some(mtbf_s) => {
-            let record = job.record.among_nodes(Sifted::default(), &Inventory::new(), nodes)?;
-            (Law { mtbf_s, shape: 1.0 }, record)
-        }
+        Some(mtbf_s) => (Law { mtbf_s, shape: 1.0 }, job.record.empty(context)?),
         None => {
-            let record = job.record.load(args.failures.as_deref(), nodes, context);
+            let record = job.record.load(args.failures.as_deref(), context);
             let record =
                 record.context("with no --mtbf, the law comes from --failures or Slurm")?;
             let law = Law::fit(&record.sifted.failures);
@@ -155,19 +151,13 @@ fn plan(args: PlanArgs, context: &Context) -> Result<()> {
 }
 
 fn replay(ReplayArgs { file, job }: ReplayArgs, context: &Context) -> Result<()> {
-    let record = job.record.load(
-        file.as_deref(),
-        &context.config.nodes.clone().unwrap_or_default(),
-        context,
-    )?;
+    let record = job.record.load(file.as_deref(), context)?;
     let failures = &record.sifted.failures;
     ensure!(
         failures.first().zip(failures.last()).is_none_or(|(a, b)| b.at - a.at <= LONGEST_RECORD_S),
         "the record is past the limit of 50 years; is one of its dates wrong?"
     );
     let replay = Replay::of(failures, job.share_of(&record)?, job.costs(context), job.epsilon);
-    context.print(
-        &replay.context("the first half of the record has too few failures to fit a law to")?,
-        replayed,
-    )
+    let why = "the first half of the record has too few failures to fit a law to";
+    context.print(&replay.context(why)?, replayed)
 }

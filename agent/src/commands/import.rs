@@ -54,7 +54,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut importer = Importer::new(&store)?;
     if args.files.is_empty() {
         let since = args.since.unwrap_or(now() - DEFAULT_HISTORY_S);
-        live::read(&context.config.slurm_client(), since, &store, &mut importer)?;
+        live::read(&context.config.slurm_client(), since, &mut importer)?;
     } else {
         read_files(args, &mut importer).context("nothing was imported")?;
         importer.commit()?;
@@ -94,14 +94,13 @@ fn read_files(args: Args, importer: &mut Importer<'_>) -> Result<()> {
                 let length = file.metadata()?.len();
                 (Box::new(file), Some(length).filter(|&length| length > 0))
             };
-            let template = if length.is_some() {
-                "{wide_bar} {bytes}/{total_bytes}, {eta} left"
-            } else {
-                "{bytes} read"
+            let (bar, template) = match length {
+                Some(all) => {
+                    (ProgressBar::new(all), "{wide_bar} {bytes}/{total_bytes}, {eta} left")
+                }
+                None => (ProgressBar::no_length(), "{bytes} read"),
             };
-            let bar = length
-                .map_or_else(ProgressBar::no_length, ProgressBar::new)
-                .with_style(ProgressStyle::with_template(template)?);
+            bar.set_style(ProgressStyle::with_template(template)?);
             importer.source(&name, &bar, |sink| import::read(bar.wrap_read(input), &options, sink))
         };
         read().context(name.clone())?;

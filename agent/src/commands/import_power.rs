@@ -44,10 +44,16 @@ pub struct Args {
 
 #[derive(Default, Serialize)]
 struct Imported {
-    /// Those whose power is newly kept. A job with no srun step counts as one.
+    /// The steps whose power is newly kept. A job with no srun step counts as one.
     steps: usize,
     /// Archived jobs that are unfinished, unreadable or on shared nodes.
     skipped: usize,
+    /// The steps whose power was found, but had been kept before.
+    #[serde(skip)]
+    known: usize,
+    /// Why the latest table or source would have given nothing.
+    #[serde(skip)]
+    why_none: String,
 }
 
 struct Importer<'a> {
@@ -55,24 +61,13 @@ struct Importer<'a> {
     tick_s: u32,
     metric: Option<&'a str>,
     imported: Imported,
-    /// The steps whose power was found, but had been kept before.
-    known: usize,
-    /// Why the latest table or source would have given nothing.
-    why_none: String,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let store = &Store::open(&context.state_dir)?;
     ensure!(!store.is_simulated()?, "{} holds a simulated history", context.state_dir.display());
     let (tick_s, metric) = (context.config.tick.as_secs().try_into()?, args.metric.as_deref());
-    let mut importer = Importer {
-        store,
-        tick_s,
-        metric,
-        imported: Imported::default(),
-        known: 0,
-        why_none: String::new(),
-    };
+    let mut importer = Importer { store, tick_s, metric, imported: Imported::default() };
     if args.paths.is_empty() {
         let config = context.config.power.as_ref();
         let config = config.context("name some files, or a config that has a [power] source")?;
@@ -84,9 +79,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             None => importer.read_table(path)?,
         }
     }
-    let Importer { imported, known, why_none, .. } = importer;
-    ensure!(imported.steps + known > 0, "no power was kept: {why_none}");
-    context.print(&imported, |Imported { steps, skipped }| {
+    let Imported { steps, skipped, known, why_none } = &importer.imported;
+    ensure!(steps + known > 0, "no power was kept: {why_none}");
+    context.print(&importer.imported, |_| {
         format!("Steps whose power is newly kept: {steps}. Kept before: {known}. Archived jobs skipped: {skipped}.")
     })
 }
@@ -96,12 +91,8 @@ impl Importer<'_> {
         let (jobs, tick_s) = (self.jobs()?, i64::from(self.tick_s));
         let last = jobs.iter().map(|job| job.end).fold(Timestamp::MIN, Timestamp::max);
         let ticks = i64::from(days) * DAY_S / tick_s;
-        let grid = Grid {
-            first: last - ticks * tick_s,
-            tick_s,
-            ticks: ticks as usize,
-            kind: source.kind_of_nodes(),
-        };
+        let (first, kind) = (last - ticks * tick_s, source.kind_of_nodes());
+        let grid = Grid { first, tick_s, ticks: ticks as usize, kind };
         self.cut(&jobs, grid, |first, count| {
             source.read_past(Ticks { first: grid.time_of(first), tick_s, count })
         })
@@ -144,14 +135,14 @@ impl Importer<'_> {
         };
         backfill(jobs, grid, read, |job, power| {
             if known.contains(&(&job.id, job.start)) {
-                self.known += 1;
+                self.imported.known += 1;
             } else {
                 fresh.push((job.id.clone(), power));
             }
             Ok(())
         })?;
         self.imported.steps += fresh.len();
-        self.why_none = why_none(jobs, nodes_read);
+        self.imported.why_none = why_none(jobs, nodes_read);
         self.store.in_turns(&fresh, |(id, power)| self.store.put_step_power(id, power))
     }
 
@@ -166,7 +157,7 @@ impl Importer<'_> {
                         self.store.put_job(&job)?;
                     }
                     if self.store.has_power(&job)? {
-                        self.known += 1;
+                        self.imported.known += 1;
                     } else {
                         self.store.put_step_power(&job.id, &power)?;
                         self.imported.steps += 1;

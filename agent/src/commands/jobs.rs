@@ -5,7 +5,7 @@ use scull_policy::{
     job::{Job, State, Timestamp},
     text::span,
 };
-use scull_report::{SIMULATED, date_and_time, table};
+use scull_report::{Columns, SIMULATED, date_and_time};
 use scull_store::Store;
 use serde::Serialize;
 
@@ -47,11 +47,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let is_wanted = |job: &&Job| args.user.as_ref().is_none_or(|user| *user == job.user);
     let listed: Vec<_> = jobs.iter().filter(is_wanted).map(Listed::of).collect();
     let heading = if store.is_simulated()? { SIMULATED } else { "" };
-    context.print(&listed, |listed| {
-        let header =
-            ["Job", "User", "State", "Submitted", ">Ran", ">Limit", ">Nodes", ">CPUs", "Name"];
-        heading.to_owned() + &table(header, listed.iter().map(Listed::cells))
-    })
+    context.print(&listed, |listed| heading.to_owned() + &text(listed))
 }
 
 impl Listed<'_> {
@@ -75,18 +71,18 @@ impl Listed<'_> {
             steps: job.steps.len(),
         }
     }
+}
 
-    fn cells(&self) -> [String; 9] {
-        [
-            self.id.to_owned(),
-            self.user.to_owned(),
-            self.state.name().to_owned(),
-            date_and_time(self.submit),
-            span(self.elapsed_s as f64),
-            self.time_limit_s.map_or("none".to_owned(), |limit| span(limit as f64)),
-            self.nodes.to_string(),
-            self.cpus.to_string(),
-            self.name.to_owned(),
-        ]
-    }
+fn text(listed: &[Listed<'_>]) -> String {
+    Columns::of(listed)
+        .with("Job", |job| job.id)
+        .with("User", |job| job.user)
+        .with("State", |job| job.state.name())
+        .with("Submitted", |job| date_and_time(job.submit))
+        .with(">Ran", |job| span(job.elapsed_s as f64))
+        .with(">Limit", |job| job.time_limit_s.map_or("none".to_owned(), |it| span(it as f64)))
+        .with(">Nodes", |job| job.nodes)
+        .with(">CPUs", |job| job.cpus)
+        .with("Name", |job| job.name)
+        .text()
 }

@@ -22,7 +22,7 @@ pub enum Args {
     /// Measure them on a sliding window, beside a list of known bad phrases
     Replay(learn::ReplayArgs),
     /// Show what the model in force predicts from logs
-    Predict(predict::Args),
+    Predict(files::Files),
     /// Show what a finished job's nodes wrote while it ran
     Job(job::Args),
     /// Show what the agent has read and predicted, and whether it acts on that
@@ -36,7 +36,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Args::Templates(args) => templates::run(args, context),
         Args::Learn(args) => learn::run(args, context),
         Args::Replay(args) => learn::run_replay(args, context),
-        Args::Predict(args) => predict::run(args, context),
+        Args::Predict(files) => predict::run(files, context),
         Args::Job(args) => job::run(args, context),
         Args::Status(args) => status::run(args, context),
         Args::Simulate(args) => simulate::run(args, context),

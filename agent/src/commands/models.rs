@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
-use scull_report::{date_and_time, table};
+use scull_report::{Columns, date_and_time};
 use scull_store::{ModelRecord, Policy, Store};
 use serde_json::json;
 
@@ -24,24 +24,20 @@ enum Which {
 
 pub fn list(context: &Context) -> Result<()> {
     context.print(&Store::open_existing(&context.state_dir)?.models()?, |records| {
-        let cells = |record: &ModelRecord| {
-            let drift =
-                record.drift.as_ref().map_or(String::new(), |drift| format!("; DRIFT: {drift}"));
-            [
-                record.name.clone(),
-                record.policy.name().to_owned(),
-                date_and_time(record.trained_at),
-                record.state.name().to_owned(),
-                record.note.clone() + &drift,
-            ]
+        let note = |record: &&ModelRecord| match &record.drift {
+            Some(drift) => format!("{}; DRIFT: {drift}", record.note),
+            None => record.note.clone(),
         };
         if records.is_empty() {
             return "No model has been trained here.".to_owned();
         }
-        table(
-            ["Model", "Policy", "Trained", "Standing", "On later jobs"],
-            records.iter().map(cells),
-        )
+        Columns::of(records)
+            .with("Model", |record| &record.name)
+            .with("Policy", |record| record.policy.name())
+            .with("Trained", |record| date_and_time(record.trained_at))
+            .with("Standing", |record| record.state.name())
+            .with("On later jobs", note)
+            .text()
     })
 }
 

@@ -1,6 +1,5 @@
 //! `scull nodes`: sensors, failures, quarantine and health.
 
-mod acts;
 pub mod check;
 mod failures;
 mod rank;
@@ -9,8 +8,11 @@ mod sensors;
 
 use anyhow::Result;
 use clap::Subcommand;
+use scull_policy::job::Timestamp;
+use scull_report::nodes::acts;
+use scull_store::Store;
 
-use crate::context::Context;
+use crate::context::{Context, parse_since};
 
 #[derive(Subcommand)]
 pub enum Args {
@@ -23,7 +25,11 @@ pub enum Args {
     /// Order the nodes by health, with reasons
     Rank(rank::Args),
     /// List what the agent did about nodes, or would have done
-    Acts(acts::Args),
+    Acts {
+        /// Also those that have ended, back to a date or a span such as 30d
+        #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+        since: Option<Timestamp>,
+    },
     /// Fail if the agent holds a node for an outlier; for NHC
     Check(check::Args),
 }
@@ -34,7 +40,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         Args::Failures(args) => failures::run(args, context),
         Args::Quarantine(args) => failures::run_quarantine(args, context),
         Args::Rank(args) => rank::run(args, context),
-        Args::Acts(args) => acts::run(args, context),
+        Args::Acts { since } => {
+            let store = Store::open_existing(&context.state_dir)?;
+            let acts: Vec<_> = store.acts_standing_since(since.unwrap_or(Timestamp::MAX))?;
+            context.print(&acts, |acts| acts::list(acts))
+        }
         Args::Check(args) => check::run(args, context),
     }
 }

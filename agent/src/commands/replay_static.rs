@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use scull_policy::{
     decision::Moment,
-    static_policy::{FeatureSet, Site, replay, state_tables, walk_forward},
+    static_policy::{FeatureSet, Kind, Site, replay, state_tables, walk_forward},
 };
 use scull_report::static_replay::StaticReplay;
 use scull_store::{StepUsage, Store};
@@ -17,7 +17,7 @@ use crate::{
     commands::import,
     context::Context,
     report_builder::{Files, Filter},
-    static_site::{self, ModelChoice},
+    static_site,
 };
 
 #[derive(clap::Args)]
@@ -30,8 +30,8 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t = At::Launch)]
     at: At,
     /// The kind of model that decides
-    #[arg(long, value_enum, default_value_t = ModelChoice::Tree)]
-    model: ModelChoice,
+    #[arg(long, value_enum, default_value_t = Kind::Tree)]
+    model: Kind,
     /// Use only these sets, and score each final state as they are added in turn: C, U, T, H, and
     /// for that table alone the end-of-job Statistics and Power
     #[arg(long, value_delimiter = ',', value_name = "SETS")]
@@ -78,19 +78,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         "--walk-forward, --html and --csv need one of the sets C, U, T and H"
     );
 
-    let result = StaticReplay {
-        simulated: store.is_simulated()?,
-        replay: can_decide
-            .then(|| replay(site, moment, &live, config.thresholds(moment)))
-            .transpose()?,
-        state_tables: (!args.features.is_empty())
-            .then(|| state_tables(site, moment, &analysis))
-            .transpose()?,
-        walk_forward: args
-            .walk_forward
-            .then(|| walk_forward(site, moment, &live, config.brakes))
-            .transpose()?,
-    };
+    let simulated = store.is_simulated()?;
+    let replay = can_decide.then(|| replay(site, moment, &live, config.thresholds(moment)));
+    let replay = replay.transpose()?;
+    let tables = (!args.features.is_empty()).then(|| state_tables(site, moment, &analysis));
+    let state_tables = tables.transpose()?;
+    let lived = args.walk_forward.then(|| walk_forward(site, moment, &live, config.brakes));
+    let result = StaticReplay { simulated, replay, state_tables, walk_forward: lived.transpose()? };
     if let Some(replay) = result.replay.as_ref().filter(|_| args.files.are_wanted()) {
         let builder = page::of(&result, replay, &jobs, config.hours, &args.filter);
         builder.write(&args.files, &store, context)?;

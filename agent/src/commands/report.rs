@@ -1,8 +1,7 @@
 //! `scull report`: what the agent's stops saved and cost.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
+use itertools::Itertools;
 use scull_policy::{
     decision::Moment, job::Ending, static_policy::StaticModel, stop_outcome::StopOutcome,
 };
@@ -58,8 +57,8 @@ fn write_files(
         let in_force = detectors.iter().find(|it| it.detector.name() == name);
         in_force.map_or(String::from(name), |it| detectors::title(&*it.detector))
     };
-    let models: BTreeSet<_> = entries.iter().map(|entry| entry.decision.model.as_str()).collect();
-    let models = models.into_iter().map(title).collect::<Vec<_>>().join(", ");
+    let models = entries.iter().map(|entry| entry.decision.model.as_str()).unique().sorted();
+    let models = models.map(title).join(", ");
     builder.page.notes.extend((!models.is_empty()).then(|| format!("Judged by {models}.")));
 
     let mut flagged = entries.to_vec();
@@ -72,12 +71,8 @@ fn write_files(
             _ => model.as_ref().and_then(|(_, it)| Some(it.moments.get(&moment)?.thresholds)),
         };
         let thresholds = config.thresholds(moment).or(tuned.unwrap_or_default());
-        builder.page.curves.extend(Curve::recorded(
-            moment,
-            &flagged,
-            thresholds,
-            config.hours.unit,
-        ));
+        let curve = Curve::recorded(moment, &flagged, thresholds, config.hours.unit);
+        builder.page.curves.extend(curve);
     }
     builder.page.trees.extend(model.iter().flat_map(report_builder::trees));
     builder.write(files, store, context)

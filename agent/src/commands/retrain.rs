@@ -18,7 +18,7 @@ use crate::{
     context::{Context, now},
     dynamic_model, logging, model_registry,
     notify::Notifier,
-    static_site::{self, ModelChoice},
+    static_site,
 };
 
 /// Drift is looked for in the jobs of so long.
@@ -65,10 +65,8 @@ impl Round<'_> {
         let rival = self.showings(policy, active.as_deref(), since)?;
         // Launch speaks for the static policy, but no moment may be over its budget.
         let (Some(first), others) = (own.first(), own.iter().skip(1)) else { return Ok(()) };
-        let note = format!(
-            "{first}{}",
-            rival.first().map_or(String::new(), |rival| format!(", against {rival}"))
-        );
+        let against = rival.first().map_or(String::new(), |rival| format!(", against {rival}"));
+        let note = format!("{first}{against}");
         let has_waited =
             self.store.latest_end()? - since >= self.context.config.retrain.trial.as_secs() as i64;
         let wins = rival.first().map_or(first.keeps_budgets(), |rival| first.beats(rival))
@@ -90,18 +88,10 @@ impl Round<'_> {
     }
 
     fn look_for_drift(&mut self, policy: Policy) -> Result<()> {
-        let Some(active) = self.store.active_model(policy)? else {
-            return Ok(());
-        };
+        let Some(active) = self.store.active_model(policy)? else { return Ok(()) };
         let since = active.knows_until.max(self.store.latest_end()? - RECENT_S);
-        let Some(showing) = self
-            .showings(policy, Some(&active.name), since)?
-            .into_iter()
-            .next()
-            .filter(Showing::is_telling)
-        else {
-            return Ok(());
-        };
+        let showings = self.showings(policy, Some(&active.name), since)?;
+        let Some(showing) = showings.first().filter(|it| it.is_telling()) else { return Ok(()) };
         let drift = showing.drift(active.validated_auc);
         if let Some(drift) = &drift {
             let headline = format!("{} has drifted: {drift}", active.name);
@@ -139,12 +129,12 @@ impl Round<'_> {
         Ok(())
     }
 
-    fn active_kind(&self) -> ModelChoice {
+    fn active_kind(&self) -> Kind {
         let active = self.store.load_active::<StaticModel>(Policy::Static).ok().flatten();
         let boosts = active.is_some_and(|(_, model)| {
             model.moments.values().any(|model| model.kind() == Kind::Boosting)
         });
-        if boosts { ModelChoice::Boosting } else { ModelChoice::Tree }
+        if boosts { Kind::Boosting } else { Kind::Tree }
     }
 
     /// How a model does on the jobs since a time: at launch first, then at its other moments. With
@@ -161,21 +151,16 @@ impl Round<'_> {
                 Model::load(&model_registry::archive_path(&context.state_dir, name))
             })?;
             let jobs = dynamic_model::watched_jobs(context, &self.store)?;
-            let replay = dynamic_model::replay(
-                &[&model],
-                &jobs.iter().filter(|job| job.start() > since).collect::<Vec<_>>(),
-            )?;
+            let later: Vec<_> = jobs.iter().filter(|job| job.start() > since).collect();
+            let replay = dynamic_model::replay(&[&model], &later)?;
             return Ok(vec![dynamic_model::showing(&replay, model.card().thresholds, config)]);
         }
-        let Some(model) =
-            name.map(|name| self.store.load_model::<StaticModel>(name)).transpose()?.flatten()
-        else {
-            return Ok(Vec::new());
-        };
+        let model = name.map(|name| self.store.load_model::<StaticModel>(name)).transpose()?;
+        let Some(model) = model.flatten() else { return Ok(Vec::new()) };
         let jobs = self.store.training_history(StepUsage::LeftOut)?;
         let site =
             Site { inventory: &static_site::inventory(config, &self.store, &jobs)?, jobs: &jobs };
-        let settings = static_site::settings(config, ModelChoice::Tree, &[]);
+        let settings = static_site::settings(config, Kind::Tree, &[]);
         let at =
             |moment| Some(showing(site, moment, &settings, model.moments.get(&moment)?, since));
         Ok([Moment::Launch, Moment::Submit, Moment::Step].into_iter().filter_map(at).collect())

@@ -41,9 +41,9 @@ struct Scores<'a> {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let series = power_file::read(&args.file, MINUTE_S, args.metric.as_deref())?.series;
-    let model = detectors::of_site_or(args.model.as_deref(), &context.config, &context.state_dir)?
-        .remove(0)
-        .detector;
+    let mut all =
+        detectors::of_site_or(args.model.as_deref(), &context.config, &context.state_dir)?;
+    let model = all.remove(0).detector;
     let (judgements, thresholds) = (model.judge_every_tick(&series)?, model.thresholds());
     let scored = || judgements.iter().map(Judgement::probabilities);
     let first = |level, verdict| {
@@ -82,10 +82,8 @@ fn overview(scores: &Scores, last: Option<&Judgement>) -> String {
 
 fn verdicts(scores: &Scores, series: &PowerSeries) -> Vec<String> {
     let at = |minute: usize| {
-        format!(
-            "at minute {minute}: {}",
-            printable(&describe(&series.prefix(minute + 1), MINUTE_S.into()))
-        )
+        let words = describe(&series.prefix(minute + 1), MINUTE_S.into());
+        format!("at minute {minute}: {}", printable(&words))
     };
     let warning = scores.warn_minute.map_or("never warns".into(), |m| format!("warns {}", at(m)));
     let stops = scores.stop_minute.iter().map(|(&level, minute)| {

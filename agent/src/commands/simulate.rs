@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use indicatif::ProgressIterator;
 use scull_policy::text::number;
-use scull_sim::simulate;
+use scull_sim::{Families, simulate};
 use scull_store::{Arrival, Store};
 use serde::Serialize;
 
@@ -22,14 +22,6 @@ pub struct Args {
     families: Families,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Families {
-    /// Those that the shipped model was trained on
-    Training,
-    /// Those that it never saw
-    Unseen,
-}
-
 #[derive(Default, Serialize)]
 struct Written {
     simulated: bool,
@@ -40,13 +32,10 @@ struct Written {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
-    let families = match args.families {
-        Families::Training => scull_sim::Families::Training,
-        Families::Unseen => scull_sim::Families::Unseen,
-    };
     let store = Store::open(&context.state_dir)?;
     let mut written = Written { simulated: true, jobs: args.jobs, ..Written::default() };
-    let runs = simulate(families, args.jobs as usize, args.seed).progress_count(args.jobs.into());
+    let runs =
+        simulate(args.families, args.jobs as usize, args.seed).progress_count(args.jobs.into());
     store.in_turns(runs.enumerate(), |(place, run)| {
         if place == 0 {
             ensure!(

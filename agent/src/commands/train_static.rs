@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use scull_policy::{
     decision::Moment,
-    static_policy::{FeatureSet, Site, StaticModel, train},
+    static_policy::{FeatureSet, Kind, Site, StaticModel, train},
 };
 use scull_report::static_training::{Trained, Training};
 use scull_store::{Policy, StepUsage, Store};
@@ -13,14 +13,14 @@ use scull_store::{Policy, StepUsage, Store};
 use crate::{
     context::{Context, now},
     model_registry::{self, NewModel},
-    static_site::{self, ModelChoice},
+    static_site,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The kind of model that decides
-    #[arg(long, value_enum, default_value_t = ModelChoice::Tree)]
-    model: ModelChoice,
+    #[arg(long, value_enum, default_value_t = Kind::Tree)]
+    model: Kind,
     /// The sets it may read: Configuration, User history, Topology, Hardware [default: C,U,T,H]
     #[arg(long, value_delimiter = ',', value_name = "SETS")]
     features: Vec<FeatureSet>,
@@ -34,7 +34,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
 }
 
 /// Trains a model in shadow, and gives its name.
-pub fn in_shadow(context: &Context, model: ModelChoice) -> Result<String> {
+pub fn in_shadow(context: &Context, model: Kind) -> Result<String> {
     Ok(train_and_save(Args { model, features: Vec::new(), shadow: true }, context)?.name)
 }
 
@@ -50,11 +50,8 @@ fn train_and_save(args: Args, context: &Context) -> Result<Training> {
         None
     });
 
-    let mut model = StaticModel {
-        trained_at: now(),
-        simulated: store.is_simulated()?,
-        moments: BTreeMap::new(),
-    };
+    let simulated = store.is_simulated()?;
+    let mut model = StaticModel { trained_at: now(), simulated, moments: BTreeMap::new() };
     let (mut moments, mut not_trained) = (BTreeMap::new(), BTreeMap::new());
     for moment in Moment::STATIC {
         if !args.shadow {
@@ -63,11 +60,7 @@ fn train_and_save(args: Args, context: &Context) -> Result<Training> {
         match train(Site { jobs: &jobs, inventory: &inventory }, moment, &settings) {
             Ok(fit) => {
                 if moment == Moment::Launch {
-                    launch_auc = fit
-                        .quality
-                        .iter()
-                        .find(|it| it.model == settings.kind)
-                        .and_then(|it| it.auc);
+                    launch_auc = fit.quality[settings.kind as usize].auc;
                 }
                 let before =
                     previous.as_ref().and_then(|(_, previous)| previous.moments.get(&moment));
@@ -79,5 +72,5 @@ fn train_and_save(args: Args, context: &Context) -> Result<Training> {
     }
     ensure!(!moments.is_empty(), "nothing was fitted: {}", not_trained[&Moment::Launch]);
     let name = model_registry::save(&store, NewModel::Static(&model), launch_auc, args.shadow)?;
-    Ok(Training { name, in_shadow: args.shadow, simulated: model.simulated, moments, not_trained })
+    Ok(Training { name, in_shadow: args.shadow, simulated, moments, not_trained })
 }

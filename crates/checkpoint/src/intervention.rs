@@ -7,6 +7,7 @@ use scull_policy::{
     queue::Allocation,
 };
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 /// What is done.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,10 +38,11 @@ pub struct CheckpointedJob {
 }
 
 /// One act.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[allow(missing_docs)]
 pub struct Intervention {
     pub at: Timestamp,
+    #[default(Kind::Planned)]
     pub kind: Kind,
     /// `None` for a drain.
     pub job: Option<CheckpointedJob>,
@@ -50,6 +52,7 @@ pub struct Intervention {
     pub reason: String,
     /// The templates that the node wrote.
     pub evidence: Vec<String>,
+    #[default(Outcome::Acting)]
     pub outcome: Outcome,
     /// What held it back, what Slurm said, or how a drain ended.
     pub note: Option<String>,
@@ -71,24 +74,8 @@ impl Record for Intervention {
 
 impl Intervention {
     /// One that is about to be made.
-    pub fn new(
-        at: Timestamp,
-        kind: Kind,
-        job: Option<CheckpointedJob>,
-        reason: String,
-    ) -> Intervention {
-        let (node, evidence, note, ended) = (None, Vec::new(), None, None);
-        Intervention {
-            at,
-            kind,
-            job,
-            node,
-            reason,
-            evidence,
-            outcome: Outcome::Acting,
-            note,
-            ended,
-        }
+    pub fn new(at: Timestamp, kind: Kind, job: Option<CheckpointedJob>, reason: String) -> Self {
+        Intervention { at, kind, job, reason, ..Intervention::default() }
     }
 
     /// What was done and why, in one sentence.

@@ -19,13 +19,15 @@ use crate::stream::{State, Stream};
 const CONTRACT_KEY: &str = "scull.contract";
 const CLASSES: usize = Class::ALL.len();
 
+type Plan = Arc<TypedRunnableModel>;
+
 /// A network with its plans. What the contract leaves open is symbolic in them, so no shape of
 /// step ever costs a compilation.
 pub struct Network {
     contract: Contract,
-    one_tick: Arc<TypedRunnableModel>,
+    one_tick: Plan,
     /// For a causal network: any number of ticks in one pass.
-    many_ticks: Option<Arc<TypedRunnableModel>>,
+    many_ticks: Option<Plan>,
     /// For scull's own causal network: its weights, and the state in which a step begins.
     stream: Option<(Stream, State)>,
 }
@@ -154,11 +156,7 @@ impl Network {
     }
 }
 
-fn plan(
-    proto: &ModelProto,
-    contract: &Contract,
-    columns: Option<usize>,
-) -> Result<Arc<TypedRunnableModel>> {
+fn plan(proto: &ModelProto, contract: &Contract, columns: Option<usize>) -> Result<Plan> {
     // The file's own names for its free dimensions would clash with the shape given here.
     let model = (onnx().with_ignore_output_shapes(true).with_ignore_value_info(true))
         .model_for_proto_model(proto)
@@ -205,11 +203,7 @@ fn declared_shape(proto: &ModelProto, input: &str) -> Option<Vec<Option<i64>>> {
     Some(sizes.collect())
 }
 
-fn run(
-    plan: &Arc<TypedRunnableModel>,
-    matrix: Matrix,
-    scores: usize,
-) -> Result<Vec<Probabilities>> {
+fn run(plan: &Plan, matrix: Matrix, scores: usize) -> Result<Vec<Probabilities>> {
     let input = Tensor::from(matrix.insert_axis(ndarray::Axis(0)));
     let outputs = plan.run(tvec!(input.into()))?;
     let output = outputs[0].to_plain_array_view::<f32>().context("its output is not float32")?;

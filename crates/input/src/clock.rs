@@ -12,6 +12,9 @@ use jiff::{
 use crate::cell::is_blank;
 
 const EXAMPLE: &str = "is not a date and time such as 2026-03-01T14:30:00";
+const YEAR_FIRST: [&str; 3] = ["%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d"];
+const MONTH_NAMED: [&str; 6] =
+    ["%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"];
 
 /// Which comes first in `01/02/2026`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -151,18 +154,8 @@ impl Clock {
 
     fn date(&self, text: &str) -> Result<Option<Date>> {
         let Some((first, second, year)) = year_last(text) else {
-            let forms = [
-                "%Y/%m/%d",
-                "%Y.%m.%d",
-                "%Y-%m-%d",
-                "%d-%b-%y",
-                "%d-%b-%Y",
-                "%d %b %Y",
-                "%d %B %Y",
-                "%b %d, %Y",
-                "%B %d, %Y",
-            ];
-            return Ok(forms.iter().find_map(|form| Date::strptime(form, text).ok()));
+            let mut forms = YEAR_FIRST.iter().chain(&MONTH_NAMED);
+            return Ok(forms.find_map(|form| Date::strptime(form, text).ok()));
         };
         // Nobody writes the month first with dots.
         let order = self.order.or(text.contains('.').then_some(DateOrder::DayFirst));

@@ -54,11 +54,8 @@ fn take_if<'a>(words: &mut Words<'a>, fits: impl Fn(&str) -> bool) -> Option<&'a
 impl Clock {
     pub fn new(zone: TimeZone, latest: Timestamp) -> Clock {
         let end = jiff::Timestamp::from_second(latest + AHEAD_S).unwrap_or_default();
-        Clock {
-            year: zone.to_datetime(end).year(),
-            times: scull_input::Clock::new(zone, None),
-            latest,
-        }
+        let year = zone.to_datetime(end).year();
+        Clock { times: scull_input::Clock::new(zone, None), latest, year }
     }
 
     pub fn iso(&self, text: &str) -> Option<Timestamp> {

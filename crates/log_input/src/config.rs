@@ -10,13 +10,14 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use crate::Layout;
 
 const SHORTEST_KEY: usize = 16;
 
 /// The config's `[logs.intake]`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// For syslog, over both TCP and UDP.
@@ -26,8 +27,10 @@ pub struct Config {
     /// Holds the key with which rsyslog marks the lines that no user can write.
     pub key_file: Option<PathBuf>,
     /// The most that are open at once.
+    #[default(400)]
     pub connections: usize,
     /// For each host.
+    #[default(1000)]
     pub lines_per_second: u32,
     /// The files to follow.
     #[serde(rename = "file")]
@@ -47,19 +50,6 @@ pub struct FollowedFile {
     /// The admin's word that no user can write a line of it.
     #[serde(default)]
     pub trusted: bool,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Config {
-            listen: None,
-            allow: Vec::new(),
-            key_file: None,
-            connections: 400,
-            lines_per_second: 1000,
-            files: Vec::new(),
-        }
-    }
 }
 
 impl Config {

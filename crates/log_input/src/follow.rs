@@ -109,13 +109,10 @@ impl Follower {
         for open in rotated.iter_mut().map(|(open, _)| open).chain(current.as_mut()) {
             read += open.read(&mut take)?;
         }
-        let (named, held) =
-            (fs::metadata(&config.path)?, current.as_ref().map(|it| it.file.metadata()));
-        let is_same =
-            held.transpose()?.is_some_and(|it| (it.dev(), it.ino()) == (named.dev(), named.ino()));
-        if let Some((mut old, _)) =
-            rotated.take_if(|(_, since)| !is_same || since.elapsed() > LINGER)
-        {
+        let named = fs::metadata(&config.path)?;
+        let held = current.as_ref().map(|it| it.file.metadata()).transpose()?;
+        let is_same = held.is_some_and(|it| (it.dev(), it.ino()) == (named.dev(), named.ino()));
+        if let Some((mut old, _)) = rotated.take_if(|(_, at)| !is_same || at.elapsed() > LINGER) {
             old.splitter.finish(&mut take);
         }
         if !is_same {

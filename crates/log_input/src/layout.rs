@@ -121,12 +121,7 @@ impl Parser {
     }
 
     /// With no layout named, each line is read in whichever fits it.
-    pub fn of_file(
-        path: &Path,
-        layout: Option<Layout>,
-        node: Option<&str>,
-        clock: Clock,
-    ) -> Parser {
+    pub fn of_file(path: &Path, layout: Option<Layout>, node: Option<&str>, clock: Clock) -> Self {
         use Layout::*;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let name = name.split(".log").next().unwrap_or_default();

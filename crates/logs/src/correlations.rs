@@ -94,7 +94,7 @@ pub struct Omen {
     pub lead_s: f32,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Correlations {
     pub table: Table,
     /// If set, no correlation counts for more than it does here.
@@ -107,14 +107,7 @@ pub struct Correlations {
 
 impl Correlations {
     pub fn new(table: Table, settings: &Settings) -> Correlations {
-        Correlations {
-            table,
-            ceilings: None,
-            dropped: Dropped::default(),
-            settings: settings.clone(),
-            suspects: PerNode::default(),
-            due: VecDeque::new(),
-        }
+        Correlations { table, settings: settings.clone(), ..Correlations::default() }
     }
 
     /// From now on the logs can weaken a correlation, but never strengthen or add one.

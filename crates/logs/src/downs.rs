@@ -34,7 +34,7 @@ struct NodeStatus {
 }
 
 /// Follows events in order of time.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Downs {
     window_s: i64,
     mass: usize,
@@ -45,13 +45,7 @@ pub struct Downs {
 
 impl Downs {
     pub fn new(settings: &Settings) -> Downs {
-        Downs {
-            window_s: settings.window_s(),
-            mass: settings.mass_shutdown,
-            nodes: PerNode::default(),
-            recent: VecDeque::new(),
-            settled: 0,
-        }
+        Downs { window_s: settings.window_s(), mass: settings.mass_shutdown, ..Downs::default() }
     }
 
     /// Whether the node is up, and not about to be taken down. Its last words, Slurm's notice of

@@ -102,11 +102,8 @@ impl Predictor {
 
     /// One whose predictions may be acted on, if it is given no line that a user could write.
     pub fn guarded(model: &Model) -> Result<Predictor> {
-        Predictor::with(
-            model,
-            Forecaster::guarded(&model.chains, &model.elsa, &model.settings),
-            true,
-        )
+        let forecaster = Forecaster::guarded(&model.chains, &model.elsa, &model.settings);
+        Predictor::with(model, forecaster, true)
     }
 
     fn with(model: &Model, forecaster: Forecaster, is_guarded: bool) -> Result<Predictor> {

@@ -99,7 +99,7 @@ impl Replay {
         let test = corpus.between(tested[0], last + 1);
         let judge = Judge::new(test, settings);
         let bad = while_up(test, settings).filter(|event| event.marks.has(Marks::KNOWN_BAD));
-        let pruned = PRUNINGS.into_iter().zip(alarms.pruned);
+        let pruned = |(prune, alarms)| Pruned { prune, score: judge.score(alarms) };
         Ok(Replay {
             simulated: corpus.simulated,
             settings: settings.clone(),
@@ -108,9 +108,7 @@ impl Replay {
             downs: judge.outcomes.counts(),
             known_bad: judge.score(bad.map(|event| (event.at, event.node)).collect()),
             doomsday: judge.score(alarms.doomsday),
-            pruned: pruned
-                .map(|(prune, alarms)| Pruned { prune, score: judge.score(alarms) })
-                .collect(),
+            pruned: PRUNINGS.into_iter().zip(alarms.pruned).map(pruned).collect(),
             elsa: judge.score(alarms.elsa),
             elsa_dropped: alarms.dropped,
             acting: judge.score(alarms.acting),
@@ -213,14 +211,12 @@ impl Judge {
         leads_s.sort_unstable();
         let share = |part: usize, whole: usize| (whole > 0).then(|| part as f64 / whole as f64);
         let failures = self.outcomes.counts().failures;
+        let a_minute_ahead = leads_s.iter().filter(|&&lead| lead >= 60).count();
         Score {
             alarms,
             precision: share(true_alarms, alarms),
             recall: share(leads_s.len(), failures),
-            recall_a_minute_ahead: share(
-                leads_s.iter().filter(|&&lead| lead >= 60).count(),
-                failures,
-            ),
+            recall_a_minute_ahead: share(a_minute_ahead, failures),
             false_alarm_rate: share(spoilt_days.len(), self.healthy_days.len()),
             median_lead_s: leads_s.get(leads_s.len() / 2).copied(),
             leads_s,

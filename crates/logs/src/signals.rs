@@ -111,12 +111,8 @@ impl Signals {
         let is_silent = signal.samples < SILENT_BELOW * *node_days;
         let place = open.iter().position(|it| it.phrase == event.phrase).unwrap_or_else(|| {
             signal.samples += 1.0;
-            open.push(Sample {
-                phrase: event.phrase,
-                start: event.at,
-                lines: 0.0,
-                was_outlier: false,
-            });
+            let (phrase, start) = (event.phrase, event.at);
+            open.push(Sample { phrase, start, lines: 0.0, was_outlier: false });
             open.len() - 1
         });
         let sample = &mut open[place];

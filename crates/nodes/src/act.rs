@@ -7,6 +7,7 @@ use scull_policy::{
     text::span,
 };
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::sensors::Outlier;
 
@@ -40,11 +41,12 @@ pub struct Concerned {
 }
 
 /// One act.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[allow(missing_docs)]
 pub struct Act {
     pub at: Timestamp,
     #[serde(flatten)]
+    #[default(NodeAction::Tell)]
     pub action: NodeAction,
     /// Names what calls for it. The act lasts for as long as that does.
     pub cause: String,
@@ -63,6 +65,7 @@ pub struct Act {
     pub reason: String,
     /// The readings behind it.
     pub readings: Vec<Outlier>,
+    #[default(Outcome::Acting)]
     pub stage: Outcome,
     /// Which brake, who overruled it, or what Slurm said.
     pub note: Option<String>,
@@ -85,23 +88,7 @@ impl Act {
         nodes: Vec<String>,
         reason: String,
     ) -> Act {
-        Act {
-            at,
-            action,
-            cause,
-            nodes,
-            former_nodes: Vec::new(),
-            failed_node: None,
-            job: None,
-            until: None,
-            delaying_since: None,
-            reason,
-            readings: Vec::new(),
-            stage: Outcome::Acting,
-            note: None,
-            overruled_at: None,
-            ended: None,
-        }
+        Act { at, action, cause, nodes, reason, ..Act::default() }
     }
 
     /// Makes it name other nodes, and keeps those that it lets go of on record.
@@ -132,13 +119,13 @@ impl Act {
         let job = self.job.as_ref().map_or("", |job| &job.id);
         let lasting = span(self.until.map_or(0, |until| until - self.at) as f64);
         match &self.action {
-            NodeAction::Quarantine { short_jobs_s: 0 } => {
-                format!("quarantine {nodes} for {lasting}")
+            NodeAction::Quarantine { short_jobs_s } => {
+                let but = format!(", but for jobs of up to {}", span(*short_jobs_s as f64));
+                format!(
+                    "quarantine {nodes} for {lasting}{}",
+                    if *short_jobs_s == 0 { "" } else { &but }
+                )
             }
-            NodeAction::Quarantine { short_jobs_s } => format!(
-                "quarantine {nodes} for {lasting}, but for jobs of up to {}",
-                span(*short_jobs_s as f64)
-            ),
             NodeAction::LeaveOut => format!("leave {nodes} out of use"),
             NodeAction::Weigh { from, to } => {
                 let when = if to < from { "first" } else { "last" };

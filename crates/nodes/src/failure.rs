@@ -1,17 +1,18 @@
 //! Node failures, sifted from what Slurm records about nodes and jobs.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use regex::{Regex, RegexBuilder};
 use scull_policy::{hostlist, job::Timestamp};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 /// A job's ending and its node's event are the same failure if they lie this close.
 const SAME_FAILURE_S: i64 = 600;
+const MAINTENANCE: &str = "maint|upgrad|patch|firmware|reinstall|decommission|planned|scheduled|\
+    reboot (asap|requested|issued)|power(ed)? ?(down|off|sav)|^test$|^change$|scull nodes check";
 
 /// One node failing once.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,32 +47,22 @@ pub struct LostJob {
 }
 
 /// What counts as a failure: the `[nodes.failures]` table.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sieve {
     /// Reasons that mean planned work.
+    #[default(MAINTENANCE.to_owned())]
     pub maintenance: String,
     /// Reasons for which a drain is a failure too.
+    #[default("^NHC")]
     pub failing_drain: String,
     /// So many nodes going down together are an outage.
+    #[default(10)]
     pub outage_nodes: usize,
     /// What together means.
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(600))]
     pub outage_within: Duration,
-}
-
-impl Default for Sieve {
-    fn default() -> Self {
-        Sieve {
-            maintenance: "maint|upgrad|patch|firmware|reinstall|decommission|planned|scheduled|\
-                          reboot (asap|requested|issued)|power(ed)? ?(down|off|sav)|^test$|^change$|\
-                          scull nodes check"
-                .to_owned(),
-            failing_drain: "^NHC".to_owned(),
-            outage_nodes: 10,
-            outage_within: Duration::from_secs(600),
-        }
-    }
 }
 
 /// The failures in a record, and a count of what was left out.
@@ -150,10 +141,8 @@ impl Sieve {
             }
         }
 
-        let mut jobs: Vec<_> = jobs.iter().collect();
-        jobs.sort_by_key(|job| job.end);
         let mut last_lost = HashMap::new();
-        for job in jobs {
+        for job in jobs.iter().sorted_by_key(|job| job.end) {
             let nodes = hostlist::expand(&job.node_list).unwrap_or_default();
             let explains = |event: &&Event| {
                 let end = if is_planned(event) { event.end } else { Some(event.start) };
@@ -161,20 +150,15 @@ impl Sieve {
                     && event.start - SAME_FAILURE_S <= job.end
                     && end.is_none_or(|end| job.end <= end + SAME_FAILURE_S)
             };
-            if nodes
-                .iter()
-                .any(|node| by_node.get(node).is_some_and(|own| own.iter().any(explains)))
-            {
+            if nodes.iter().filter_map(|node| by_node.get(node)).flatten().any(explains) {
                 continue;
             }
             let [node] = &nodes[..] else {
                 sifted.unattributed_jobs += 1;
                 continue;
             };
-            if last_lost
-                .insert(node.clone(), job.end)
-                .is_none_or(|at| job.end - at > SAME_FAILURE_S)
-            {
+            let before = last_lost.insert(node.clone(), job.end);
+            if before.is_none_or(|at| job.end - at > SAME_FAILURE_S) {
                 let (node, kind) = (node.clone(), "a job ended NODE_FAIL".to_owned());
                 sifted.failures.push(Failure { at: job.end, node, kind });
             }
@@ -190,12 +174,8 @@ impl Sieve {
         let mut marked_to = 0;
         for (first, failure) in failures.iter().enumerate() {
             let end = failures.partition_point(|other| other.at <= failure.at + within_s);
-            let mut nodes = HashSet::new();
-            let is_outage = failures[first..end].iter().any(|failure| {
-                nodes.insert(&failure.node);
-                nodes.len() >= self.outage_nodes
-            });
-            if is_outage {
+            let mut nodes = failures[first..end].iter().map(|failure| &failure.node).unique();
+            if nodes.nth(self.outage_nodes.saturating_sub(1)).is_some() {
                 in_outage[first.max(marked_to)..end].fill(true);
                 marked_to = end;
             }

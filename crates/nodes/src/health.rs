@@ -1,7 +1,8 @@
 //! Each node's health, from its failures, its jobs and its sensors.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use scull_policy::{
     job::Timestamp,
     text::{count, number, span},
@@ -24,10 +25,11 @@ const WEAK_RATIO: f64 = 3.0;
 const OUTLIER_LEASE_S: i64 = 12 * 3600;
 
 /// Where a node stands, the best first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Grade {
     /// Nothing speaks against it.
+    #[default]
     Sound,
     /// Nothing speaks against it, but readings are missing or can't be judged.
     Unknown,
@@ -50,7 +52,7 @@ impl Grade {
 }
 
 /// One node's health.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Health {
     pub node: String,
@@ -82,8 +84,7 @@ pub struct HealthInputs<'a> {
 /// The best first.
 pub fn rank(nodes: &BTreeSet<String>, evidence: HealthInputs<'_>, now: Timestamp) -> Vec<Health> {
     let days = |since: Timestamp| (now - since) as f64 / DAY_S as f64;
-    let mut by_node = HashMap::<_, Vec<_>>::new();
-    evidence.failures.iter().for_each(|it| by_node.entry(&it.node).or_default().push(it));
+    let by_node = evidence.failures.iter().into_group_map_by(|it| &it.node);
     // A short record is not taken for a high rate.
     let record_days = evidence.failures.first().map_or(0.0, |it| days(it.at)).max(FADE_DAYS);
     let usual =
@@ -94,15 +95,8 @@ pub fn rank(nodes: &BTreeSet<String>, evidence: HealthInputs<'_>, now: Timestamp
     let judge = |node: &String| {
         let own = by_node.get(node).map_or(&[][..], Vec::as_slice);
         let faded: f64 = own.iter().map(|it| (-days(it.at) / FADE_DAYS).exp()).sum();
-        let mut health = Health {
-            node: node.clone(),
-            standing: Grade::Sound,
-            failures_per_day: (PRIOR_FAILURES + faded) / exposure_days,
-            sigma: None,
-            reasons: Vec::new(),
-            outliers: Vec::new(),
-            outlier_at: None,
-        };
+        let failures_per_day = (PRIOR_FAILURES + faded) / exposure_days;
+        let mut health = Health { node: node.clone(), failures_per_day, ..Health::default() };
         if let Some(memory) = evidence.sensors {
             health.add_sensors(memory, now);
         }
@@ -115,12 +109,9 @@ pub fn rank(nodes: &BTreeSet<String>, evidence: HealthInputs<'_>, now: Timestamp
             health.add(standing, format!("{all} on record, the last {ago} ago{kind}"));
         }
         if let Some(it) = evidence.suspects.iter().find(|suspect| suspect.node == *node) {
-            let (failed, jobs, users, expected) =
-                (it.failed, it.jobs, it.users, number(it.expected));
-            health.add(
-                Grade::Weak,
-                format!("{failed} of {jobs} jobs of {users} users failed on it, where {expected} would elsewhere"),
-            );
+            let Suspect { failed, jobs, users, expected, .. } = *it;
+            let here = format!("{failed} of {jobs} jobs of {users} users failed on it");
+            health.add(Grade::Weak, format!("{here}, where {} would elsewhere", number(expected)));
         }
         health
     };

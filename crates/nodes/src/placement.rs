@@ -14,6 +14,7 @@ use scull_policy::{
     text::{count, number, span},
 };
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use crate::{
     DAY_S, HOUR_S,
@@ -22,33 +23,24 @@ use crate::{
 };
 
 /// The `[nodes.placement]` table.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Placement {
     /// Whether to change weights and steer jobs.
     pub enabled: bool,
     /// A job with at least so many nodes × hours of limit is large.
+    #[default(100.0)]
     pub node_hours: f64,
     /// The most of the cluster that counts as weak.
+    #[default(0.1)]
     pub weak_share: f64,
     /// A large job is held while its expected time to interrupt is under this.
     #[serde(with = "humantime_serde")]
     pub min_time_to_interrupt: Option<Duration>,
     /// No job is steered or held for longer.
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(24 * 3600))]
     pub longest_delay: Duration,
-}
-
-impl Default for Placement {
-    fn default() -> Self {
-        Placement {
-            enabled: false,
-            node_hours: 100.0,
-            weak_share: 0.1,
-            min_time_to_interrupt: None,
-            longest_delay: Duration::from_secs(24 * 3600),
-        }
-    }
 }
 
 /// A node as the scheduler has it.
@@ -111,20 +103,14 @@ impl Placement {
         let mut pools = HashMap::new();
         let (mut acts, mut shunned) = (Vec::new(), HashSet::new());
         for job in waiting.iter().filter(|job| self.is_large(job.nodes, job.time_limit_s)) {
-            let pool = pools
-                .entry(&job.partitions)
-                .or_insert_with(|| Pool::of(self, scene, &job.partitions));
+            let partitions = &job.partitions;
+            let pool = pools.entry(partitions).or_insert_with(|| Pool::of(self, scene, partitions));
             let avoided = if self.enabled { pool.can_spare(job) } else { Vec::new() };
+            let cause = |what| format!("{what} {} of {}", job.job.id, job.submit);
             let act = |action, what, nodes, reason| Act {
                 job: Some(job.job.clone()),
                 delaying_since: (!job.is_blocked).then_some(scene.now),
-                ..Act::new(
-                    scene.now,
-                    action,
-                    format!("{what} {} of {}", job.job.id, job.submit),
-                    nodes,
-                    reason,
-                )
+                ..Act::new(scene.now, action, cause(what), nodes, reason)
             };
             if !avoided.is_empty() {
                 let nodes: Vec<_> = avoided.iter().map(|health| health.node.clone()).collect();
@@ -151,24 +137,16 @@ impl Placement {
             let to = if is_first { slot.weight.checked_sub(1) } else { slot.weight.checked_add(1) };
             let Some(to) = to.filter(|&to| to < u32::MAX - 1) else { continue };
             let why = if is_first { "a large job waits for better nodes; " } else { "" };
-            acts.push(Act::new(
-                scene.now,
-                NodeAction::Weigh { from: slot.weight, to },
-                format!("weight {to} of {}", health.node),
-                vec![health.node.clone()],
-                format!("{why}{}", health.reasons.join("; ")),
-            ));
+            let action = NodeAction::Weigh { from: slot.weight, to };
+            let cause = format!("weight {to} of {}", health.node);
+            let reason = format!("{why}{}", health.reasons.join("; "));
+            acts.push(Act::new(scene.now, action, cause, vec![health.node.clone()], reason));
         }
         acts
     }
 
     /// A job is held only if waiting can help: nodes with a clean record would meet the minimum.
-    fn reason_to_hold(
-        &self,
-        pool: &Pool<'_>,
-        job: &Waiting,
-        avoided: &[&Health],
-    ) -> Option<String> {
+    fn reason_to_hold(&self, pool: &Pool, job: &Waiting, avoided: &[&Health]) -> Option<String> {
         let least_s = self.min_time_to_interrupt.filter(|_| !job.is_blocked)?.as_secs_f64();
         let to_interrupt_s = |rate: f64| DAY_S as f64 / (f64::from(job.nodes) * rate);
         let expected_s = to_interrupt_s(pool.mean_rate(job, avoided)?);
@@ -184,6 +162,7 @@ impl Placement {
 }
 
 /// The nodes that are up in a job's partitions.
+#[derive(Default)]
 struct Pool<'a> {
     /// For those that are not withheld, their failures a day and whether they are idle.
     usable: HashMap<&'a str, (f64, bool)>,
@@ -200,16 +179,13 @@ impl<'a> Pool<'a> {
         let weak: HashSet<_> = placement.weak(scene.ranking).map(|health| &health.node).collect();
         let rates = scene.ranking.iter().map(|health| health.failures_per_day);
         let best_rate = rates.fold(f64::INFINITY, f64::min);
-        let mut pool =
-            Pool { usable: HashMap::new(), sums: [(0, 0.0); 2], best_rate, sorts: Vec::new() };
+        let mut pool = Pool { best_rate, ..Pool::default() };
         let mut sorts = BTreeMap::<_, (HashSet<_>, Vec<_>)>::new();
         for health in scene.ranking.iter().rev() {
-            let Some(slot) = scene.slots.get(&health.node).filter(|slot| slot.is_up) else {
-                continue;
-            };
+            let Some(slot) = scene.slots.get(&health.node) else { continue };
             let shared: Vec<_> =
                 slot.partitions.iter().filter(|it| partitions.contains(it)).collect();
-            if shared.is_empty() {
+            if !slot.is_up || shared.is_empty() {
                 continue;
             }
             if !slot.is_withheld {

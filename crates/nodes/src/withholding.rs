@@ -5,8 +5,10 @@ use std::{
     time::Duration,
 };
 
+use itertools::Itertools;
 use scull_policy::{job::Timestamp, text::percent};
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use crate::{
     HOUR_S,
@@ -14,36 +16,26 @@ use crate::{
     failure::Failure,
     fleet::{Fleet, Size},
     health::Health,
-    quarantine::Rule,
+    quarantine::{Rule, Term},
 };
 
 /// The `[nodes.quarantine]` table.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[allow(missing_docs)]
 pub struct Quarantine {
     pub enabled: bool,
     pub size: Size,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(24 * 3600))]
     pub duration: Duration,
     /// For a node that failed before; `None` for the same duration.
     #[serde(with = "humantime_serde")]
     pub repeat_duration: Option<Duration>,
     /// Jobs with a limit up to this may still run.
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(1800))]
     pub short_jobs: Duration,
-}
-
-impl Default for Quarantine {
-    fn default() -> Self {
-        Quarantine {
-            enabled: false,
-            size: Size::Node,
-            duration: Duration::from_secs(24 * 3600),
-            repeat_duration: None,
-            short_jobs: Duration::from_secs(1800),
-        }
-    }
 }
 
 impl Quarantine {
@@ -70,7 +62,7 @@ impl Quarantine {
     ) -> Vec<Act> {
         let cause_of = |failure: &Failure| format!("failure of {} at {}", failure.node, failure.at);
         let recent: HashMap<_, _> = recent.iter().map(|act| (&act.cause, act)).collect();
-        let mut terms = self.rule().terms(failures, fleet, |first, later| {
+        let terms = self.rule().terms(failures, fleet, |first, later| {
             let missed = |act: &&Act| {
                 !act.nodes.contains(&later.node)
                     || act.overruled_at.is_some_and(|at| at <= later.at)
@@ -78,26 +70,19 @@ impl Quarantine {
             recent.contains_key(&cause_of(later))
                 || recent.get(&cause_of(first)).is_some_and(missed)
         });
-        terms.retain(|term| self.enabled && term.until > now);
-        (terms.into_iter())
-            .map(|term| {
-                let Failure { node, kind, .. } = term.cause;
-                let again = if term.is_repeat { " again within 30 days" } else { "" };
-                let mut reason = format!("{node} failed{again}");
-                reason.extend((!kind.is_empty()).then(|| format!(" ({kind})")));
-                reason.extend(
-                    (term.nodes.len() > 1)
-                        .then(|| format!(" in {} {}", self.size.name(), term.place)),
-                );
-                let action =
-                    NodeAction::Quarantine { short_jobs_s: self.short_jobs.as_secs() as i64 };
-                Act {
-                    until: Some(term.until),
-                    failed_node: Some(node.clone()),
-                    ..Act::new(now, action, cause_of(term.cause), term.nodes.to_vec(), reason)
-                }
-            })
-            .collect()
+        let act = |term: &Term<'_>| {
+            let Failure { node, kind, .. } = term.cause;
+            let again = if term.is_repeat { " again within 30 days" } else { "" };
+            let mut reason = format!("{node} failed{again}");
+            reason.extend((!kind.is_empty()).then(|| format!(" ({kind})")));
+            if term.nodes.len() > 1 {
+                reason += &format!(" in {} {}", self.size.name(), term.place);
+            }
+            let action = NodeAction::Quarantine { short_jobs_s: self.short_jobs.as_secs() as i64 };
+            let act = Act::new(now, action, cause_of(term.cause), term.nodes.to_vec(), reason);
+            Act { until: Some(term.until), failed_node: Some(node.clone()), ..act }
+        };
+        terms.iter().filter(|term| self.enabled && term.until > now).map(act).collect()
     }
 }
 
@@ -113,25 +98,21 @@ pub fn outliers_to_leave_out(ranking: &[Health], now: Timestamp) -> Vec<Act> {
 
 /// An act whose evidence is a node's outlying readings.
 pub fn about_outlier(health: &Health, action: NodeAction, cause: String, now: Timestamp) -> Act {
-    let words: Vec<_> = health.outliers.iter().take(3).map(|it| it.words()).collect();
-    let act = Act::new(now, action, cause, vec![health.node.clone()], words.join("; "));
+    let reason = health.outliers.iter().take(3).map(|it| it.words()).join("; ");
+    let act = Act::new(now, action, cause, vec![health.node.clone()], reason);
     Act { readings: health.outliers.clone(), ..act }
 }
 
 /// The `[nodes.brakes]` table.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Brakes {
     /// The most of the cluster that may be withheld at once.
+    #[default(0.05)]
     pub share: f64,
     /// How many quarantines and outliers may be taken in an hour.
+    #[default(10)]
     pub per_hour: usize,
-}
-
-impl Default for Brakes {
-    fn default() -> Self {
-        Brakes { share: 0.05, per_hour: 10 }
-    }
 }
 
 impl Brakes {

@@ -3,6 +3,7 @@
 use std::{fs, path::PathBuf, sync::LazyLock};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use lettre::{
     Address, Message, SmtpTransport, Transport,
     message::{Mailbox, header::ContentType},
@@ -59,29 +60,18 @@ pub struct Mailer {
 impl Mailer {
     /// Checks the config and reads the templates. Nothing is sent.
     pub fn open(config: &MailConfig) -> Result<Mailer> {
-        ensure!(
-            config.templates.as_ref().is_none_or(|folder| folder.is_dir()),
-            "mail.templates is not a folder"
-        );
-        for entry in config.templates.iter().flat_map(fs::read_dir).flatten() {
+        let folder = config.templates.as_ref();
+        ensure!(folder.is_none_or(|it| it.is_dir()), "mail.templates is not a folder");
+        let names = SHIPPED.map(|(name, _)| name);
+        for entry in folder.into_iter().flat_map(fs::read_dir).flatten() {
             let file = entry?.file_name().to_string_lossy().into_owned();
-            let is_known = !file.ends_with(".txt") || SHIPPED.iter().any(|(name, _)| *name == file);
-            ensure!(
-                is_known,
-                "the mail template {file} is none of {}",
-                SHIPPED.map(|(name, _)| name).join(", ")
-            );
+            let is_known = !file.ends_with(".txt") || names.contains(&&*file);
+            ensure!(is_known, "the mail template {file} is none of {}", names.join(", "));
         }
         let template = |(file, shipped): (&str, &str)| {
-            let own = config
-                .templates
-                .as_ref()
-                .map(|folder| folder.join(file))
-                .filter(|path| path.exists());
-            let text = own.map_or_else(|| Ok(shipped.to_owned()), fs::read_to_string);
-            text.map_err(Into::into)
-                .and_then(|text| parse(&text))
-                .with_context(|| format!("the mail template {file}"))
+            let own = folder.map(|folder| folder.join(file)).filter(|path| path.exists());
+            let read = || parse(&own.map_or_else(|| Ok(shipped.to_owned()), fs::read_to_string)?);
+            read().with_context(|| format!("the mail template {file}"))
         };
         Address::new("user", &config.domain).context("mail.domain")?;
         Ok(Mailer {
@@ -91,12 +81,7 @@ impl Mailer {
                 .build(),
             from: config.from.parse().context("mail.from")?,
             domain: config.domain.clone(),
-            admin: config
-                .admin
-                .as_ref()
-                .map(|admin| admin.parse())
-                .transpose()
-                .context("mail.admin")?,
+            admin: config.admin.as_deref().map(str::parse).transpose().context("mail.admin")?,
             templates: SHIPPED.into_iter().map(template).collect::<Result<_>>()?,
         })
     }
@@ -111,10 +96,8 @@ impl Mailer {
 
     /// Whether the relay answers.
     pub fn probe(&self) -> Result<()> {
-        ensure!(
-            self.transport.test_connection().context("the mail server")?,
-            "the mail server doesn't answer"
-        );
+        let answers = self.transport.test_connection().context("the mail server")?;
+        ensure!(answers, "the mail server doesn't answer");
         Ok(())
     }
 
@@ -125,21 +108,14 @@ impl Mailer {
             _ => Address::new(&email.user, &self.domain).context("the user's address")?.into(),
         };
         // In one pass, so that braces in a job's name stay as they are.
-        let fill = |template: &str| {
-            let value = |found: &Captures<'_>| match (
-                &found[1],
-                email.field(&found[1]).unwrap_or_default(),
-            ) {
-                ("message", lines) => lines.lines().map(printable).collect::<Vec<_>>().join("\n"),
-                (_, text) => printable(&text),
-            };
-            FIELD.replace_all(template, value).into_owned()
+        let value = |found: &Captures<'_>| match email.field(&found[1]).unwrap_or_default() {
+            lines if &found[1] == "message" => lines.lines().map(printable).join("\n"),
+            text => printable(&text),
         };
+        let fill = |template: &str| FIELD.replace_all(template, value).into_owned();
         let (subject, body) = &self.templates[email.kind as usize];
-        let headers = Message::builder()
-            .from(self.from.clone())
-            .to(to)
-            .subject(fill(subject).replace('\n', " "));
+        let subject = fill(subject).replace('\n', " ");
+        let headers = Message::builder().from(self.from.clone()).to(to).subject(subject);
         Ok(Some(headers.header(ContentType::TEXT_PLAIN).body(fill(body))?))
     }
 }

@@ -1,7 +1,11 @@
 //! Posts each email as JSON.
 
 use anyhow::{Context, Result};
-use reqwest::{Url, blocking::Client, redirect::Policy};
+use reqwest::{
+    Url,
+    blocking::{Client, Response},
+    redirect::Policy,
+};
 use serde::Deserialize;
 
 use crate::{Email, TIMEOUT};
@@ -23,30 +27,23 @@ impl Webhook {
     /// Checks the config. Nothing is sent.
     pub fn open(config: &WebhookConfig) -> Result<Webhook> {
         let url = config.url.parse().context("webhook.url")?;
-        Ok(Webhook {
-            url,
-            client: Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build()?,
-        })
+        let client = Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build()?;
+        Ok(Webhook { url, client })
     }
 
     /// Posts an email.
     pub fn send(&self, email: &Email) -> Result<()> {
         let response = self.client.post(self.url.clone()).json(email).send();
-        // Such a URL often holds its own secret.
-        response
-            .and_then(|response| response.error_for_status())
-            .map_err(reqwest::Error::without_url)
-            .context("the webhook")?;
-        Ok(())
+        outcome(response.and_then(Response::error_for_status))
     }
 
     /// Whether its server answers at all. No email is posted.
     pub fn probe(&self) -> Result<()> {
-        self.client
-            .head(self.url.clone())
-            .send()
-            .map_err(reqwest::Error::without_url)
-            .context("the webhook")?;
-        Ok(())
+        outcome(self.client.head(self.url.clone()).send())
     }
+}
+
+fn outcome(response: reqwest::Result<Response>) -> Result<()> {
+    // Such a URL often holds its own secret.
+    response.map(drop).map_err(reqwest::Error::without_url).context("the webhook")
 }

@@ -60,18 +60,15 @@ pub fn fold(names: &[String]) -> String {
 
 /// How many names a list holds, worked out without building them.
 pub fn count(list: &str) -> u64 {
-    let size_of_range = |range: &str| match range
-        .split_once('-')
-        .map(|(a, b)| (a.parse::<u64>(), b.parse::<u64>()))
-    {
-        Some((Ok(first), Ok(last))) => last.abs_diff(first).saturating_add(1),
-        _ => 1,
+    let size_of_range = |range: &str| {
+        let (first, last) = range.split_once('-')?;
+        Some(last.parse::<u64>().ok()?.abs_diff(first.parse().ok()?).saturating_add(1))
     };
     let (mut total, mut product) = (0u64, u64::from(!list.is_empty()));
     for (index, part) in list.split(['[', ']']).enumerate() {
         if index % 2 == 1 {
-            product = product
-                .saturating_mul(part.split(',').map(size_of_range).fold(0, u64::saturating_add));
+            let sizes = part.split(',').map(|range| size_of_range(range).unwrap_or(1));
+            product = product.saturating_mul(sizes.fold(0, u64::saturating_add));
         } else {
             for _ in part.matches(',') {
                 total = total.saturating_add(std::mem::replace(&mut product, 1));

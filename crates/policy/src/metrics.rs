@@ -36,13 +36,11 @@ pub fn best_f1_threshold(scores: &[Scored]) -> Option<f32> {
 fn descending(scores: &[Scored]) -> Vec<(f32, f64, f64)> {
     let mut sorted = scores.to_vec();
     sorted.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-    sorted
-        .chunk_by(|a, b| a.0 == b.0)
-        .map(|tied| {
-            let members = tied.iter().filter(|scored| scored.1).count();
-            (tied[0].0, members as f64, (tied.len() - members) as f64)
-        })
-        .collect()
+    let group = |tied: &[Scored]| {
+        let members = tied.iter().filter(|scored| scored.1).count();
+        (tied[0].0, members as f64, (tied.len() - members) as f64)
+    };
+    sorted.chunk_by(|a, b| a.0 == b.0).map(group).collect()
 }
 
 /// Precision, recall and F1 of one class. Each is 0 where it would divide by 0.

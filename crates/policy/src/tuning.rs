@@ -83,7 +83,9 @@ impl Trial {
             .map(|job| (job.owner, job.time.div_euclid(spell_s)))
             .collect();
         let wrong_spell = (tally.saved + tally.denied) / spells.len().max(1) as f64;
-        let ratios = resample(&by_owner).map(|(saved, denied)| {
+        let ratios = resample(&by_owner).map(|(saved, denied, mean_weight)| {
+            // The users' shares are redrawn, and their total weight is kept.
+            let (saved, denied) = (saved / mean_weight, denied / mean_weight);
             if saved > 0.0 { (denied + wrong_spell) / saved } else { f64::INFINITY }
         });
         Trial { threshold, tally, worst_denied_per_saved: quantile(ratios.collect(), CONFIDENCE) }
@@ -104,7 +106,7 @@ pub fn intervals(exposures: &[Exposure], threshold: f32) -> ([f64; 2], [f64; 2])
 pub fn intervals_of(mut by_owner: Vec<Tally>) -> ([f64; 2], [f64; 2]) {
     by_owner.sort_by(|a, b| a.saved.total_cmp(&b.saved).then(a.denied.total_cmp(&b.denied)));
     let (saved, denied): (Vec<_>, Vec<_>) =
-        resample_freely(&by_owner).map(|(saved, denied, _)| (saved, denied)).unzip();
+        resample(&by_owner).map(|(saved, denied, _)| (saved, denied)).unzip();
     let interval = |hours: Vec<f64>| [quantile(hours.clone(), 0.05), quantile(hours, 0.95)];
     (interval(saved), interval(denied))
 }
@@ -117,26 +119,24 @@ fn tally_by_owner(exposures: &[Exposure], threshold: f32) -> Vec<Tally> {
     by_owner.into_values().collect()
 }
 
-/// Hours saved and denied with the users' shares redrawn and their total weight kept.
-fn resample(by_owner: &[Tally]) -> impl Iterator<Item = (f64, f64)> {
-    resample_freely(by_owner)
-        .map(|(saved, denied, mean_weight)| (saved / mean_weight, denied / mean_weight))
-}
-
 /// Hours saved, hours denied and the mean weight, with each user weighted by an exponential draw.
-fn resample_freely(by_owner: &[Tally]) -> impl Iterator<Item = (f64, f64, f64)> {
+fn resample(by_owner: &[Tally]) -> impl Iterator<Item = (f64, f64, f64)> {
     // Seeded, so that the same history always gives the same thresholds.
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     (0..RESAMPLES).map(move |_| {
-        by_owner.iter().fold((0.0, 0.0, 0.0), |(saved, denied, mean_weight), tally| {
-            let weight = -(1.0 - rng.random::<f64>()).ln();
-            (
-                saved + weight * tally.saved,
-                denied + weight * tally.denied,
-                mean_weight + weight / by_owner.len() as f64,
-            )
-        })
+        let (mut saved, mut denied, mut mean_weight) = (0.0, 0.0, 0.0);
+        for tally in by_owner {
+            let weight = exponential(&mut rng);
+            saved += weight * tally.saved;
+            denied += weight * tally.denied;
+            mean_weight += weight / by_owner.len() as f64;
+        }
+        (saved, denied, mean_weight)
     })
+}
+
+pub(crate) fn exponential(rng: &mut ChaCha8Rng) -> f64 {
+    -(1.0 - rng.random::<f64>()).ln()
 }
 
 fn quantile(mut values: Vec<f64>, share: f64) -> f64 {

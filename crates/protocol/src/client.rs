@@ -52,12 +52,8 @@ impl Agent {
         command: serde_json::Value,
         deadline: Instant,
     ) -> Result<Result<String, String>> {
-        let request = Request {
-            level: None,
-            step_only: false,
-            checkpoint: None,
-            moment: Moment::Command { command },
-        };
+        let moment = Moment::Command { command };
+        let request = Request { level: None, step_only: false, checkpoint: None, moment };
         Ok(self.exchange(&request, deadline)?.0)
     }
 

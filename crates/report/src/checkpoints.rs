@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use scull_checkpoint::{Intervention, Kept, Method, Plan, Spending, replay::Replay};
 use scull_policy::{
     job::Unit,
@@ -9,7 +10,7 @@ use scull_policy::{
 };
 use serde::Serialize;
 
-use crate::layout::{date, date_and_time, table};
+use crate::layout::{Columns, date, date_and_time};
 
 /// A plan, with its lazy intervals and what each method is expected to waste.
 #[derive(Serialize)]
@@ -35,25 +36,20 @@ impl Planned {
 
     /// For a terminal.
     pub fn text(&self) -> String {
-        let row = |(&method, spent): (&Method, &Spending)| {
-            [
-                method.name().to_owned(),
-                interval(&self.plan, method),
-                share(spent.waste),
-                share(spent.writing),
-            ]
-        };
-        let lazy: Vec<_> = self.lazy_s.iter().map(|&it| span(it)).collect();
-        format!(
-            "{}\n\n{}\nLazy intervals, from each start or restart: {}.",
-            premises(&self.plan),
-            table(
-                ["Method", "Work between checkpoints", ">Expected waste", ">Writing"],
-                self.expected.iter().map(row)
-            ),
-            lazy.join(", ")
-        )
+        let table = methods(&self.plan, &self.expected)
+            .with(">Writing", |method| share(self.expected[method].writing))
+            .text();
+        let lazy = self.lazy_s.iter().map(|&it| span(it)).join(", ");
+        let premises = premises(&self.plan);
+        format!("{premises}\n\n{table}\nLazy intervals, from each start or restart: {lazy}.")
     }
+}
+
+fn methods(plan: &Plan, expected: &BTreeMap<Method, Spending>) -> Columns<'static, Method> {
+    Columns::of(Method::ALL)
+        .with("Method", |method| method.name())
+        .with("Work between checkpoints", |&method| interval(plan, method))
+        .with(">Expected waste", |method| share(expected[method].waste))
 }
 
 fn premises(Plan { law, costs, .. }: &Plan) -> String {
@@ -85,22 +81,17 @@ fn share(waste: f64) -> String {
 
 /// A replay for a terminal.
 pub fn replayed(replay: &Replay) -> String {
-    let row = |method: Method| {
-        let (expected, found) = (replay.expected[&method], replay.found[&method]);
-        let [expected, waste, writing] = [expected.waste, found.waste, found.writing].map(share);
-        [method.name().to_owned(), interval(&replay.plan, method), expected, waste, writing]
-    };
+    let table = methods(&replay.plan, &replay.expected)
+        .with(">Waste", |method| share(replay.found[method].waste))
+        .with(">Writing", |method| share(replay.found[method].writing))
+        .text();
     format!(
-        "Planned from the first half of the record, and run through its {} from {} to {}, as {}.\n{}\n\n{}",
+        "Planned from the first half of the record, and run through its {} from {} to {}, as {}.\n{}\n\n{table}",
         count(replay.failures as u64, "failure"),
         date(replay.tested[0]),
         date(replay.tested[1]),
         count(replay.jobs as u64, "endless job"),
         premises(&replay.plan),
-        table(
-            ["Method", "Work between checkpoints", ">Expected waste", ">Waste", ">Writing"],
-            Method::ALL.map(row)
-        )
     )
 }
 
@@ -133,10 +124,8 @@ pub(crate) fn kept(kept: &Kept, unit: Unit) -> String {
             &format!("\nIt requeued {all}, {needless} of them from a node that has not failed.");
     }
     if kept.shadow > 0 {
-        text += &format!(
-            "\n\nIn shadow mode it would have asked for {}.",
-            count(kept.shadow, "checkpoint")
-        );
+        let asked = count(kept.shadow, "checkpoint");
+        text += &format!("\n\nIn shadow mode it would have asked for {asked}.");
     }
     text
 }

@@ -1,5 +1,6 @@
 //! One decision in full, for the owner of its job.
 
+use itertools::Itertools;
 use scull_policy::{
     decision::{Decision, Moment},
     dynamic::SeriesKind,
@@ -7,7 +8,7 @@ use scull_policy::{
     text::{number, printable},
 };
 
-use crate::layout::{date_and_time, table};
+use crate::layout::{Columns, date_and_time};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const MOST_NODES_PLOTTED: usize = 12;
@@ -44,38 +45,25 @@ pub fn explain(decision: &Decision) -> String {
 
 /// A row of bars for each node, on one scale from 0, the quietest first.
 fn plot(nodes: &[(String, Vec<Option<f32>>)], kind: SeriesKind) -> String {
-    let highest = nodes
-        .iter()
-        .flat_map(|(_, watts)| watts.iter().flatten())
-        .map(|&it| kind.value(it))
-        .fold(f32::MIN_POSITIVE, f32::max);
-    let row = |(node, watts): &(String, Vec<Option<f32>>)| {
-        let watts: Vec<_> = watts.iter().map(|it| it.map(|it| kind.value(it))).collect();
-        let bar = |watts: &Option<f32>| {
-            watts.map_or('·', |watts| BARS[((watts / highest * 8.0) as usize).min(7)])
-        };
-        let latest = watts.iter().rev().flatten().next();
-        let mark = if latest.is_some_and(|&latest| latest < SUSPECT_BELOW * highest) {
-            "◀ suspect"
-        } else {
-            ""
-        };
-        [
-            node.clone(),
-            watts.iter().map(bar).collect(),
-            latest.map_or(String::new(), |&it| number(it.round().into()) + kind.unit()),
-            mark.to_owned(),
-        ]
+    let values = |row: &[Option<f32>]| row.iter().map(|it| Some(kind.value((*it)?))).collect_vec();
+    let rows = nodes.iter().map(|(node, row)| (node, values(row))).collect_vec();
+    let all = rows.iter().flat_map(|(_, row)| row).flatten().copied();
+    let highest = all.fold(f32::MIN_POSITIVE, f32::max);
+    let bar = |value: &Option<f32>| {
+        value.map_or('·', |value| BARS[((value / highest * 8.0) as usize).min(7)])
     };
-    table(
-        [
-            "Node",
-            "Its past, then its last 30 ticks (· is a gap)",
-            &format!(">Latest {}", kind.name()),
-            "",
-        ],
-        nodes.iter().take(MOST_NODES_PLOTTED).map(row),
-    )
+    let latest = |row: &[Option<f32>]| row.iter().rev().find_map(|value| *value);
+    let is_suspect = |row: &[_]| latest(row).is_some_and(|it| it < SUSPECT_BELOW * highest);
+    Columns::of(rows.iter().take(MOST_NODES_PLOTTED))
+        .with("Node", |(node, _)| node)
+        .with("Its past, then its last 30 ticks (· is a gap)", |(_, row)| {
+            row.iter().map(bar).join("")
+        })
+        .with(&format!(">Latest {}", kind.name()), |(_, row)| {
+            latest(row).map_or(String::new(), |it| number(it.round().into()) + kind.unit())
+        })
+        .with("", |(_, row)| if is_suspect(row) { "◀ suspect" } else { "" })
+        .text()
 }
 
 #[cfg(test)]

@@ -25,6 +25,31 @@ pub fn table<'a>(
     table.trim_fmt() + "\n"
 }
 
+/// A table that is made a column at a time, so that each title stands beside its cell.
+pub struct Columns<'a, T> {
+    titles: Vec<&'a str>,
+    rows: Vec<(T, Vec<String>)>,
+}
+
+impl<'a, T> Columns<'a, T> {
+    /// With a row for each item.
+    pub fn of(items: impl IntoIterator<Item = T>) -> Self {
+        Columns { titles: Vec::new(), rows: items.into_iter().map(|it| (it, Vec::new())).collect() }
+    }
+
+    /// Adds a column, with a title as [`table`] takes it.
+    pub fn with<Cell: ToString>(mut self, title: &'a str, cell: impl Fn(&T) -> Cell) -> Self {
+        self.titles.push(title);
+        self.rows.iter_mut().for_each(|(item, cells)| cells.push(cell(item).to_string()));
+        self
+    }
+
+    /// For a terminal.
+    pub fn text(self) -> String {
+        table(self.titles, self.rows.into_iter().map(|(_, cells)| cells))
+    }
+}
+
 /// The local date.
 pub fn date(time: Timestamp) -> String {
     local(time, "%Y-%m-%d")

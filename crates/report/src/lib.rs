@@ -10,4 +10,4 @@ pub mod page;
 pub mod static_replay;
 pub mod static_training;
 
-pub use layout::{SIMULATED, date, date_and_time, table};
+pub use layout::{Columns, SIMULATED, date, date_and_time, table};

@@ -6,17 +6,18 @@ mod judged;
 pub(crate) mod spared;
 mod text;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::AddAssign};
 
 use scull_policy::{
     act::Outcome,
     decision::Decision,
     job::{Timestamp, Unit},
-    level::Verdict,
+    level::{Level, Verdict},
     savings::Tally,
     stop_outcome::{EndedRun, StopOutcome},
 };
 use serde::Serialize;
+use smart_default::SmartDefault;
 
 pub use self::judged::Judged;
 use self::{
@@ -25,7 +26,7 @@ use self::{
 };
 
 /// The live report.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Report {
     unit: Unit,
     /// The times of the first and last decision.
@@ -44,7 +45,7 @@ pub struct Report {
 struct Section {
     total: Figures,
     by_policy: BTreeMap<&'static str, Figures>,
-    by_level: BTreeMap<scull_policy::level::Level, Figures>,
+    by_level: BTreeMap<Level, Figures>,
     by_user: BTreeMap<String, Figures>,
 }
 
@@ -61,10 +62,11 @@ struct Figures {
     denied: Bounds,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, SmartDefault, Serialize)]
 struct Bounds {
     at_least: f64,
     /// `None` where a job had no time limit, or its size isn't known.
+    #[default(Some(0.0))]
     at_most: Option<f64>,
 }
 
@@ -76,30 +78,28 @@ impl Bounds {
     fn up_to(at_most: Option<f64>) -> Bounds {
         Bounds { at_least: 0.0, at_most }
     }
+}
 
-    fn add(&mut self, more: Bounds) {
+impl AddAssign for Bounds {
+    fn add_assign(&mut self, more: Bounds) {
         self.at_least += more.at_least;
         self.at_most = self.at_most.zip(more.at_most).map(|(own, more)| own + more);
     }
 }
 
-impl Default for Bounds {
-    fn default() -> Self {
-        Bounds::exactly(0.0)
-    }
-}
-
-impl Figures {
-    fn add(&mut self, more: Figures) {
+impl AddAssign for Figures {
+    fn add_assign(&mut self, more: Figures) {
         self.stops += more.stops;
         self.warnings += more.warnings;
         self.called_off += more.called_off;
         self.undelivered += more.undelivered;
-        self.saved.add(more.saved);
-        self.lost.add(more.lost);
-        self.denied.add(more.denied);
+        self.saved += more.saved;
+        self.lost += more.lost;
+        self.denied += more.denied;
     }
+}
 
+impl Figures {
     /// A stop of a job whose ending isn't known: it lies between all right and all wrong.
     fn of_unknown_ending(decision: &Decision, unit: Unit) -> Figures {
         let [saved, lost, denied] =
@@ -115,22 +115,24 @@ impl Figures {
     }
 }
 
+/// The rows of a table, each with its name: the total, each policy's and each level's.
+fn breakdown<T: Copy>(
+    total: T,
+    by_policy: &BTreeMap<&str, T>,
+    by_level: &BTreeMap<Level, T>,
+) -> Vec<(String, T)> {
+    let policies = by_policy.iter().map(|(policy, &it)| (format!("policy {policy}"), it));
+    let levels = by_level.iter().map(|(level, &it)| (format!("level {level}"), it));
+    [("all".to_owned(), total)].into_iter().chain(policies).chain(levels).collect()
+}
+
 impl Report {
     /// From decisions in the order in which they were made.
     pub fn of(entries: &[StopOutcome], unit: Unit) -> Report {
-        let period = entries
-            .first()
-            .zip(entries.last())
-            .map(|(first, last)| [first.decision.at, last.decision.at]);
-        let mut report = Report {
-            unit,
-            period,
-            enforced: Section::default(),
-            shadow: Section::default(),
-            spared: Spared::of(entries, unit),
-            judged: None,
-            checkpoints: None,
-        };
+        let ends = entries.first().zip(entries.last());
+        let period = ends.map(|(first, last)| [first.decision.at, last.decision.at]);
+        let mut report =
+            Report { unit, period, spared: Spared::of(entries, unit), ..Report::default() };
         let mut counted = Counted::default();
         for entry in entries {
             let decision = &entry.decision;
@@ -151,15 +153,12 @@ impl Report {
                 (_, Outcome::Spared) => continue,
                 _ => Figures { warnings: 1, ..none },
             };
-            let section = if decision.outcome == Outcome::Shadow {
-                &mut report.shadow
-            } else {
-                &mut report.enforced
-            };
-            section.total.add(figures);
-            section.by_policy.entry(decision.moment.policy()).or_default().add(figures);
-            section.by_level.entry(decision.level).or_default().add(figures);
-            section.by_user.entry(decision.user.clone()).or_default().add(figures);
+            let is_shadow = decision.outcome == Outcome::Shadow;
+            let section = if is_shadow { &mut report.shadow } else { &mut report.enforced };
+            section.total += figures;
+            *section.by_policy.entry(decision.moment.policy()).or_default() += figures;
+            *section.by_level.entry(decision.level).or_default() += figures;
+            *section.by_user.entry(decision.user.clone()).or_default() += figures;
         }
         report
     }

@@ -1,13 +1,10 @@
 //! What was learned from logs, how it did in a replay, and its predictions.
 
-use scull_logs::{
-    DownCounts, Model, Noted, Prediction,
-    replay::{Replay, Score},
-};
+use scull_logs::{DownCounts, Model, Noted, Prediction, replay::Replay};
 use scull_policy::text::{count, percent, printable, span};
 use serde::Serialize;
 
-use crate::layout::{date, date_and_time, score, table};
+use crate::layout::{Columns, date, date_and_time, score};
 
 /// The line that heads whatever comes from simulated logs.
 pub const SIMULATED: &str = "These logs are simulated, and so is every figure below.\n\n";
@@ -107,52 +104,37 @@ pub fn replayed(replay: &Replay) -> String {
     if replay.pruned.iter().all(|it| it.prune != replay.settings.prune) {
         rows.push((doomsday(replay.settings.prune), &replay.doomsday));
     }
-    rows.extend([
-        ("ELSA".to_owned(), &replay.elsa),
-        ("Both, as acted on".to_owned(), &replay.acting),
-    ]);
-    let row = |(name, it): (String, &Score)| {
-        [
-            name,
-            count(it.alarms as u64, ""),
-            score(it.precision),
-            score(it.recall),
-            score(it.recall_a_minute_ahead),
-            it.false_alarm_rate.map_or("-".to_owned(), |rate| format!("{:.2}%", 100.0 * rate)),
-            it.median_lead_s.map_or("-".to_owned(), |lead| span(lead as f64)),
-        ]
+    rows.push(("ELSA".to_owned(), &replay.elsa));
+    rows.push(("Both, as acted on".to_owned(), &replay.acting));
+    let rate = |rate: f64| format!("{:.2}%", 100.0 * rate);
+    let lead = |lead_s: i64| span(lead_s as f64);
+    let table = Columns::of(&rows)
+        .with("Predictor", |(name, _)| name)
+        .with(">Alarms", |(_, it)| count(it.alarms as u64, ""))
+        .with(">Precision", |(_, it)| score(it.precision))
+        .with(">Recall", |(_, it)| score(it.recall))
+        .with(">A minute ahead", |(_, it)| score(it.recall_a_minute_ahead))
+        .with(">False alarms", |(_, it)| it.false_alarm_rate.map_or("-".to_owned(), rate))
+        .with(">Median lead", |(_, it)| it.median_lead_s.map_or("-".to_owned(), lead))
+        .text();
+    let advice = match replay.objection() {
+        Some(objection) => &format!("Predictions can only inform: {objection}."),
+        None if replay.simulated => "Replay the site's own logs before acting on predictions.",
+        None => "With logs.act = true, the agent will act on a model learned with these settings.",
     };
-    let titles = [
-        "Predictor",
-        ">Alarms",
-        ">Precision",
-        ">Recall",
-        ">A minute ahead",
-        ">False alarms",
-        ">Median lead",
-    ];
     let dropped = replay.elsa_dropped;
     format!(
-        "{}Tested from {} to {} in {}: {}.\n\n{}\n\
+        "{}Tested from {} to {} in {}: {}.\n\n{table}\n\
          False alarms are the share of healthy node-days that had one.\n\
-         ELSA dropped {} as too early, {} as too late and {} as too weak.\n{}",
+         ELSA dropped {} as too early, {} as too late and {} as too weak.\n{advice}",
         if replay.simulated { SIMULATED } else { "" },
         date(replay.tested[0]),
         date(replay.tested[1]),
         count(replay.windows as u64, "window"),
         downs(replay.downs),
-        table(titles, rows.into_iter().map(row)),
         count(dropped.too_early, "prediction"),
         count(dropped.too_late, ""),
         count(dropped.too_weak, ""),
-        match replay.objection() {
-            Some(objection) => format!("Predictions can only inform: {objection}."),
-            None if replay.simulated =>
-                "Replay the site's own logs before acting on predictions.".to_owned(),
-            None =>
-                "With logs.act = true, the agent will act on a model learned with these settings."
-                    .to_owned(),
-        }
     )
 }
 
@@ -161,15 +143,12 @@ pub fn prediction(prediction: &Prediction, jobs: &[String]) -> String {
     let held =
         if jobs.is_empty() { String::new() } else { format!(", under job {}", jobs.join(", ")) };
     let headline = printable(&format!("{}{held}", prediction.headline()));
-    let line = |phrase: &String| {
-        format!(
-            "  {} {}\n",
-            if prediction.missing.contains(phrase) { '-' } else { '+' },
-            printable(phrase)
-        )
-    };
-    format!("{}: {headline}\n", date_and_time(prediction.at))
-        + &prediction.chain.iter().map(line).collect::<String>()
+    let mut text = format!("{}: {headline}\n", date_and_time(prediction.at));
+    for phrase in &prediction.chain {
+        let mark = if prediction.missing.contains(phrase) { '-' } else { '+' };
+        text += &format!("  {mark} {}\n", printable(phrase));
+    }
+    text
 }
 
 /// The same, as the agent noted it.

@@ -160,7 +160,7 @@ impl Page<'_> {
             "scenarios": scenarios,
             "opensWith": self.opens_with,
             "waste": waste.rows(&periods),
-            "heatMaps": heat_maps.into_all(),
+            "heatMaps": heat_maps.all,
             "curves": self.curves,
             "curveUnit": self.unit.label(),
             "trees": self.trees,

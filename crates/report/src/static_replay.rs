@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use scull_policy::{
     level::Level,
     savings::Tally,
-    static_policy::{Accuracy, LevelReplay, Recommendation, Replay, StateTable, WalkForward},
+    static_policy::{LevelReplay, Recommendation, Replay, StateTable, WalkForward},
     text::{count, number, percent},
 };
 use serde::Serialize;
 
-use crate::layout::{SIMULATED, date, score, table};
+use crate::layout::{Columns, SIMULATED, date, score};
 
 /// A replay, with the extras that were asked for.
 #[derive(Serialize)]
@@ -117,25 +118,6 @@ fn interval([low, high]: [f64; 2]) -> String {
 }
 
 fn levels(replay: &Replay) -> String {
-    let row = |name: String, threshold: String, tally: Tally, budget: &str| {
-        let precision =
-            (tally.stops() > 0).then(|| tally.failed_jobs as f64 / tally.stops() as f64);
-        let recall = tally.failed_jobs as f64 / replay.failed_jobs.max(1) as f64;
-        let [saved, lost, denied, other] =
-            [tally.saved, tally.lost, tally.denied, tally.other].map(number);
-        [
-            name,
-            threshold,
-            count(tally.stops(), ""),
-            score(precision),
-            score(recall),
-            saved,
-            lost,
-            denied,
-            other,
-            budget.to_owned(),
-        ]
-    };
     let level = |level: Level| {
         let LevelReplay { threshold, hours, kept_budget, good_jobs_stopped, .. } =
             replay.levels[&level];
@@ -147,51 +129,48 @@ fn levels(replay: &Replay) -> String {
             }
             Some(_) => "OVER on hours".to_owned(),
         };
-        row(
-            level.to_string(),
-            threshold.map_or("only notifies".to_owned(), |t| t.to_string()),
-            hours.tally,
-            &budget,
-        )
+        let threshold = threshold.map_or("only notifies".to_owned(), |it| it.to_string());
+        (level.name(), hours.tally, threshold, budget)
     };
-    let baselines = replay
-        .baselines
-        .iter()
-        .map(|it| row(it.name.to_owned(), String::new(), it.hours.tally, ""));
-    let titles = [
-        "Policy",
-        ">Threshold",
-        ">Stops",
-        ">Precision",
-        ">Recall",
-        ">Saved",
-        ">Lost",
-        ">Denied",
-        ">Neither",
-        "Budget",
-    ];
+    let mut rows = Vec::from(Level::STOPPING.map(level));
+    for baseline in &replay.baselines {
+        rows.push((baseline.name, baseline.hours.tally, String::new(), String::new()));
+    }
+    let precision =
+        |it: &Tally| (it.stops() > 0).then(|| it.failed_jobs as f64 / it.stops() as f64);
+    let recall = |it: &Tally| it.failed_jobs as f64 / replay.failed_jobs.max(1) as f64;
+    let table = Columns::of(&rows)
+        .with("Policy", |(name, ..)| name)
+        .with(">Threshold", |(_, _, threshold, _)| threshold)
+        .with(">Stops", |(_, tally, ..)| count(tally.stops(), ""))
+        .with(">Precision", |(_, tally, ..)| score(precision(tally)))
+        .with(">Recall", |(_, tally, ..)| score(recall(tally)))
+        .with(">Saved", |(_, tally, ..)| number(tally.saved))
+        .with(">Lost", |(_, tally, ..)| number(tally.lost))
+        .with(">Denied", |(_, tally, ..)| number(tally.denied))
+        .with(">Neither", |(_, tally, ..)| number(tally.other))
+        .with("Budget", |(.., budget)| budget)
+        .text();
     format!(
-        "{}In {}. Lost is what stopped good jobs had used, and denied their whole runs.\n\
+        "{table}In {}. Lost is what stopped good jobs had used, and denied their whole runs.\n\
          Neither is the runs of stopped jobs that ended some other way, such as cancelled.\n",
-        table(titles, Level::STOPPING.map(level).into_iter().chain(baselines)),
         replay.unit.label()
     )
 }
 
 fn models(replay: &Replay, calibration_error: f64) -> String {
-    let rows = replay.models.iter().map(|model| {
-        let Accuracy { auc, precision, recall, f1 } = model.accuracy;
-        [model.name.to_owned(), score(auc), score(precision), score(recall), score(f1)]
-    });
-    let best = replay
-        .models
-        .iter()
-        .filter_map(|model| Some((model.accuracy.auc?, model.name)))
-        .reduce(|a, b| if b.0 > a.0 { b } else { a });
+    let table = Columns::of(&replay.models)
+        .with("Telling failed jobs", |it| it.name)
+        .with(">AUC", |it| score(it.accuracy.auc))
+        .with(">Precision", |it| score(it.accuracy.precision))
+        .with(">Recall", |it| score(it.accuracy.recall))
+        .with(">F1", |it| score(it.accuracy.f1))
+        .text();
+    let aucs = replay.models.iter().filter_map(|model| Some((model.accuracy.auc?, model.name)));
+    let best = aucs.reduce(|a, b| if b.0 > a.0 { b } else { a });
     format!(
-        "{}{}The levels use the {} model, whose chances were off by {} on average.\n\
+        "{table}{}The levels use the {} model, whose chances were off by {} on average.\n\
          Precision, recall and F1 are at the threshold that had the best F1 before the test period.\n",
-        table(["Telling failed jobs", ">AUC", ">Precision", ">Recall", ">F1"], rows),
         best.map_or_else(String::new, |(_, name)| format!("Best by AUC: {name}. ")),
         replay.model.name(),
         percent(calibration_error)
@@ -199,33 +178,17 @@ fn models(replay: &Replay, calibration_error: f64) -> String {
 }
 
 fn curve(replay: &Replay) -> String {
-    let rows = replay.curve.iter().map(|point| {
-        let Tally { saved, lost, denied, .. } = point.hours.tally;
-        let stops = count(point.hours.tally.stops(), "");
-        [
-            point.threshold.to_string(),
-            count(point.flagged as u64, ""),
-            stops,
-            number(saved),
-            interval(point.saved_interval),
-            number(lost),
-            number(denied),
-            interval(point.denied_interval),
-        ]
-    });
-    table(
-        [
-            ">Threshold",
-            ">Over it",
-            ">Stops",
-            ">Saved",
-            ">90% interval",
-            ">Lost",
-            ">Denied",
-            ">90% interval",
-        ],
-        rows,
-    ) + "A job over the threshold is not stopped if its failure would likely be too short to be worth the risk.\n\
+    let table = Columns::of(&replay.curve)
+        .with(">Threshold", |it| it.threshold)
+        .with(">Over it", |it| count(it.flagged as u64, ""))
+        .with(">Stops", |it| count(it.hours.tally.stops(), ""))
+        .with(">Saved", |it| number(it.hours.tally.saved))
+        .with(">90% interval", |it| interval(it.saved_interval))
+        .with(">Lost", |it| number(it.hours.tally.lost))
+        .with(">Denied", |it| number(it.hours.tally.denied))
+        .with(">90% interval", |it| interval(it.denied_interval));
+    table.text()
+        + "A job over the threshold is not stopped if its failure would likely be too short to be worth the risk.\n\
 The intervals reweight users, not jobs, since one user's jobs fail together.\n"
 }
 
@@ -234,58 +197,39 @@ fn walk_forward(levels: &BTreeMap<Level, WalkForward>) -> String {
         return "Walking forward, no week had enough history before it to fit a model.\n"
             .to_owned();
     }
-    let rows = levels.iter().map(|(level, lived)| {
-        let tally = lived.hours.tally;
-        [
-            level.to_string(),
-            format!("{} of {}", lived.weeks_acting, lived.weeks),
-            count(tally.stops(), ""),
-            count(lived.held_by_brakes, ""),
-            number(tally.saved),
-            percent(tally.saved / lived.delivered_hours.max(f64::MIN_POSITIVE)),
-            number(tally.lost),
-            number(tally.denied),
-            (if lived.kept_budget { "kept" } else { "OVER" }).to_owned(),
-        ]
-    });
-    let titles = [
-        "Level",
-        ">Weeks acting",
-        ">Stops",
-        ">Held by brakes",
-        ">Saved",
-        ">Of all hours",
-        ">Lost",
-        ">Denied",
-        "Budget",
-    ];
+    let of_all =
+        |it: &WalkForward| it.hours.tally.saved / it.delivered_hours.max(f64::MIN_POSITIVE);
+    let table = Columns::of(levels)
+        .with("Level", |(level, _)| level.name())
+        .with(">Weeks acting", |(_, it)| format!("{} of {}", it.weeks_acting, it.weeks))
+        .with(">Stops", |(_, it)| count(it.hours.tally.stops(), ""))
+        .with(">Held by brakes", |(_, it)| count(it.held_by_brakes, ""))
+        .with(">Saved", |(_, it)| number(it.hours.tally.saved))
+        .with(">Of all hours", |(_, it)| percent(of_all(it)))
+        .with(">Lost", |(_, it)| number(it.hours.tally.lost))
+        .with(">Denied", |(_, it)| number(it.hours.tally.denied))
+        .with("Budget", |(_, it)| if it.kept_budget { "kept" } else { "OVER" })
+        .text();
     format!(
-        "Walking forward, with a new model each week and the endings of stopped jobs hidden:\n{}The brakes are the hourly caps, and never stopping the same work a third time.\n",
-        table(titles, rows)
+        "Walking forward, with a new model each week and the endings of stopped jobs hidden:\n{table}The brakes are the hourly caps, and never stopping the same work a third time.\n"
     )
 }
 
 fn state_tables(tables: &[StateTable]) -> String {
     let rows = tables.iter().flat_map(|table| {
-        let sets: Vec<_> = table.features.iter().map(|set| format!("{set:?}")).collect();
-        let note = if table.adds_nothing {
-            format!(" (no {} in this history)", sets[sets.len() - 1])
-        } else {
-            String::new()
-        };
-        let names = std::iter::once(sets.join("+") + &note).chain(std::iter::repeat(String::new()));
-        names.zip(&table.states).map(|(name, state)| {
-            let class = state.score;
-            [
-                name,
-                state.state.verb().to_owned(),
-                score(class.precision),
-                score(class.recall),
-                score(class.f1),
-                count(class.support, ""),
-            ]
-        })
+        let mut name = table.features.iter().map(|set| format!("{set:?}")).join("+");
+        if let Some(last) = table.features.last().filter(|_| table.adds_nothing) {
+            name += &format!(" (no {last:?} in this history)");
+        }
+        std::iter::once(name).chain(std::iter::repeat(String::new())).zip(&table.states)
     });
-    table(["Feature sets", "State", ">Precision", ">Recall", ">F1", ">Seen"], rows)
+    Columns::of(rows)
+        .with("Feature sets", |(name, _)| name.clone())
+        .with("State", |(_, it)| it.state.verb())
+        .with(">Precision", |(_, it)| score(it.score.precision))
+        .with(">Recall", |(_, it)| score(it.score.recall))
+        .with(">F1", |(_, it)| score(it.score.f1))
+        .with(">Seen", |(_, it)| count(it.score.support, ""))
+        .text()
         + "S and P are known only once a job has ended. They serve this table alone, and no decision.\n"
 }

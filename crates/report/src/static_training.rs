@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use scull_policy::{
     decision::Moment,
     level::{Level, Thresholds},
-    static_policy::{FeatureSet, Fit, Kind, MomentModel, Quality},
+    static_policy::{Feature, FeatureSet, Fit, Kind, MomentModel, Quality},
     text::{count, percent},
 };
 use serde::Serialize;
 
-use crate::layout::{SIMULATED, score, table};
+use crate::layout::{Columns, SIMULATED, score};
 
 const MOST_IMPORTANCES_SHOWN: usize = 10;
 
@@ -53,7 +54,11 @@ struct Importance {
 impl Trained {
     /// A fit, beside the model that it replaces.
     pub fn of(fit: &Fit, previous: Option<&MomentModel>) -> Trained {
-        let importances = fit.model.importances().into_iter();
+        let importance = |(feature, share): (&Feature, f64)| Importance {
+            feature: feature.to_string(),
+            set: feature.set(),
+            share,
+        };
         Trained {
             model: fit.model.kind(),
             samples: fit.samples,
@@ -61,13 +66,7 @@ impl Trained {
             quality: fit.quality.clone(),
             thresholds: fit.model.thresholds,
             tree: fit.model.outline().iter().map(ToString::to_string).collect(),
-            importances: importances
-                .map(|(feature, share)| Importance {
-                    feature: feature.to_string(),
-                    set: feature.set(),
-                    share,
-                })
-                .collect(),
+            importances: fit.model.importances().into_iter().map(importance).collect(),
             changes: previous.map(|previous| fit.model.changes_since(previous)),
         }
     }
@@ -85,12 +84,11 @@ impl Trained {
             parts.push(self.tree.join("\n") + "\n");
         }
         if !self.importances.is_empty() {
-            let row =
-                |it: &Importance| [percent(it.share), format!("{:?}", it.set), it.feature.clone()];
-            parts.push(table(
-                [">Importance", "Set", "Feature"],
-                self.importances.iter().take(MOST_IMPORTANCES_SHOWN).map(row),
-            ));
+            let columns = Columns::of(self.importances.iter().take(MOST_IMPORTANCES_SHOWN))
+                .with(">Importance", |it| percent(it.share))
+                .with("Set", |it| format!("{:?}", it.set))
+                .with("Feature", |it| &it.feature);
+            parts.push(columns.text());
         }
         parts.push(self.comparison());
         parts.push(Level::STOPPING.map(|level| self.level(level)).concat());
@@ -105,16 +103,10 @@ impl Trained {
     }
 
     fn comparison(&self) -> String {
-        let aucs: Vec<_> = self
-            .quality
-            .iter()
-            .map(|it| format!("{} {}", it.model.name(), score(it.auc)))
-            .collect();
-        let best = self
-            .quality
-            .iter()
-            .filter_map(|it| Some((it.auc?, it.model)))
-            .reduce(|a, b| if b.0 > a.0 + 5e-4 { b } else { a });
+        let words = |it: &Quality| format!("{} {}", it.model.name(), score(it.auc));
+        let aucs = self.quality.iter().map(words).join(", ");
+        let known = self.quality.iter().filter_map(|it| Some((it.auc?, it.model)));
+        let best = known.reduce(|a, b| if b.0 > a.0 + 5e-4 { b } else { a });
         let verdict = match best {
             Some((_, best)) if best != self.model => {
                 format!(" The {0} model did better; `--model {0}` uses it.", best.name())
@@ -122,7 +114,7 @@ impl Trained {
             Some((_, best)) => format!(" The {} model did at least as well.", best.name()),
             None => String::new(),
         };
-        format!("AUC on work later than each fit: {}.{verdict}\n", aucs.join(", "))
+        format!("AUC on work later than each fit: {aucs}.{verdict}\n")
     }
 
     fn level(&self, level: Level) -> String {

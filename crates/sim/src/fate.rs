@@ -58,7 +58,7 @@ impl Fate {
 
     /// Times this fate in a step that needs `planned` ticks and may have `limit`.
     pub fn course(self, planned: usize, limit: usize, dice: &mut Dice) -> Course {
-        // ErrorLog is likeliest soon after the start, but may come at any time.
+        // Trouble is likeliest soon after the start, but may come at any time.
         let early = dice.count(2, 30).min(planned);
         let onset = if dice.chance(0.3) { early } else { 1 + dice.below(planned) };
         let (ticks, state) = match self {

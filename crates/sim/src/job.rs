@@ -32,12 +32,7 @@ pub struct SimulatedJob {
     pub label: Label,
 }
 
-pub(crate) fn run(
-    id: usize,
-    submit: Timestamp,
-    request: &Request,
-    dice: &mut Dice,
-) -> SimulatedJob {
+pub fn run(id: usize, submit: Timestamp, request: &Request, dice: &mut Dice) -> SimulatedJob {
     let Request { family, hardware, nodes, .. } = *request;
     let (courses, limit) = plan(request, dice);
     let first = 1 + dice.below(PARTITION_NODES - nodes);
@@ -110,7 +105,7 @@ fn plan(request: &Request, dice: &mut Dice) -> (Vec<Course>, usize) {
 
 fn power(request: &Request, course: &Course, dice: &mut Dice) -> Vec<Vec<f32>> {
     let finishes = course.state == State::Completed;
-    let mut load = load::healthy(request.family, request.nodes, course.ticks, finishes, dice);
+    let mut load = load::healthy(request, course.ticks, finishes, dice);
     course.afflict(&mut load, dice);
     request.hardware.measure(&load, dice)
 }

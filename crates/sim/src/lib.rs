@@ -11,6 +11,7 @@ pub mod logs;
 mod sensor;
 mod user;
 
+use clap::ValueEnum;
 use dice::Dice;
 pub use job::SimulatedJob;
 use scull_policy::job::Timestamp;
@@ -25,11 +26,11 @@ const FEWEST_USERS: usize = 20;
 pub const TICK_S: i64 = 60;
 
 /// Which workload families and hardware a history has. The two share none.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Families {
-    /// Those that the shipped model is trained on.
+    /// Those that the shipped model was trained on.
     Training,
-    /// Those kept for testing it.
+    /// Those that it never saw.
     Unseen,
 }
 

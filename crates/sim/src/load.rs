@@ -4,19 +4,11 @@ use std::ops::Range;
 
 use ndarray::{Array2, s};
 
-use crate::{
-    dice::Dice,
-    family::{Family, Habit},
-};
+use crate::{dice::Dice, family::Habit, user::Request};
 
 /// The load of a step of `ticks` ticks. One that is cut short never reaches its ending.
-pub fn healthy(
-    family: &Family,
-    nodes: usize,
-    ticks: usize,
-    finishes: bool,
-    dice: &mut Dice,
-) -> Array2<f32> {
+pub fn healthy(request: &Request, ticks: usize, finishes: bool, dice: &mut Dice) -> Array2<f32> {
+    let Request { family, nodes, .. } = *request;
     let usual = dice.between(family.load.0, family.load.1);
     let mut step = Load { cells: Array2::zeros((nodes, ticks)), nodes, ticks, dice };
     step.steady(0..ticks, usual);

@@ -1,6 +1,7 @@
 //! What the accounts remember of nodes that were out of service.
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use scull_nodes::failure::Event;
 use scull_policy::job::{Job, Timestamp};
 
@@ -12,12 +13,7 @@ impl Client {
     /// The nodes' events and the maintenance reservations that reach past `since`.
     pub fn node_events(&self, since: Timestamp) -> Result<Vec<Event>> {
         let start = time_argument("Start", since)?;
-        let show = |what: &[&str]| {
-            self.run(
-                "sacctmgr",
-                &[&["--noheader", "--parsable2", "show"], what, &[&start]].concat(),
-            )
-        };
+        let show = |what: &[&str]| self.show_accounts(&[what, &[&start]].concat());
         let events = show(&["event", "Event=Node", "format=NodeName,Start,End,State,Reason"])?;
         let reservations = show(&["reservation", "format=NodeNames,Start,End,Flags,Name"])?;
         let maintenance = (reservations.lines().filter_map(event))
@@ -31,9 +27,8 @@ impl Client {
         let rows = match self.sacct_between("--state=NF", first, last) {
             Err(error) if asked_for_too_much(&error) && last - first > SHORTEST_S => {
                 let middle = first.midpoint(last);
-                return Ok(
-                    [self.lost_jobs(first, middle)?, self.lost_jobs(middle + 1, last)?].concat()
-                );
+                let halves = [self.lost_jobs(first, middle)?, self.lost_jobs(middle + 1, last)?];
+                return Ok(halves.concat());
             }
             rows => rows.context("the NODE_FAIL jobs")?,
         };
@@ -44,14 +39,7 @@ impl Client {
 
 /// `None` for the later lines of a reason that has several.
 fn event(line: &str) -> Option<Event> {
-    let [node, start, end, state, reason] = line.splitn(5, '|').collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    Some(Event {
-        node: node.to_owned(),
-        start: start.parse().ok()?,
-        end: end.parse().ok(),
-        state: state.to_owned(),
-        reason: reason.to_owned(),
-    })
+    let [node, start, end, state, reason] =
+        line.splitn(5, '|').map(str::to_owned).collect_array()?;
+    Some(Event { node, start: start.parse().ok()?, end: end.parse().ok(), state, reason })
 }

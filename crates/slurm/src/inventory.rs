@@ -14,25 +14,17 @@ use crate::{
 impl Client {
     /// Every node, grouped by its leaf switch or block where the site has a topology.
     pub fn inventory(&self) -> Result<Inventory> {
-        let delimiter = Delimiter::random();
-        let format = ["--format=%N", "%c", "%m", "%G", "%f", ""].join(delimiter.as_str());
-        let output = self
-            .run("sinfo", &["--all", "--local", "--Node", "--noheader", "--noconvert", &format])?;
         let mut inventory = Inventory::new();
-        for [name, cpus, memory, gres, features] in delimiter.rows(&output).context("sinfo")? {
+        for [name, cpus, memory, gres, features] in self.sinfo(["%N", "%c", "%m", "%G", "%f"])? {
+            let of_node = |what| format!("sinfo: the {what} of {name}");
+            let features = features.split(',').filter(|word| !values::is_blank(word));
             let hardware = Hardware {
-                cpus: values::count(cpus).with_context(|| format!("sinfo: the CPUs of {name}"))?,
-                memory_mib: memory
-                    .parse()
-                    .with_context(|| format!("sinfo: the memory of {name}"))?,
-                gpus: gpus(gres),
-                features: features
-                    .split(',')
-                    .filter(|word| !values::is_blank(word))
-                    .map(str::to_owned)
-                    .collect(),
+                cpus: values::count(&cpus).with_context(|| of_node("CPUs"))?,
+                memory_mib: memory.parse().with_context(|| of_node("memory"))?,
+                gpus: gpus(&gres),
+                features: features.map(str::to_owned).collect(),
             };
-            inventory.insert(name.to_owned(), Node { hardware: Some(hardware), ..Node::default() });
+            inventory.insert(name, Node { hardware: Some(hardware), ..Node::default() });
         }
         // Some releases fail this command where no topology plugin is set.
         let topology = self.run("scontrol", &["show", "topology"]).unwrap_or_default();
@@ -42,6 +34,16 @@ impl Client {
             }
         }
         Ok(inventory)
+    }
+
+    /// These fields of each node, once for each of its partitions.
+    pub(crate) fn sinfo<const N: usize>(&self, fields: [&str; N]) -> Result<Vec<[String; N]>> {
+        let delimiter = Delimiter::random();
+        let format = format!("--format={}{}", fields.join(delimiter.as_str()), delimiter.as_str());
+        let options = ["--all", "--local", "--Node", "--noheader", "--noconvert", &format];
+        let output = self.run("sinfo", &options)?;
+        let rows = delimiter.rows::<N>(&output).context("sinfo")?;
+        Ok(rows.into_iter().map(|row| row.map(str::to_owned)).collect())
     }
 }
 

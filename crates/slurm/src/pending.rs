@@ -44,32 +44,15 @@ impl PendingJob {
     }
 
     fn parse(row: [&str; 15]) -> Result<Option<PendingJob>> {
-        let [
-            id,
-            user,
-            name,
-            partitions,
-            nodes,
-            limit,
-            required,
-            excluded,
-            reservation,
-            reason,
-            comment,
-            submit,
-            account,
-            qos,
-            cpus,
-        ] = row;
-        if id.parse::<u32>().is_err()
-            || !values::is_blank(required)
-            || !values::is_blank(reservation)
+        let [id, user, name, partitions, nodes, limit, required, excluded, rest @ ..] = row;
+        let [reservation, reason, comment, submit, account, qos, cpus] = rest;
+        if id.parse::<u32>().is_err() || ![required, reservation].into_iter().all(values::is_blank)
         {
             return Ok(None);
         }
         let text =
             |field: &str| if values::is_blank(field) { String::new() } else { field.to_owned() };
-        let waits_for_begin = reason == "BeginTime";
+        let blocks = ["Held", "held", "Hold", "Dependency"];
         Ok(Some(PendingJob {
             waiting: Waiting {
                 job: Concerned { id: id.into(), user: user.to_owned(), name: name.to_owned() },
@@ -79,15 +62,13 @@ impl PendingJob {
                 nodes: values::count(nodes.rsplit('-').next().unwrap_or(nodes))?,
                 time_limit_s: values::time_limit(limit)?,
                 own_exclusions: text(excluded),
-                is_blocked: ["Held", "held", "Hold", "Dependency"]
-                    .iter()
-                    .any(|it| reason.contains(it)),
+                is_blocked: blocks.iter().any(|it| reason.contains(it)),
             },
             comment: text(comment),
             account: text(account),
             qos: text(qos),
             cpus: values::count(cpus)?,
-            waits_for_begin,
+            waits_for_begin: reason == "BeginTime",
         }))
     }
 }

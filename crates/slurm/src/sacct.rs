@@ -13,7 +13,7 @@ use scull_policy::{
 
 use crate::{
     client::{Client, Delimiter, time_argument},
-    import::{FIELDS, Layout, Row},
+    import::{Layout, Row, WIDTH, fields},
 };
 
 const FINISHED: &str = "--state=BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO";
@@ -101,7 +101,7 @@ impl Client {
         let delimiter = Delimiter::random();
         let (delimit, format) = (
             format!("--delimiter={}", delimiter.as_str()),
-            format!("--format={}", FIELDS.join(",")),
+            format!("--format={}", fields().join(",")),
         );
         let options = [
             "--allusers",
@@ -114,9 +114,9 @@ impl Client {
             &format,
         ];
         let output = self.run("sacct", &[&options, filters].concat())?;
-        let (layout, clock) = (Layout::new(&FIELDS)?, Clock::new(TimeZone::UTC, None));
-        let rows = delimiter.rows::<{ FIELDS.len() }>(&output).context("sacct")?;
-        let read = |row: &[&str; FIELDS.len()]| {
+        let (layout, clock) = (Layout::new(&fields())?, Clock::new(TimeZone::UTC, None));
+        let rows = delimiter.rows::<WIDTH>(&output).context("sacct")?;
+        let read = |row: &[&str; WIDTH]| {
             layout.read(row, &clock).unwrap_or_else(|error| Row::Bad {
                 place: format!("job {}", row[0]),
                 why: format!("{error:#}"),

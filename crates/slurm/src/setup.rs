@@ -39,10 +39,8 @@ impl Client {
         let output = self.run("scontrol", &["show", "config"])?;
         let value = |key: &str| {
             let mut pairs = output.lines().filter_map(|line| line.split_once('='));
-            pairs
-                .find(|(name, _)| name.trim() == key)
-                .map(|(_, value)| value.trim())
-                .filter(|value| *value != "(null)")
+            let (_, value) = pairs.find(|(name, _)| name.trim() == key)?;
+            Some(value.trim()).filter(|value| *value != "(null)")
         };
         let required = |key: &str| value(key).with_context(|| format!("scontrol shows no {key}"));
         Ok(Setup {
@@ -61,16 +59,10 @@ impl Client {
         if geteuid().is_root() || name == setup.slurm_user {
             return Ok(Rights::SlurmUser);
         }
-        let level = self.run(
-            "sacctmgr",
-            &["--noheader", "--parsable2", "show", "user", &name, "format=adminlevel"],
-        )?;
-        Ok(if level.starts_with("Admin") {
-            Rights::Admin
-        } else if level.starts_with("Operator") {
-            Rights::Operator
-        } else {
-            Rights::User
+        Ok(match self.show_accounts(&["user", &name, "format=adminlevel"])? {
+            level if level.starts_with("Admin") => Rights::Admin,
+            level if level.starts_with("Operator") => Rights::Operator,
+            _ => Rights::User,
         })
     }
 
@@ -78,21 +70,11 @@ impl Client {
     pub fn names(&self) -> Result<[Vec<String>; 4]> {
         let of_controller = |kind, key: &str| {
             let listed = self.run("scontrol", &["--all", "--oneliner", "show", kind])?;
-            anyhow::Ok(
-                listed
-                    .split_whitespace()
-                    .filter_map(|pair| pair.strip_prefix(key))
-                    .map(str::to_owned)
-                    .collect(),
-            )
+            let names = listed.split_whitespace().filter_map(|pair| pair.strip_prefix(key));
+            anyhow::Ok(names.map(str::to_owned).collect())
         };
         let of_accounts = |kind, format| {
-            anyhow::Ok(
-                self.run("sacctmgr", &["--noheader", "--parsable2", "show", kind, format])?
-                    .lines()
-                    .map(str::to_owned)
-                    .collect(),
-            )
+            anyhow::Ok(self.show_accounts(&[kind, format])?.lines().map(str::to_owned).collect())
         };
         Ok([
             of_controller("partition", "PartitionName=")?,
@@ -100,6 +82,11 @@ impl Client {
             of_accounts("qos", "format=name")?,
             of_controller("reservation", "ReservationName=")?,
         ])
+    }
+
+    /// What `sacctmgr show` prints, with no header and `|` between its fields.
+    pub(crate) fn show_accounts(&self, what: &[&str]) -> Result<String> {
+        self.run("sacctmgr", &[&["--noheader", "--parsable2", "show"], what].concat())
     }
 
     /// Whether sbatch on this host loads the plugin, and what it complains of. Slurm refuses a

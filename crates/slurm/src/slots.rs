@@ -2,32 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use scull_nodes::placement::Slot;
 
-use crate::{
-    client::{Client, Delimiter},
-    inventory::gpus,
-};
+use crate::{client::Client, inventory::gpus};
 
 impl Client {
     /// Every node that is in a partition.
     pub fn slots(&self) -> Result<BTreeMap<String, Slot>> {
-        let delimiter = Delimiter::random();
-        let fields = ["--format=%N", "%R", "%w", "%C", "%m", "%G", "%f", ""];
-        let format = fields.join(delimiter.as_str());
-        let output = self
-            .run("sinfo", &["--all", "--local", "--Node", "--noheader", "--noconvert", &format])?;
+        let rows = self.sinfo(["%N", "%R", "%w", "%C", "%m", "%G", "%f"])?;
         let mut slots = BTreeMap::<_, Slot>::new();
-        for [name, partition, weight, cpus, memory, gres, features] in
-            delimiter.rows(&output).context("sinfo")?
-        {
+        for [name, partition, weight, cpus, memory, gres, features] in rows {
             let counts: Vec<u32> = cpus.split('/').flat_map(str::parse).collect();
             let (&[held, _, unusable, all], Ok(weight)) = (&counts[..], weight.parse()) else {
                 anyhow::bail!("can't read sinfo's row for {name}");
             };
-            let slot = slots.entry(name.to_owned()).or_insert_with(|| Slot {
-                hardware: format!("{all} CPUs, {memory} MB, {} GPUs", gpus(gres)),
+            let slot = slots.entry(name).or_insert_with(|| Slot {
+                hardware: format!("{all} CPUs, {memory} MB, {} GPUs", gpus(&gres)),
                 // A job may ask for a type of GPU as it would for a feature.
                 features: format!("{features} {gres}"),
                 partitions: Vec::new(),
@@ -36,7 +27,7 @@ impl Client {
                 is_withheld: false,
                 busy: f64::from(held) / f64::from(all.max(1)),
             });
-            slot.partitions.push(partition.to_owned());
+            slot.partitions.push(partition);
         }
         Ok(slots)
     }

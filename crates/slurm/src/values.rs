@@ -28,8 +28,8 @@ pub(crate) fn count(text: &str) -> Result<u32> {
     let is_abbreviated = text.ends_with(char::is_alphabetic);
     // `8.192` is 8192 to half the world's spreadsheets.
     let may_be_grouped = text.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 3);
-    if value > f64::from(u32::MAX) || (!is_abbreviated && (value.fract() != 0.0 || may_be_grouped))
-    {
+    let is_whole = is_abbreviated || (value.fract() == 0.0 && !may_be_grouped);
+    if value > f64::from(u32::MAX) || !is_whole {
         bail!("is not a plain whole number");
     }
     Ok(value.round() as u32)
@@ -51,20 +51,16 @@ pub(crate) fn span(text: &str, bare_unit_s: i64) -> Result<i64> {
             (_, ..=3) => &[3600, 60, 1],
             _ => return None,
         };
-        Some(
-            days.map_or(Some(0), whole)? * 86_400
-                + parts.iter().zip(units).map(|(n, unit)| n * unit).sum::<i64>(),
-        )
+        let of_clock: i64 = parts.iter().zip(units).map(|(n, unit)| n * unit).sum();
+        Some(days.map_or(Some(0), whole)? * 86_400 + of_clock)
     };
     read().context("is not a span of time such as 1-12:00:00")
 }
 
 /// A time limit in seconds; `None` where the job has none of its own.
 pub(crate) fn time_limit(text: &str) -> Result<Option<i64>> {
-    let is_none = ["UNLIMITED", "Partition_Limit", "INFINITE", "NOT_SET"]
-        .iter()
-        .any(|word| text.eq_ignore_ascii_case(word));
-    if is_none || is_blank(text) {
+    let endless = ["UNLIMITED", "Partition_Limit", "INFINITE", "NOT_SET"];
+    if endless.iter().any(|word| text.eq_ignore_ascii_case(word)) || is_blank(text) {
         return Ok(None);
     }
     Ok(Some(span(text, 60)?).filter(|&seconds| seconds > 0))

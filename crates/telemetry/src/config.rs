@@ -3,13 +3,15 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use crate::{feed::Subject, preset};
 
 /// Where readings come from, and which series they are.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, SmartDefault, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
+    #[default(Api::Prometheus)]
     pub(crate) source: Api,
     pub(crate) url: Option<String>,
     #[serde(default = "default_timeout", with = "humantime_serde")]

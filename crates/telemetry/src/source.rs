@@ -84,7 +84,7 @@ impl Source {
 
     /// How far the server's clock was ahead of ours at the last read. Reads allow for it.
     pub fn skew_s(&self) -> i64 {
-        self.backend.skew_s()
+        if let Backend::Server(server, _) = &self.backend { server.skew_s } else { 0 }
     }
 
     /// Every owner's readings; none if the config names no such series. Slurm keeps no past, so
@@ -132,10 +132,6 @@ impl Backend {
             Backend::Server(server, _) => server.origin(),
             Backend::Slurm(_) => "Slurm".to_owned(),
         }
-    }
-
-    fn skew_s(&self) -> i64 {
-        if let Backend::Server(server, _) = self { server.skew_s } else { 0 }
     }
 
     fn read(&mut self, feed: &mut Feed, ticks: Ticks) -> Result<Readings> {

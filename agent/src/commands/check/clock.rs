@@ -5,7 +5,7 @@ use scull_policy::text::span;
 use scull_telemetry::{Subject, Ticks};
 
 use super::{
-    finding::{Finding, Status},
+    finding::Finding,
     source::{open_source, tick},
 };
 use crate::context::Context;
@@ -25,11 +25,8 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     let side = if skew_s > 0 { "ahead of" } else { "behind" };
     let mut finding =
         Finding::new(format!("the server is {} {side} this machine", span(skew_s.abs() as f64)));
-    finding.add_problem(
-        Status::Warning,
-        "scull allows for that, taking samples to be stamped by the server's clock".to_owned(),
-        "run NTP on both",
-    );
+    let problem = "scull allows for that, taking samples to be stamped by the server's clock";
+    finding.warn(problem, "run NTP on both");
     finding.add_fact("skew_s", skew_s);
     Ok(Some(finding))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use itertools::Itertools;
 use nodeset::NodeSet;
 use scull_policy::hostlist;
 use scull_slurm::Client;
@@ -19,12 +20,17 @@ const RECENT_TICKS: usize = 5;
 const MOST_NAMES_SHOWN: usize = 8;
 const NAMING_FIX: &str = "set node_label, node_pattern and node_name so that they give Slurm's \
                           names; a label that node_pattern doesn't match is ignored";
+const SENSORS_FIX: &str = "check their sensors (for Slurm's, AcctGatherEnergyType and \
+                           AcctGatherNodeFreq); if a coarse sensor really repeats itself, set \
+                           trust_repeats = true";
 
 type Names = BTreeSet<String>;
 
 pub fn check(context: &Context, subject: Subject) -> Result<Option<Finding>> {
     if context.config.power.is_none() {
-        return Ok((subject == Subject::Nodes).then(no_source));
+        let mut finding = Finding::new("the config has no [power]");
+        finding.warn("running jobs are not judged", "add [power], as docs/telemetry.md shows");
+        return Ok((subject == Subject::Nodes).then_some(finding));
     }
     let mut source = match open_source(context) {
         Ok(source) if source.has(subject) => source,
@@ -39,10 +45,9 @@ pub fn check(context: &Context, subject: Subject) -> Result<Option<Finding>> {
     let readings = match source.read(subject, ticks) {
         Ok(readings) => readings,
         Err(error) => {
-            let mut finding = Finding::new("can't be read");
+            let finding = Finding::new("can't be read");
             let fix = format!("check that the source is up, and the keys of {}", subject.table());
-            finding.add_problem(Status::Failed, format!("{error:#}"), fix);
-            return Ok(Some(finding));
+            return Ok(Some(finding.with_problem(Status::Failed, format!("{error:#}"), &fix)));
         }
     };
     let slurm = context.config.slurm_client();
@@ -57,22 +62,11 @@ pub fn check(context: &Context, subject: Subject) -> Result<Option<Finding>> {
     let mut finding = compare(subject, &readings, &known, &expected);
     let has_gpus = inventory.values().flat_map(|node| &node.hardware).any(|node| node.gpus > 0);
     if subject == Subject::JobCpu && has_gpus && !source.has(Subject::JobGpu) {
-        finding.add_problem(
-            Status::Warning,
-            "GPU jobs on shared nodes are not judged; if AccountingStorageTRES lacks gres/gpu, \
-             they are mistaken for CPU jobs"
-                .to_owned(),
-            "add [power.job_gpu]",
-        );
+        let problem = "GPU jobs on shared nodes are not judged; if AccountingStorageTRES lacks \
+                       gres/gpu, they are mistaken for CPU jobs";
+        finding.warn(problem, "add [power.job_gpu]");
     }
     Ok(Some(finding))
-}
-
-fn no_source() -> Finding {
-    let mut finding = Finding::new("the config has no [power]");
-    let problem = "running jobs are not judged".to_owned();
-    finding.add_problem(Status::Warning, problem, "add [power], as docs/telemetry.md shows");
-    finding
 }
 
 /// The jobs that should have had series on their nodes since `since`.
@@ -115,27 +109,24 @@ fn compare(subject: Subject, readings: &Readings, known: &Names, expected: &[Own
     let gravity = if covered.is_empty() { Status::Failed } else { Status::Warning };
     if !missing.is_empty() {
         let fix = match &readings.unmatched {
-            Some(labels) => format!(
+            Some(labels) => &format!(
                 "check their exporters, or make node_label, node_pattern and job_label fit series \
                  such as {labels:?}"
             ),
-            None => "check their exporters, and the preset, metric or query; if samples reach the \
-                     server late, set delay"
-                .to_owned(),
+            None => {
+                "check their exporters, and the preset, metric or query; if samples reach the \
+                 server late, set delay"
+            }
         };
         finding.add_problem(gravity, format!("no series for {}", folded(&missing)), fix);
     }
     if !silent.is_empty() {
-        finding.add_problem(
-            gravity,
-            format!("only gaps for {}: 0 W, NaN, old or unchanging samples", folded(&silent)),
-            "check their sensors (for Slurm's, AcctGatherEnergyType and AcctGatherNodeFreq); if a \
-             coarse sensor really repeats itself, set trust_repeats = true",
-        );
+        let problem =
+            format!("only gaps for {}: 0 W, NaN, old or unchanging samples", folded(&silent));
+        finding.add_problem(gravity, problem, SENSORS_FIX);
     }
     if !ambiguous.is_empty() {
-        finding.add_problem(
-            Status::Failed,
+        finding.fail(
             format!("several series for each of {}, so none is believed", folded(&ambiguous)),
             "select one, or name the label that tells sockets or GPUs apart in part_label",
         );
@@ -143,11 +134,8 @@ fn compare(subject: Subject, readings: &Readings, known: &Names, expected: &[Own
     if !unknown.is_empty() {
         // Beside nodes that lack a series, they are likely those nodes under other names.
         let status = if missing.is_empty() { Status::Warning } else { Status::Failed };
-        finding.add_problem(
-            status,
-            format!("no Slurm node is named {}", some(&unknown)),
-            NAMING_FIX,
-        );
+        let problem = format!("no Slurm node is named {}", some(&unknown));
+        finding.add_problem(status, problem, NAMING_FIX);
     }
     for (fact, names) in [("covered", covered), ("uncovered", uncovered), ("unknown", unknown)] {
         finding.add_fact(fact, Vec::from_iter(names));
@@ -157,15 +145,14 @@ fn compare(subject: Subject, readings: &Readings, known: &Names, expected: &[Own
 
 /// Slurm's names as a host list.
 fn folded(names: &Names) -> String {
-    let list = Vec::from_iter(names.iter().map(String::as_str)).join(",");
+    let list = names.iter().join(",");
     list.parse::<NodeSet>().map_or(list, |set| set.to_string())
 }
 
 fn some(names: &Names) -> String {
-    let shown: Vec<_> =
-        names.iter().take(MOST_NAMES_SHOWN).map(|name| format!("{name:?}")).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{}, and {more} more", shown.join(", ")),
+    let shown = names.iter().take(MOST_NAMES_SHOWN).map(|name| format!("{name:?}")).join(", ");
+    match names.len().saturating_sub(MOST_NAMES_SHOWN) {
+        0 => shown,
+        more => format!("{shown}, and {more} more"),
     }
 }

@@ -1,11 +1,14 @@
 //! What one check found.
 
+use std::fmt::Display;
+
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
+    #[default]
     Ok,
     /// scull works, with less than it could have.
     Warning,
@@ -24,7 +27,7 @@ struct Problem {
     fix: String,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Finding {
     pub status: Status,
     summary: String,
@@ -36,12 +39,7 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(summary: impl Into<String>) -> Finding {
-        Finding {
-            status: Status::Ok,
-            summary: summary.into(),
-            problems: Vec::new(),
-            facts: Map::new(),
-        }
+        Finding { summary: summary.into(), ..Finding::default() }
     }
 
     pub fn of_error(error: &anyhow::Error) -> Finding {
@@ -50,16 +48,28 @@ impl Finding {
 
     /// A summary if all is well, else the error and its fix.
     pub fn of(result: anyhow::Result<String>, status: Status, fix: &str) -> Finding {
-        result.map(Finding::new).unwrap_or_else(|error| {
-            let mut finding = Finding::new("");
-            finding.add_problem(status, format!("{error:#}"), fix);
-            finding
-        })
+        match result {
+            Ok(summary) => Finding::new(summary),
+            Err(error) => Finding::default().with_problem(status, format!("{error:#}"), fix),
+        }
     }
 
-    pub fn add_problem(&mut self, status: Status, problem: String, fix: impl Into<String>) {
+    pub fn with_problem(mut self, status: Status, problem: impl Display, fix: &str) -> Finding {
+        self.add_problem(status, problem, fix);
+        self
+    }
+
+    pub fn warn(&mut self, problem: impl Display, fix: &str) {
+        self.add_problem(Status::Warning, problem, fix);
+    }
+
+    pub fn fail(&mut self, problem: impl Display, fix: &str) {
+        self.add_problem(Status::Failed, problem, fix);
+    }
+
+    pub fn add_problem(&mut self, status: Status, problem: impl Display, fix: &str) {
         self.status = self.status.max(status);
-        self.problems.push(Problem { problem, fix: fix.into() });
+        self.problems.push(Problem { problem: problem.to_string(), fix: fix.to_owned() });
     }
 
     pub fn add_fact(&mut self, name: &str, value: impl Into<Value>) {
@@ -67,10 +77,7 @@ impl Finding {
     }
 
     pub fn lines(&self) -> impl Iterator<Item = String> {
-        let problems = self.problems.iter();
-        (self.summary.lines().map(str::to_owned)).chain(
-            problems
-                .flat_map(|Problem { problem, fix }| [problem.clone(), format!("  Fix: {fix}")]),
-        )
+        let lines = |it: &Problem| [it.problem.clone(), format!("  Fix: {}", it.fix)];
+        self.summary.lines().map(str::to_owned).chain(self.problems.iter().flat_map(lines))
     }
 }

@@ -6,7 +6,7 @@ use scull_report::live::Judged;
 use scull_store::Basis;
 
 use super::{
-    finding::{Finding, Status},
+    finding::Finding,
     source::{open_source, tick},
 };
 use crate::{
@@ -30,11 +30,8 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     let is_settled = |allocation: &&Allocation| {
         allocation.is_running() && allocation.leader().start <= time - SETTLING_TICKS * tick_s
     };
-    let targets: Vec<_> = allocations
-        .iter()
-        .filter(is_settled)
-        .flat_map(|it| Target::all(it, &Default::default()))
-        .collect();
+    let settled = || allocations.iter().filter(is_settled);
+    let targets: Vec<_> = settled().flat_map(|it| Target::all(it, &Default::default())).collect();
     let mut occupancy = Occupancy::default();
     occupancy.add_active(&allocations, time);
     let from = traces.earliest_lacking(&targets, time)?;
@@ -47,7 +44,7 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
         let of_job = |allocation: &Allocation| {
             coverage.shares(allocation)[basis as usize].1 * allocation.resources().hours(unit, 3600)
         };
-        allocations.iter().filter(is_settled).map(of_job).sum()
+        settled().map(of_job).sum()
     };
     let Some(judged) = Judged::new(Basis::ALL.map(hours)) else {
         return Ok(Some(Finding::new("no job has run for long enough to be judged")));
@@ -55,9 +52,8 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     let mut finding =
         Finding::new(format!("of the {} now being used, {}", unit.label(), judged.phrase()));
     if judged.share < ENOUGH {
-        finding.add_problem(
-            Status::Warning,
-            "the rest is on nodes that are shared or have no readings, or between steps".to_owned(),
+        finding.warn(
+            "the rest is on nodes that are shared or have no readings, or between steps",
             "cover the nodes above; for shared ones, add [power.job_cpu] and [power.job_gpu]",
         );
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use scull_store::Store;
 
-use super::finding::{Finding, Status};
+use super::finding::Finding;
 use crate::{context::Context, daemon::log_prediction::Heard, log_site};
 
 pub fn check(context: &Context) -> Result<Option<Finding>> {
@@ -16,35 +16,27 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     let store = Store::open(&context.state_dir)?;
     let heard = Heard::load(&store)?.unwrap_or_default();
     let mut finding = Finding::new(format!("the agent has read {}", heard.counts.words()));
-    let mut warn = |problem: String, fix: &str| finding.add_problem(Status::Warning, problem, fix);
     for file in &logs.intake.files {
         if let Err(error) = std::fs::File::open(&file.path) {
-            warn(format!("{}: {error}", file.path.display()), "let the agent's user read it");
+            let fix = "let the agent's user read it";
+            finding.warn(format!("{}: {error}", file.path.display()), fix);
         }
     }
     if 2 * heard.of_no_node > heard.counts.lines {
-        warn(
-            "most lines name no node of Slurm's".to_owned(),
-            "list the nodes' other names in logs.names",
-        );
+        let fix = "list the nodes' other names in logs.names";
+        finding.warn("most lines name no node of Slurm's", fix);
     }
     if heard.stale > heard.vouched {
-        warn(
-            "most vouched lines are minutes from their own time".to_owned(),
-            "check the nodes' clocks and zones",
-        );
+        let fix = "check the nodes' clocks and zones";
+        finding.warn("most vouched lines are minutes from their own time", fix);
     }
     if logs.act && heard.vouched == 0 {
-        warn(
-            "no line that may be acted on has come".to_owned(),
-            "have rsyslog add the key, as in docs/logs.md",
-        );
+        let fix = "have rsyslog add the key, as in docs/logs.md";
+        finding.warn("no line that may be acted on has come", fix);
     }
     if let (true, Err(why)) = (logs.act, log_site::warrant(&store, logs)?) {
-        warn(
-            format!("predictions only inform: {why}"),
-            "run `scull logs learn` and `scull logs replay` on this site's logs",
-        );
+        let fix = "run `scull logs learn` and `scull logs replay` on this site's logs";
+        finding.warn(format!("predictions only inform: {why}"), fix);
     }
     Ok(Some(finding))
 }

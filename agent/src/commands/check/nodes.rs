@@ -4,7 +4,7 @@ use anyhow::Result;
 use scull_nodes::fleet::{Fleet, Size};
 use scull_policy::{hostlist, text::count};
 
-use super::finding::{Finding, Status};
+use super::finding::Finding;
 use crate::{
     context::{Context, now},
     node_site::{self, RECORD_S},
@@ -21,7 +21,7 @@ pub fn check_failures(context: &Context) -> Result<Option<Finding>> {
     for pattern in nodes.patterns()?.into_iter().flatten() {
         if !names.keys().any(|name| pattern.is_match(name)) {
             let fix = "mend nodes.blade_pattern or nodes.cabinet_pattern";
-            finding.add_problem(Status::Failed, format!("{pattern} fits no node's name"), fix);
+            finding.fail(format!("{pattern} fits no node's name"), fix);
         }
     }
     let ([blade, cabinet], size) = (nodes.patterns()?, nodes.quarantine.size);
@@ -35,7 +35,7 @@ pub fn check_failures(context: &Context) -> Result<Option<Finding>> {
                 "a {} of {largest} nodes is over the cap, so only its failed node is quarantined",
                 size.name()
             );
-            finding.add_problem(Status::Warning, problem, "raise nodes.brakes.share");
+            finding.warn(problem, "raise nodes.brakes.share");
         }
     }
     Ok(Some(finding))
@@ -52,26 +52,16 @@ pub fn check_sensors(context: &Context) -> Result<Option<Finding>> {
     let mut finding =
         Finding::new(format!("{judged} of {} are judged", count(slots.len() as u64, "node")));
     finding.add_fact("judged", judged);
-    for (mut unjudged, problem, fix) in [
-        (
-            findings.silent,
-            "no fresh reading",
-            "check the exporters, node_pattern, and that nodes.sensors.every is no shorter than the scrape interval",
-        ),
-        (
-            findings.peerless,
-            "too few of their kind",
-            "lower nodes.sensors.min_peers, or learn nodes.sensors.model again",
-        ),
-    ] {
+    let mut warn = |mut unjudged: Vec<String>, problem: &str, fix: &str| {
         unjudged.retain(|node| slots.contains_key(node));
         if !unjudged.is_empty() {
-            finding.add_problem(
-                Status::Warning,
-                format!("{problem}: {}", hostlist::fold(&unjudged)),
-                fix,
-            );
+            finding.warn(format!("{problem}: {}", hostlist::fold(&unjudged)), fix);
         }
-    }
+    };
+    let fix = "check the exporters, node_pattern, and that nodes.sensors.every is no shorter than \
+               the scrape interval";
+    warn(findings.silent, "no fresh reading", fix);
+    let fix = "lower nodes.sensors.min_peers, or learn nodes.sensors.model again";
+    warn(findings.peerless, "too few of their kind", fix);
     Ok(Some(finding))
 }

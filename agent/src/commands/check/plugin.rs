@@ -10,25 +10,21 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     let (config, slurm) = (&context.config, context.config.slurm_client());
     let setup = slurm.setup()?;
     let plugstack = setup.plugstack.display();
-    let mut finding = Finding::new("");
-    let mut fail = |problem: String, fix: &str| finding.add_problem(Status::Failed, problem, fix);
+    let (mut finding, version) = (Finding::default(), &setup.version);
     match (setup.plugin_line(), &config.plugin) {
         // A configless host with neither slurmd nor sackd keeps no copy of the file.
-        (None, _) if slurm.loads_plugin()?.0 => finding.add_problem(
-            Status::Warning,
+        (None, _) if slurm.loads_plugin()?.0 => finding.warn(
             format!("sbatch loads it, but its line can't be checked: {plugstack} is not here"),
             "run this check on the controller too",
         ),
-        (Some(line), Some(_)) if line.split_whitespace().any(|word| word == "off") => finding
-            .add_problem(
-                Status::Warning,
-                "it is switched off, so no job is reported or judged".to_owned(),
-                "remove `off` from its line",
-            ),
+        (Some(line), Some(_)) if line.split_whitespace().any(|word| word == "off") => {
+            let fix = "remove `off` from its line";
+            finding.warn("it is switched off, so no job is reported or judged", fix);
+        }
         (None, None) => {
             return Ok(Some(Finding::new("not installed, so only running steps are judged")));
         }
-        (None, Some(_)) => fail(
+        (None, Some(_)) => finding.fail(
             format!("{plugstack} doesn't list it, so no job is reported or judged"),
             "add the line in docs/plugin.md, or remove [plugin]",
         ),
@@ -36,14 +32,12 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
             let problem = format!(
                 "{plugstack} lists it, but the config has no [plugin], so `--scull=off` goes unheard"
             );
-            finding.add_problem(Status::Warning, problem, "set plugin.listen");
+            finding.warn(problem, "set plugin.listen");
         }
         (Some(line), Some(plugin)) => {
             if !line.starts_with("optional") {
-                fail(
-                    "it isn't listed as optional, so a node that lacks it would drain".to_owned(),
-                    "begin its line with `optional`",
-                );
+                let problem = "it isn't listed as optional, so a node that lacks it would drain";
+                finding.fail(problem, "begin its line with `optional`");
             }
             let argument = |key: &str| {
                 line.split_whitespace().filter_map(|word| word.strip_prefix(key)).next_back()
@@ -52,31 +46,25 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
             if named != own.to_string()
                 && User::from_name(named)?.is_none_or(|user| user.uid != own)
             {
-                fail(
+                finding.fail(
                     format!("it speaks only to an agent run by {named}, and this is another user"),
                     "run the agent and this check as that user, or mend agent_user=",
                 );
             }
-            let port = argument("agent=").and_then(|address| address.rsplit(':').next());
-            if port != Some(&plugin.listen.port().to_string()) {
-                fail(
-                    format!("its line doesn't name the agent's port, {}", plugin.listen.port()),
-                    "give it agent=HOST:PORT",
-                );
+            let given = argument("agent=").and_then(|address| address.rsplit(':').next());
+            let port = plugin.listen.port().to_string();
+            if given != Some(&port) {
+                let problem = format!("its line doesn't name the agent's port, {port}");
+                finding.fail(problem, "give it agent=HOST:PORT");
             }
             if let (false, complaint) = slurm.loads_plugin()? {
                 let fix = format!(
-                    "build it against the headers of Slurm {}, and copy it to every node",
-                    setup.version
+                    "build it against the headers of Slurm {version}, and copy it to every node"
                 );
-                fail(format!("sbatch doesn't load it: {}", complaint.trim()), &fix);
+                finding.fail(format!("sbatch doesn't load it: {}", complaint.trim()), &fix);
             }
         }
     }
-    let is_fine = finding.status == Status::Ok;
-    Ok(Some(if is_fine {
-        Finding::new(format!("listed as optional, and Slurm {} loads it", setup.version))
-    } else {
-        finding
-    }))
+    let fine = Finding::new(format!("listed as optional, and Slurm {version} loads it"));
+    Ok(Some(if finding.status == Status::Ok { fine } else { finding }))
 }

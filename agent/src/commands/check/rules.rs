@@ -4,7 +4,7 @@ use anyhow::Result;
 use nix::unistd::User;
 use scull_policy::text::count;
 
-use super::finding::{Finding, Status};
+use super::finding::Finding;
 use crate::context::Context;
 
 pub fn check(context: &Context) -> Result<Option<Finding>> {
@@ -21,24 +21,16 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
             ("QOS", &rule.qos),
             ("reservation", &rule.reservations),
         ];
-        let unknown = named.into_iter().zip(&known).flat_map(|((kind, names), known)| {
-            names
-                .iter()
-                .filter(|name| !known.iter().any(|other| other.eq_ignore_ascii_case(name)))
-                .map(move |name| (kind, name))
-        });
-        let strangers = rule
-            .users
-            .iter()
-            .filter(|name| !matches!(User::from_name(name), Ok(Some(_))))
-            .map(|name| ("user", name));
-        for (kind, name) in unknown.chain(strangers) {
-            finding.add_problem(
-                Status::Warning,
-                format!("rule {number} names the {kind} {name:?}, and there is none"),
-                "check its spelling",
-            );
+        let mut warn = |kind: &str, name: &String| {
+            let problem = format!("rule {number} names the {kind} {name:?}, and there is none");
+            finding.warn(problem, "check its spelling");
+        };
+        for ((kind, names), known) in named.into_iter().zip(&known) {
+            let is_unknown = |name: &&String| !known.iter().any(|it| it.eq_ignore_ascii_case(name));
+            names.iter().filter(is_unknown).for_each(|name| warn(kind, name));
         }
+        let is_stranger = |name: &&String| !matches!(User::from_name(name), Ok(Some(_)));
+        rule.users.iter().filter(is_stranger).for_each(|name| warn("user", name));
     }
     Ok(Some(finding))
 }

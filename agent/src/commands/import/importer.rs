@@ -46,7 +46,7 @@ enum Staged {
 }
 
 pub struct Importer<'a> {
-    store: &'a Store,
+    pub store: &'a Store,
     stored_before: Arrival,
     /// Hashes of the runs and steps read so far, since overlapping exports repeat them.
     seen: HashSet<u64>,
@@ -58,14 +58,13 @@ pub struct Importer<'a> {
 
 impl<'a> Importer<'a> {
     pub fn new(store: &'a Store) -> Result<Importer<'a>> {
-        let (stored_before, last_progress) = (store.last_arrival()?, Instant::now());
         Ok(Importer {
             store,
-            stored_before,
+            stored_before: store.last_arrival()?,
             seen: HashSet::new(),
             scratch: BufWriter::new(tempfile::tempfile_in(store.state_dir())?),
             staged: 0,
-            last_progress,
+            last_progress: Instant::now(),
             counts: Counts::default(),
         })
     }
@@ -84,10 +83,8 @@ impl<'a> Importer<'a> {
         });
         bar.finish_and_clear();
         result?;
-        ensure!(
-            readable || self.counts.bad == bad_before,
-            "none of its finished jobs could be read"
-        );
+        let has_bad_rows = self.counts.bad > bad_before;
+        ensure!(readable || !has_bad_rows, "none of its finished jobs could be read");
         Ok(())
     }
 
@@ -189,15 +186,13 @@ impl Counts {
             (self.repeated, "repeated row", "each counts once"),
             (self.shell_steps, "batch, extern or interactive step", "they only repeat their jobs"),
         ];
-        let line = |(rows, noun, why): (u64, &str, &str)| {
-            format!("Left out {}: {why}.", count(rows, noun))
-        };
-        lines.extend(left_out.into_iter().filter(|(rows, ..)| *rows > 0).map(line));
+        for (rows, noun, why) in left_out.into_iter().filter(|(rows, ..)| *rows > 0) {
+            lines.push(format!("Left out {}: {why}.", count(rows, noun)));
+        }
         if self.without_user > 0 {
-            lines.push(format!(
-                "No user is named for {}; the models take them for one user's.",
-                count(self.without_user, "job")
-            ));
+            let jobs = count(self.without_user, "job");
+            lines
+                .push(format!("No user is named for {jobs}; the models take them for one user's."));
         }
         lines.join("\n")
     }

@@ -7,20 +7,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 use scull_policy::job::Timestamp;
 use scull_report::date;
 use scull_slurm::{Client, Windows};
-use scull_store::Store;
 
 use super::importer::Importer;
 use crate::context::now;
 
 /// Each window is stored before the next is read, so an import that is cut short can be taken up where it stopped.
-pub fn read(
-    slurm: &Client,
-    since: Timestamp,
-    store: &Store,
-    importer: &mut Importer<'_>,
-) -> Result<()> {
+pub fn read(slurm: &Client, since: Timestamp, importer: &mut Importer<'_>) -> Result<()> {
     eprintln!("Reading the live sacct from {}. To read a file, name it; - is stdin.", date(since));
-    let nodes = slurm.inventory()?;
+    let (nodes, store) = (slurm.inventory()?, importer.store);
     store.atomically(|| store.put_inventory(&nodes))?;
     let mut windows = Windows::new(since, now());
     let style = ProgressStyle::with_template("{wide_bar} {percent}%")?;

@@ -73,10 +73,8 @@ impl Files {
     pub fn read_by_host(&self, mut visit: impl FnMut(&str, &Line<'_>) -> Result<()>) -> Result<()> {
         let counts = self.read(false, |line| {
             if line.host.contains(['[', ',']) && hostlist::count(&line.host) <= MOST_NODES_NAMED {
-                hostlist::expand(&line.host)
-                    .unwrap_or_default()
-                    .iter()
-                    .try_for_each(|it| visit(it, line))
+                let hosts = hostlist::expand(&line.host).unwrap_or_default();
+                hosts.iter().try_for_each(|host| visit(host, line))
             } else {
                 visit(&line.host, line)
             }

@@ -1,6 +1,7 @@
 //! `scull logs job`.
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use scull_logs::Tenancy;
 use scull_policy::{job::Timestamp, text::printable};
 use scull_report::date_and_time;
@@ -56,18 +57,12 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     })?;
     rows.sort_by_key(|row| row.at);
     context.print(&rows, |rows| {
-        let line = |it: &Row| {
-            printable(&format!(
-                "{} {} {}: {}",
-                date_and_time(it.at),
-                it.node,
-                it.program,
-                it.message
-            ))
+        let line = |Row { at, node, program, message }: &Row| {
+            printable(&format!("{} {node} {program}: {message}", date_and_time(*at)))
         };
         if rows.is_empty() {
             return "No line is of its nodes while it ran. Check --timezone, and --ending for the year.".into();
         }
-        rows.iter().map(line).collect::<Vec<_>>().join("\n")
+        rows.iter().map(line).join("\n")
     })
 }

@@ -1,6 +1,7 @@
 //! `scull logs predict`.
 
 use anyhow::Result;
+use itertools::Itertools;
 use scull_logs::{Nodes, Prediction, SKEW_S, Tenancy};
 use scull_report::logs::{SIMULATED, prediction};
 use scull_store::Store;
@@ -8,12 +9,6 @@ use serde::Serialize;
 
 use super::files::Files;
 use crate::{context::Context, log_site};
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    files: Files,
-}
 
 #[derive(Serialize)]
 struct Predicted {
@@ -28,10 +23,10 @@ struct Joined {
     jobs: Vec<String>,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<()> {
+pub fn run(files: Files, context: &Context) -> Result<()> {
     let store = Store::open(&context.state_dir)?;
     let model = log_site::model(&store)?;
-    let mut corpus = args.files.corpus(model.settings.clone(), model.miner(), &store, context)?;
+    let mut corpus = files.corpus(model.settings.clone(), model.miner(), &store, context)?;
     let predictions = model.predict(&mut corpus)?;
 
     let (mut nodes, mut tenancy) = (Nodes::default(), Tenancy::default());
@@ -50,10 +45,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let predicted =
         Predicted { simulated, predictions: predictions.into_iter().map(join).collect() };
     context.print(&predicted, |Predicted { predictions, .. }| {
-        let all: Vec<_> =
-            predictions.iter().map(|it| prediction(&it.prediction, &it.jobs)).collect();
-        let body =
-            if all.is_empty() { "No failure is predicted.".to_owned() } else { all.join("\n") };
+        let all = predictions.iter().map(|it| prediction(&it.prediction, &it.jobs)).join("\n");
+        let body = if all.is_empty() { "No failure is predicted." } else { &all };
         format!("{}{body}", if simulated { SIMULATED } else { "" })
     })
 }

@@ -26,12 +26,8 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let Args { nodes, days, failures_per_day, seed } = args;
-    let site = Site {
-        nodes: nodes as usize,
-        days: days.into(),
-        failures_per_day: failures_per_day.into(),
-        seed,
-    };
+    let (nodes, failures_per_day) = (nodes as usize, failures_per_day.into());
+    let site = Site { nodes, days: days.into(), failures_per_day, seed };
     let mut output = BufWriter::new(io::stdout().lock());
     for Line { at, node, text } in simulate(site) {
         let node = format!("n{}", node + 1);

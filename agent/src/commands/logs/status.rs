@@ -42,14 +42,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         let (node, at) = ([noted.prediction.node.clone()], noted.prediction.at);
         Ok(Row { down_at: store.first_down(&node, [at, at + window_s])?, noted })
     };
+    let rows = store.predictions_since(args.since)?.into_iter().map(row);
     let status = Status {
         heard: Heard::load(&store)?,
         only_informs: log_site::warrant(&store, &context.config.logs)?.err(),
-        predictions: store
-            .predictions_since(args.since)?
-            .into_iter()
-            .map(row)
-            .collect::<Result<_>>()?,
+        predictions: rows.collect::<Result<_>>()?,
     };
     context.print(&status, Status::text)
 }
@@ -73,7 +70,7 @@ impl Status {
         for row in &self.predictions {
             text += &format!("\n{}", noted(&row.noted));
             text.extend(
-                row.down_at.map(|at| format!("  It went down at {}.\n", date_and_time(at))),
+                row.down_at.map(date_and_time).map(|at| format!("  It went down at {at}.\n")),
             );
         }
         text

@@ -4,7 +4,7 @@ use anyhow::Result;
 use scull_log_input::Counts;
 use scull_logs::{Miner, PhraseId};
 use scull_policy::text::count;
-use scull_report::table;
+use scull_report::Columns;
 use serde::Serialize;
 
 use super::files::Files;
@@ -51,11 +51,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         all.map(|it| Row { id: it.id, count: it.count, template: &it.template }).collect();
     templates.sort_by_key(|it| std::cmp::Reverse(it.count));
     context.print(&Mined { counts, forgotten: miner.forgotten(), templates, by_line }, |mined| {
-        let rows = mined
-            .templates
-            .iter()
-            .take(args.top)
-            .map(|it| [count(it.count, ""), it.template.to_owned()]);
+        let columns = Columns::of(mined.templates.iter().take(args.top))
+            .with(">Lines", |it| count(it.count, ""))
+            .with("Template", |it| it.template);
         let forgotten = (mined.forgotten > 0)
             .then(|| format!(", and {} rare ones forgotten", count(mined.forgotten, "")));
         format!(
@@ -63,7 +61,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             counts.words(),
             count(mined.templates.len() as u64, "template"),
             forgotten.unwrap_or_default(),
-            table([">Lines", "Template"], rows)
+            columns.text()
         )
     })
 }

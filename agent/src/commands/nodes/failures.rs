@@ -13,7 +13,7 @@ use scull_report::nodes::{failures::Statistics, quarantine::Advice};
 use scull_store::Store;
 
 use super::record::{self, Record};
-use crate::{config::Nodes, context::Context};
+use crate::context::Context;
 
 const LONGEST_REPLAYED: Duration = Duration::from_secs(3650 * 86_400);
 
@@ -40,10 +40,9 @@ pub struct QuarantineArgs {
 
 impl QuarantineArgs {
     fn load(&self, context: &Context) -> Result<(Record, Stakes)> {
-        let nodes: Nodes = context.config.nodes.clone().unwrap_or_default();
-        let stakes =
-            Stakes { failure_cost: self.failure_cost.into(), most_share: nodes.brakes.share };
-        Ok((self.record.load(self.file.as_deref(), &nodes, context)?, stakes))
+        let most_share = context.config.nodes.clone().unwrap_or_default().brakes.share;
+        let stakes = Stakes { failure_cost: self.failure_cost.into(), most_share };
+        Ok((self.record.load(self.file.as_deref(), context)?, stakes))
     }
 }
 

@@ -4,17 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use scull_nodes::{
-    failure::Sifted,
     health::{HealthInputs, rank},
     sensors::Memory,
 };
-use scull_policy::{inventory::Inventory, job::Timestamp};
+use scull_policy::job::Timestamp;
 use scull_report::nodes::ranking::Ranking;
 use scull_store::Store;
 
 use super::{record, sensors};
 use crate::{
-    config::Nodes,
     context::{Context, now, parse_since},
     node_site,
 };
@@ -41,8 +39,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let nodes = &context.config.nodes.clone().unwrap_or_default();
     let is_live = args.sensors.is_empty() && args.failures.is_none();
     let mut record = match is_live || args.failures.is_some() {
-        true => args.record.load(args.failures.as_deref(), nodes, context)?,
-        false => args.record.among_nodes(Sifted::default(), &Inventory::new(), nodes)?,
+        true => args.record.load(args.failures.as_deref(), context)?,
+        false => args.record.empty(context)?,
     };
     let failures = &mut record.sifted.failures;
     let at = args.at.or(failures.last().filter(|_| !is_live).map(|last| last.at)).unwrap_or(now());
@@ -57,8 +55,12 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         |memory: &Memory| at - memory.at <= 2 * nodes.sensors.every.as_secs() as i64 + 300;
     let memory = match remembered.filter(is_fresh) {
         None if !args.sensors.is_empty() || (is_live && nodes.prometheus.is_some()) => {
-            let (memory, read) = read_once(&args.sensors, nodes, context, at)?;
-            record.names.extend(read.into_iter().filter(|_| !is_live));
+            let mut snapshot = sensors::read(&args.sensors, nodes, context)?;
+            let findings = node_site::monitor(nodes, &mut snapshot)?;
+            record.names.extend(snapshot.node_names().filter(|_| !is_live).map(str::to_owned));
+            let mut memory = Memory::default();
+            memory.readings = 1;
+            memory.observe(&snapshot, findings, nodes.sensors.sigma, at);
             Some(memory)
         }
         memory => memory,
@@ -68,19 +70,4 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let evidence = HealthInputs { failures, unnamed, suspects, sensors: memory.as_ref() };
     let ranking = Ranking { at, unnamed, nodes: rank(&record.names, evidence, at) };
     context.print(&ranking, |it| it.text(args.all))
-}
-
-/// What one reading says, and the nodes that it is of.
-fn read_once(
-    paths: &[PathBuf],
-    nodes: &Nodes,
-    context: &Context,
-    at: Timestamp,
-) -> Result<(Memory, Vec<String>)> {
-    let mut snapshot = sensors::read(paths, nodes, context)?;
-    let findings = node_site::monitor(nodes, &mut snapshot)?;
-    let mut memory = Memory::default();
-    memory.readings = 1;
-    memory.observe(&snapshot, findings, nodes.sensors.sigma, at);
-    Ok((memory, snapshot.node_names().map(str::to_owned).collect()))
 }

@@ -70,20 +70,22 @@ impl Args {
         self.since.unwrap_or(now() - RECORD_S)
     }
 
-    pub fn load(&self, file: Option<&Path>, nodes: &Nodes, context: &Context) -> Result<Record> {
+    pub fn load(&self, file: Option<&Path>, context: &Context) -> Result<Record> {
+        let nodes = &context.config.nodes.clone().unwrap_or_default();
         let (sifted, inventory) = match file {
             Some(path) => (self.read_file(path, nodes)?, Inventory::new()),
             None => self.read_site(nodes, context)?,
         };
-        self.among_nodes(sifted, &inventory, nodes)
+        self.among(sifted, &inventory, nodes)
     }
 
-    pub fn among_nodes(
-        &self,
-        mut sifted: Sifted,
-        inventory: &Inventory,
-        nodes: &Nodes,
-    ) -> Result<Record> {
+    /// One with no failure.
+    pub fn empty(&self, context: &Context) -> Result<Record> {
+        let nodes = context.config.nodes.clone().unwrap_or_default();
+        self.among(Sifted::default(), &Inventory::new(), &nodes)
+    }
+
+    fn among(&self, mut sifted: Sifted, inventory: &Inventory, nodes: &Nodes) -> Result<Record> {
         sifted.failures.retain(|failure| self.since.is_none_or(|since| failure.at >= since));
         let failed = sifted.failures.iter().map(|failure| &failure.node);
         let mut names: BTreeSet<_> = failed.chain(inventory.keys()).cloned().collect();
@@ -95,25 +97,15 @@ impl Args {
         let patterns =
             [self.blade.as_ref().or(blade.as_ref()), self.cabinet.as_ref().or(cabinet.as_ref())];
         for pattern in [&self.blade, &self.cabinet].into_iter().flatten() {
-            ensure!(
-                names.iter().any(|name| pattern.is_match(name)),
-                "{pattern} fits no node's name"
-            );
+            let fits = names.iter().any(|name| pattern.is_match(name));
+            ensure!(fits, "{pattern} fits no node's name");
         }
         let mut fleet = Fleet::new(&names, inventory, patterns);
         fleet.count = count.unwrap_or(fleet.count);
-        ensure!(
-            fleet.count >= names.len(),
-            "--nodes says {}, but the record names {}",
-            fleet.count,
-            names.len()
-        );
-        Ok(Record {
-            sifted,
-            names,
-            fleet,
-            size_is_unknown: self.nodes.is_none() && inventory.is_empty(),
-        })
+        let (stated, named) = (fleet.count, names.len());
+        ensure!(stated >= named, "--nodes says {stated}, but the record names {named}");
+        let size_is_unknown = self.nodes.is_none() && inventory.is_empty();
+        Ok(Record { sifted, names, fleet, size_is_unknown })
     }
 
     fn read_file(&self, path: &Path, nodes: &Nodes) -> Result<Sifted> {
@@ -148,20 +140,15 @@ impl Args {
         }
         let slurm = config.slurm_client();
         let ask = || {
-            anyhow::Ok((
-                slurm.node_events(since)?,
-                slurm.lost_jobs(since, now())?,
-                slurm.inventory()?,
-            ))
+            let events = slurm.node_events(since)?;
+            anyhow::Ok((events, slurm.lost_jobs(since, now())?, slurm.inventory()?))
         };
-        let (events, jobs, mut inventory) = ask()
+        let (events, lost, mut inventory) = ask()
             .context("asking Slurm for node failures; without it, name a file or pass --offline")?;
         static_site::group_by_pattern(config, &mut inventory)?;
-        let lost: Vec<_> = jobs
-            .into_iter()
-            .map(|job| LostJob { end: job.end, node_list: job.node_list.to_string() })
-            .collect();
-        let mut sifted = nodes.failures.sift_record(&events, &lost)?;
+        let lost =
+            lost.iter().map(|it| LostJob { end: it.end, node_list: it.node_list.to_string() });
+        let mut sifted = nodes.failures.sift_record(&events, &lost.collect::<Vec<_>>())?;
         sifted.failures.retain(|failure| failure.at >= since);
         Ok((sifted, inventory))
     }

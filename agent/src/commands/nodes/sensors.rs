@@ -44,7 +44,7 @@ struct RecipeArgs {
     no_grouping: bool,
     /// What a σ is [default: robust]
     #[arg(long, value_enum)]
-    scale: Option<ScaleChoice>,
+    scale: Option<Scale>,
     /// How a reading is judged [default: auto]
     #[arg(long, value_enum)]
     engine: Option<EngineChoice>,
@@ -66,14 +66,6 @@ struct RecipeArgs {
     /// The fewest nodes that make a kind [default: 8]
     #[arg(long, value_name = "COUNT")]
     min_peers: Option<usize>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum ScaleChoice {
-    /// From medians, so that one wild node can't hide the next
-    Robust,
-    /// The standard deviation about the mean
-    Classic,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -146,10 +138,8 @@ impl RecipeArgs {
             (EngineChoice::Correlative, ..) => bail!("--degree is for the Bayesian engine"),
             _ => bail!("--against is for the correlative and Bayesian engines"),
         };
-        let scale = match (self.scale, self.no_grouping) {
-            (Some(ScaleChoice::Classic), _) | (None, true) => Scale::Classic,
-            (Some(ScaleChoice::Robust), _) | (None, false) => Scale::Robust,
-        };
+        let scale =
+            self.scale.unwrap_or(if self.no_grouping { Scale::Classic } else { Scale::Robust });
         Ok(Recipe {
             engine,
             scale,

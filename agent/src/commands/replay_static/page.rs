@@ -1,9 +1,10 @@
 //! A static replay as a page.
 
+use itertools::Itertools;
 use scull_policy::{
     job::{Accounting, Job},
     level::Level,
-    static_policy::{Recommendation, Replay, ReplayedStop, WalkForward},
+    static_policy::{LevelReplay, Recommendation, Replay, ReplayedStop, WalkForward},
     text::{count, number},
 };
 use scull_report::{
@@ -34,20 +35,13 @@ pub fn of<'a>(
     ));
     page.notes.extend(result.walk_forward.as_ref().map(|levels| {
         let words = |(level, lived): (&Level, &WalkForward)| {
-            let (tally, kept) =
-                (lived.hours.tally, if lived.kept_budget { "within" } else { "OVER" });
-            format!(
-                "{level} saved {} and denied {}, {kept} its budget",
-                number(tally.saved),
-                number(tally.denied)
-            )
+            let (saved, denied) =
+                (number(lived.hours.tally.saved), number(lived.hours.tally.denied));
+            let kept = if lived.kept_budget { "within" } else { "OVER" };
+            format!("{level} saved {saved} and denied {denied}, {kept} its budget")
         };
-        let each: Vec<_> = levels.iter().map(words).collect();
-        format!(
-            "Over the whole history, retrained each week, in {}: {}.",
-            replay.unit.label(),
-            each.join("; ")
-        )
+        let (unit, each) = (replay.unit.label(), levels.iter().map(words).join("; "));
+        format!("Over the whole history, retrained each week, in {unit}: {each}.")
     }));
     for level in Level::STOPPING {
         let stop = |it: &ReplayedStop| {
@@ -55,13 +49,9 @@ pub fn of<'a>(
             let (ended, weight) = ((job, job.ending(accounting)), 1 + job.stands_for);
             Stop::replayed(ended, (replay.at, level), it.crossing, it.reason.clone(), weight)
         };
-        let (result, stops) = (replay.levels[&level], replay.stops[&level].iter().map(stop));
-        page.scenarios.push(Scenario::replayed(
-            level,
-            result.threshold,
-            result.kept_budget,
-            stops.collect(),
-        ));
+        let LevelReplay { threshold, kept_budget, .. } = replay.levels[&level];
+        let stops = replay.stops[&level].iter().map(stop).collect();
+        page.scenarios.push(Scenario::replayed(level, threshold, kept_budget, stops));
     }
     let is_advised = |level: &Level| match replay.recommendation {
         Recommendation::Enforce(it)

@@ -88,19 +88,10 @@ fn torchrun_on_nodes(python: &Path, nodes: u32, processes: u32) -> Result<Comman
     let free_port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
     let mut command = Command::new("srun");
     command.args([format!("--nodes={nodes}"), format!("--ntasks={nodes}")]);
-    command.args([
-        "--ntasks-per-node=1",
-        "--whole",
-        "--kill-on-bad-exit",
-        "sh",
-        "-c",
-        ON_EACH_NODE,
-    ]);
-    command.arg(python).args([
-        format!("--nnodes={nodes}"),
-        format!("--nproc-per-node={processes}"),
-        format!("--master-port={free_port}"),
-    ]);
+    command.args(["--ntasks-per-node=1", "--whole", "--kill-on-bad-exit"]);
+    command.args(["sh", "-c", ON_EACH_NODE]).arg(python);
+    command.args([format!("--nnodes={nodes}"), format!("--nproc-per-node={processes}")]);
+    command.arg(format!("--master-port={free_port}"));
     Ok(command)
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub(super) const OTHER_KINDS: &str = "other kinds";
 
 /// A reading, judged.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Outlier {
     pub node: String,
@@ -56,6 +56,10 @@ pub struct Findings {
 }
 
 impl Findings {
+    pub(super) fn add_missing(&mut self, node: &str, sensor: &str) {
+        self.missing.entry(node.to_owned()).or_default().push(sensor.to_owned());
+    }
+
     pub(super) fn put_in_order(&mut self) {
         self.outliers.sort_by(|a, b| {
             let by_urgency = b.alarm.cmp(&a.alarm).then(b.sigma.abs().total_cmp(&a.sigma.abs()));

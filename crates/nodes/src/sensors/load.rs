@@ -40,12 +40,10 @@ impl<'a> Loads<'a> {
             let Some(own) = beyond(node).filter(|&own| own > UNUSUAL * spread) else {
                 return false;
             };
-            let mut alike: Vec<_> = (self.nodes.iter())
-                .filter(|&&other| {
-                    other != node && beyond(other).is_some_and(|it| it >= ALIKE * own)
-                })
-                .filter_map(|&other| sensor.value(other))
-                .collect();
+            let is_alike =
+                |&it: &usize| it != node && beyond(it).is_some_and(|it| it >= ALIKE * own);
+            let alike = self.nodes.iter().copied().filter(is_alike);
+            let mut alike: Vec<_> = alike.filter_map(|other| sensor.value(other)).collect();
             alike.len() < FEWEST_ALIKE
                 || sensor.value(node).is_some_and(|own| side * (own - median(&mut alike)) <= reach)
         };

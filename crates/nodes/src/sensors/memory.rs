@@ -47,14 +47,8 @@ impl Memory {
         WEAK_SHARE * threshold
     }
 
-    /// Takes in what was found at the lower threshold.
-    pub fn observe(
-        &mut self,
-        snapshot: &Snapshot,
-        found: Findings,
-        threshold: f64,
-        now: Timestamp,
-    ) {
+    /// Takes in what was found at the lower threshold. An outlier is `sigma` off.
+    pub fn observe(&mut self, snapshot: &Snapshot, found: Findings, sigma: f64, now: Timestamp) {
         let mut before = std::mem::take(&mut self.deviations);
         for reading in found.outliers {
             let own = before.entry(reading.node.clone()).or_default();
@@ -62,7 +56,7 @@ impl Memory {
             let (off_for, outlier_for) = last.map_or((0, 0), |it| (it.off_for, it.outlier_for));
             // Once it is an outlier, it stays one until it is well back, so that it doesn't flap.
             let is_outlier =
-                reading.alarm || reading.sigma.abs() >= threshold || outlier_for >= self.readings;
+                reading.alarm || reading.sigma.abs() >= sigma || outlier_for >= self.readings;
             let outlier_for = if is_outlier { outlier_for.saturating_add(1) } else { 0 };
             let off_for = off_for.saturating_add(1);
             let deviations = self.deviations.entry(reading.node.clone()).or_default();
@@ -71,11 +65,10 @@ impl Memory {
         for old in before.into_values().flatten() {
             let Outlier { node, sensor, given, kind, .. } = &old.reading;
             let needs_no_peers = kind.is_empty() || kind == OTHER_KINDS;
+            let is_read = |sensor: &str| snapshot.value(node, sensor).is_some();
             let was_judged = (needs_no_peers || found.furthest.contains_key(node))
-                && [Some(sensor), given.as_ref().map(|it| &it.0)]
-                    .into_iter()
-                    .flatten()
-                    .all(|sensor| snapshot.value(node, sensor).is_some());
+                && is_read(sensor)
+                && given.as_ref().is_none_or(|(other, _)| is_read(other));
             if !was_judged && now - old.at <= DAY_S {
                 self.deviations.entry(node.clone()).or_default().push(old);
             }

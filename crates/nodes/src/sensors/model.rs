@@ -1,7 +1,9 @@
 //! Learning: what is normal for each sensor on each kind of hardware.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{
     descriptive::{Moments, robust},
@@ -31,7 +33,7 @@ pub enum Engine {
 }
 
 /// What a σ is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Scale {
     /// From medians, so that one wild node can't hide the next.
@@ -41,34 +43,24 @@ pub enum Scale {
 }
 
 /// How a model is learned.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Recipe {
+    #[default(Engine::Auto)]
     pub engine: Engine,
+    #[default(Scale::Robust)]
     pub scale: Scale,
     /// Whether a node is compared only with its own kind.
+    #[default(true)]
     pub grouped: bool,
     /// A kind or sensor with fewer readings is not judged.
+    #[default(8)]
     pub min_peers: usize,
     /// The sensors to judge; all if it is empty.
     pub only: Vec<String>,
     pub ignore: Vec<String>,
     /// Numbers in the nodes' names that count as sensors: each one's name and pattern.
     pub from_names: Vec<(String, String)>,
-}
-
-impl Default for Recipe {
-    fn default() -> Self {
-        Recipe {
-            engine: Engine::Auto,
-            scale: Scale::Robust,
-            grouped: true,
-            min_peers: 8,
-            only: Vec::new(),
-            ignore: Vec::new(),
-            from_names: Vec::new(),
-        }
-    }
 }
 
 /// What is normal for one sensor.
@@ -171,13 +163,10 @@ impl Model {
 
 fn named<'a>(snapshot: &'a Snapshot, name: &str) -> Result<&'a Sensor> {
     let read = || snapshot.sensors.iter().filter(|sensor| sensor.was_ever_read());
-    read().find(|sensor| sensor.name.eq_ignore_ascii_case(name)).map_or_else(
-        || {
-            let some: Vec<_> = read().take(12).map(|sensor| &sensor.name).collect();
-            bail!("no node has a reading of {name:?}; among the sensors are {some:?}")
-        },
-        Ok,
-    )
+    read().find(|sensor| sensor.name.eq_ignore_ascii_case(name)).with_context(|| {
+        let some: Vec<_> = read().take(12).map(|sensor| &sensor.name).collect();
+        format!("no node has a reading of {name:?}; among the sensors are {some:?}")
+    })
 }
 
 struct Learner<'a> {
@@ -219,9 +208,7 @@ impl Learner<'_> {
         let points = |other: &Sensor| -> Vec<_> {
             nodes.iter().filter_map(|&node| other.value(node).zip(sensor.value(node))).collect()
         };
-        let fit = |other: &Sensor, degree| {
-            Relation::fit(&other.name, &points(other), degree, least_noise)
-        };
+        let fit = |x: &Sensor, degree| Relation::fit(&x.name, &points(x), degree, least_noise);
         let relation = match self.against {
             Some((other, _)) if other.name == sensor.name => return None,
             Some((other, degree)) => Some(fit(other, degree)?),

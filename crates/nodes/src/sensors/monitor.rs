@@ -56,26 +56,23 @@ struct Column<'a> {
     against: Option<&'a Sensor>,
 }
 
-/// Whether something other than a fault accounts for a reading that is off.
+/// What other than a fault accounts for a reading that is off.
 enum Excuse<'a> {
-    None,
     Good,
     /// This load would have told.
     Unread(&'a str),
 }
 
 impl Column<'_> {
-    fn excuse<'a>(&self, loads: &'a Loads<'_>, node: usize, miss: &Miss) -> Excuse<'a> {
-        let (Some(sensor), side) = (self.sensor, miss.sigma().signum()) else {
-            return Excuse::None;
-        };
+    fn excuse<'a>(&self, loads: &'a Loads<'_>, node: usize, miss: &Miss) -> Option<Excuse<'a>> {
+        let (sensor, side) = (self.sensor?, miss.sigma().signum());
         match sensor.quantity {
             // A fast fan is at work, and often for a whole chassis. No load stops one.
-            Quantity::Fan if side > 0.0 => Excuse::Good,
-            Quantity::Fan if miss.value == 0.0 => Excuse::None,
-            Quantity::Temperature | Quantity::Inlet if side < 0.0 => Excuse::Good,
-            _ if loads.excuse(node, sensor, side, 3.0 * self.norm.spread) => Excuse::Good,
-            _ => loads.unread(node, sensor).map_or(Excuse::None, Excuse::Unread),
+            Quantity::Fan if side > 0.0 => Some(Excuse::Good),
+            Quantity::Fan if miss.value == 0.0 => None,
+            Quantity::Temperature | Quantity::Inlet if side < 0.0 => Some(Excuse::Good),
+            _ if loads.excuse(node, sensor, side, 3.0 * self.norm.spread) => Some(Excuse::Good),
+            _ => loads.unread(node, sensor).map(Excuse::Unread),
         }
     }
 
@@ -85,12 +82,8 @@ impl Column<'_> {
             return Some(Miss { value, expected: norm.centre, given: None, spread: norm.spread });
         };
         let x = self.against?.value(node)?;
-        Some(Miss {
-            value,
-            expected: relation.expect(x),
-            given: Some(x),
-            spread: relation.spread(x),
-        })
+        let (expected, spread) = (relation.expect(x), relation.spread(x));
+        Some(Miss { value, expected, given: Some(x), spread })
     }
 }
 
@@ -112,6 +105,7 @@ impl Model {
         let mut findings = Findings::default();
         let mut furthest = vec![None::<f64>; snapshot.nodes.len()];
         let mut has_kind = vec![false; snapshot.nodes.len()];
+        let is_auto = self.recipe.engine == Engine::Auto && threshold > 0.0;
         for (kind, nodes) in self.kinds.iter().zip(self.members(snapshot)) {
             nodes.iter().for_each(|&node| has_kind[node] = true);
             let loads = Loads::of(snapshot, &nodes);
@@ -120,26 +114,25 @@ impl Model {
                     column.norm.moments.count as f64 > USUALLY_READ * kind.nodes as f64;
                 let mut sides = [Vec::new(), Vec::new()];
                 for &node in &nodes {
+                    let name = &snapshot.nodes[node].name;
                     let Some(miss) = column.miss(node) else {
                         let has_own = column.sensor.is_some_and(|it| it.value(node).is_some());
                         let given = column.norm.relation.as_ref().filter(|_| has_own);
                         let lacking = given.map_or(&column.norm.sensor, |it| &it.against);
                         if is_usually_read {
-                            let name = snapshot.nodes[node].name.clone();
-                            findings.missing.entry(name).or_default().push(lacking.clone());
+                            findings.add_missing(name, lacking);
                         }
                         continue;
                     };
                     let (is_off, sigma) = (miss.sigma().abs() >= threshold, miss.sigma());
-                    let judges_load = self.recipe.engine == Engine::Auto && threshold > 0.0;
-                    match (is_off && judges_load).then(|| column.excuse(&loads, node, &miss)) {
-                        Some(Excuse::Good) => continue,
-                        Some(Excuse::Unread(load)) => {
-                            let name = snapshot.nodes[node].name.clone();
-                            findings.missing.entry(name).or_default().push(load.to_owned());
-                            continue;
+                    if is_off
+                        && is_auto
+                        && let Some(excuse) = column.excuse(&loads, node, &miss)
+                    {
+                        if let Excuse::Unread(load) = excuse {
+                            findings.add_missing(name, load);
                         }
-                        Some(Excuse::None) | None => {}
+                        continue;
                     }
                     furthest[node] = Some(furthest[node].unwrap_or(0.0).max(sigma.abs()));
                     if is_off {
@@ -151,7 +144,7 @@ impl Model {
                 }
                 let crowd = FEW.max((CROWD_SHARE * nodes.len() as f64) as usize);
                 for (side, is_high) in sides.into_iter().zip([false, true]) {
-                    if self.recipe.engine == Engine::Auto && threshold > 0.0 && side.len() > crowd {
+                    if is_auto && side.len() > crowd {
                         let (kind, sensor) = (kind.name.clone(), column.norm.sensor.clone());
                         let nodes = side.into_iter().map(|outlier| outlier.node).collect();
                         findings.crowds.push(Crowd { kind, sensor, is_high, nodes });
@@ -163,8 +156,7 @@ impl Model {
         }
 
         for (place, node) in snapshot.nodes.iter().enumerate() {
-            let is_read = |&sensor: &u32| snapshot.sensors[sensor as usize].value(place).is_some();
-            if !node.listed.iter().any(is_read) {
+            if !snapshot.was_read(place) {
                 findings.missing.remove(&node.name);
                 findings.silent.push(node.name.clone());
             } else if !has_kind[place] {
@@ -197,19 +189,11 @@ impl Model {
         let is_battery = |sensor: &&Sensor| {
             sensor.quantity == Quantity::Voltage && sensor.name.to_lowercase().contains("bat")
         };
-        own.filter(|_| self.recipe.engine == Engine::Auto)
-            .filter(is_battery)
-            .filter_map(judge)
-            .collect()
+        let is_auto = self.recipe.engine == Engine::Auto;
+        own.filter(|sensor| is_auto && is_battery(sensor)).filter_map(judge).collect()
     }
 
-    fn describe(
-        &self,
-        snapshot: &Snapshot,
-        column: &Column<'_>,
-        node: usize,
-        miss: &Miss,
-    ) -> Outlier {
+    fn describe(&self, snapshot: &Snapshot, column: &Column, node: usize, miss: &Miss) -> Outlier {
         let (own, relation) = (&snapshot.nodes[node], column.norm.relation.as_ref());
         let is_bayesian = matches!(self.recipe.engine, Engine::Bayesian { .. });
         Outlier {
@@ -238,12 +222,8 @@ impl Model {
                         sensor: sensor.name.clone(),
                         value,
                         unit: sensor.unit.clone(),
-                        sigma: 0.0,
-                        expected: None,
-                        given: None,
-                        probability: None,
-                        kind: String::new(),
                         alarm: true,
+                        ..Outlier::default()
                     });
                 }
             }

@@ -11,7 +11,7 @@ use super::descriptive::{Moments, robust};
 const TRIM_BEYOND: f64 = 3.5;
 const TRIM_ROUNDS: usize = 4;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Relation {
     pub against: String,
     /// Pearson's, over all the points.
@@ -76,19 +76,11 @@ impl Relation {
             moments.iter_mut().zip(powers).for_each(|(sum, power)| *sum += power * y);
         }
         let inverse_gram = invert(power_sums.windows(terms).map(<[f64]>::to_vec).collect())?;
-        let mut relation = Relation {
-            against: String::new(),
-            correlation: 0.0,
-            origin,
-            unit,
-            coefficients: inverse_gram
-                .iter()
-                .map(|row| dot(row, moments.iter().copied()))
-                .collect(),
-            inverse_gram,
-            noise: 0.0,
-            degrees_of_freedom,
-        };
+        let coefficients =
+            inverse_gram.iter().map(|row| dot(row, moments.iter().copied())).collect();
+        let mut relation =
+            Relation { origin, unit, coefficients, inverse_gram, ..Relation::default() };
+        relation.degrees_of_freedom = degrees_of_freedom;
         let squares: f64 = points.iter().map(|&(x, y)| (y - relation.expect(x)).powi(2)).sum();
         // Rounding leaves an exact fit with a little noise, which must not make outliers.
         let rounding = 1e-9 * relation.coefficients.iter().map(|c| c.abs()).sum::<f64>();

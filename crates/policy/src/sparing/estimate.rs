@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
-use crate::{level::Budget, savings::Tally};
+use crate::{level::Budget, savings::Tally, tuning::exponential};
 
 /// With fewer spared jobs that have ended, nothing is estimated.
 pub const FEWEST_SPARED: usize = 10;
@@ -118,10 +118,6 @@ pub fn is_over_budget(trials: &[Trial<'_>], budget: Budget, good_jobs: u64) -> b
     };
     let wrong = spared().filter(|(tally, _)| tally.good_jobs > 0).count();
     count >= FEWEST_SPARED && wrong >= 3 && (0..DEALS).filter(is_over).count() >= DEALS - DEALS / 40
-}
-
-fn exponential(rng: &mut ChaCha8Rng) -> f64 {
-    -(1.0 - rng.random::<f64>()).ln()
 }
 
 #[cfg(test)]

@@ -31,31 +31,24 @@ pub enum Recommendation {
 }
 
 impl Recommendation {
-    pub(super) fn of(
-        levels: &BTreeMap<Level, LevelReplay>,
-        delivered_hours: f64,
-    ) -> Recommendation {
+    pub(super) fn of(levels: &BTreeMap<Level, LevelReplay>, delivered_hours: f64) -> Self {
         let net = |result: &LevelReplay| result.hours.tally.saved - result.hours.tally.denied;
         let acting = || levels.iter().filter(|(_, result)| result.hours.tally.stops() > 0);
+        let holds = |result: &LevelReplay| result.threshold_today.is_some();
         // Reversed, so that the mildest of equally good levels wins.
-        match acting().rev().filter(|(_, result)| result.kept_budget).max_by(|a, b| {
-            a.1.threshold_today
-                .is_some()
-                .cmp(&b.1.threshold_today.is_some())
-                .then(net(a.1).total_cmp(&net(b.1)))
-        }) {
+        let kept = acting().rev().filter(|(_, result)| result.kept_budget);
+        match kept.max_by(|(_, a), (_, b)| holds(a).cmp(&holds(b)).then(net(a).total_cmp(&net(b))))
+        {
             Some((&level, best)) if net(best) >= WORTHWHILE_SHARE * delivered_hours => {
-                if best.threshold_today.is_none() {
-                    Recommendation::NoLongerHolds(level)
-                } else if best.hours.tally.failed_jobs >= FEWEST_FAILURES {
-                    Recommendation::Enforce(level)
-                } else {
-                    Recommendation::TooFewStops(level)
+                match (holds(best), best.hours.tally.failed_jobs) {
+                    (false, _) => Self::NoLongerHolds(level),
+                    (true, FEWEST_FAILURES..) => Self::Enforce(level),
+                    (true, _) => Self::TooFewStops(level),
                 }
             }
-            Some((&level, _)) => Recommendation::TooLittleSaved(level),
-            None if acting().next().is_some() => Recommendation::OverBudget,
-            None => Recommendation::NothingToStop,
+            Some((&level, _)) => Self::TooLittleSaved(level),
+            None if acting().next().is_some() => Self::OverBudget,
+            None => Self::NothingToStop,
         }
     }
 }

@@ -49,11 +49,8 @@ pub(super) fn columns(data: &Dataset<'_>, subset: &[usize], features: &[usize]) 
             values.extend(Some(row[feature]).filter(|value| !value.is_nan()));
         }
     }
-    let empty_column = |(&feature, values)| Column {
-        feature,
-        cuts: cuts(values),
-        bins: vec![MISSING; subset.len()],
-    };
+    let bins = || vec![MISSING; subset.len()];
+    let empty_column = |(&feature, values)| Column { feature, cuts: cuts(values), bins: bins() };
     let mut columns: Vec<_> = features.iter().zip(drawn).map(empty_column).collect();
     for (block, samples) in subset.chunks(BLOCK).enumerate() {
         for column in &mut columns {

@@ -74,25 +74,18 @@ impl Boosting {
         let round = |_| {
             let residual = |(label, &log_odds): (&Sums, &f32)| {
                 let p = f64::from(logistic(log_odds));
-                Sums {
-                    signal: label.signal - label.weight * p,
-                    curvature: label.weight * p * (1.0 - p),
-                    weight: label.weight,
-                }
+                let (signal, curvature) =
+                    (label.signal - label.weight * p, label.weight * p * (1.0 - p));
+                Sums { signal, curvature, ..*label }
             };
             let samples: Vec<_> = labels.iter().zip(&log_odds).map(residual).collect();
             let columns: Vec<_> = columns.sample(&mut rng, per_round).copied().collect();
             let rows = all_rows.iter().copied().filter(|_| rng.random_bool(SAMPLE_SHARE)).collect();
-            let tree = Grower {
-                objective: recipe,
-                columns: &columns,
-                samples: &samples,
-                min_leaf,
-                min_gain: 0.0,
-            }
-            .grow(rows, recipe.depth);
+            let (columns, samples) = (&columns, &samples);
+            let grower = Grower { objective: recipe, columns, samples, min_leaf, min_gain: 0.0 };
+            let tree = grower.grow(rows, recipe.depth);
             let in_full = |row: u32| data.row(subset[row as usize]);
-            add_predictions(&tree, &columns, &all_rows, &in_full, &mut log_odds);
+            add_predictions(&tree, columns, &all_rows, &in_full, &mut log_odds);
             tree
         };
         Boosting { base_log_odds, trees: (0..recipe.rounds).map(round).collect() }
@@ -114,12 +107,8 @@ impl Boosting {
             }
         }
         credits.sort_by(|a, b| b.1.total_cmp(&a.1));
-        credits
-            .iter()
-            .take(3)
-            .filter(|credit| credit.1 > 0.0)
-            .map(|&(place, _)| features[place].statement(row[place]))
-            .collect()
+        let raised = credits.iter().take(3).filter(|credit| credit.1 > 0.0);
+        raised.map(|&(place, _)| features[place].statement(row[place])).collect()
     }
 }
 

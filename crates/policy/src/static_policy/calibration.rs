@@ -30,18 +30,16 @@ impl Calibration {
                 (xx, x1, ones) = (xx + curvature * x * x, x1 + curvature * x, ones + curvature);
             }
             let determinant = xx * ones - x1 * x1;
-            let step = (
-                (ones * by_slope - x1 * by_shift) / determinant,
-                (xx * by_shift - x1 * by_slope) / determinant,
-            );
+            let slope_step = (ones * by_slope - x1 * by_shift) / determinant;
+            let shift_step = (xx * by_shift - x1 * by_slope) / determinant;
             // A full Newton step can overshoot where scores are far from right.
-            let length = step.0.hypot(step.1);
+            let length = slope_step.hypot(shift_step);
             let scale = (0.5 / length).min(1.0);
-            if slope + scale * step.0 < 0.05 {
+            if slope + scale * slope_step < 0.05 {
                 (slope, shift) =
                     (0.05, shift + ((by_shift - x1 * (0.05 - slope)) / ones).clamp(-0.5, 0.5));
             } else {
-                (slope, shift) = (slope + scale * step.0, shift + scale * step.1);
+                (slope, shift) = (slope + scale * slope_step, shift + scale * shift_step);
             }
             if length < 1e-4 {
                 break;
@@ -52,16 +50,11 @@ impl Calibration {
 
     /// The log loss of these scores once they are calibrated.
     pub fn loss(self, scores: &[Scored], weights: &[f32]) -> f64 {
-        let surprise = |&(score, failed): &Scored| {
-            -f64::from(if failed { self.apply(score) } else { 1.0 - self.apply(score) })
-                .max(1e-6)
-                .ln()
+        let surprise = |(&(score, failed), &weight): (&Scored, &f32)| {
+            let p = if failed { self.apply(score) } else { 1.0 - self.apply(score) };
+            f64::from(weight) * -f64::from(p).max(1e-6).ln()
         };
-        scores
-            .iter()
-            .zip(weights)
-            .map(|(scored, &weight)| f64::from(weight) * surprise(scored))
-            .sum()
+        scores.iter().zip(weights).map(surprise).sum()
     }
 
     pub fn apply(self, score: f32) -> f32 {

@@ -7,7 +7,6 @@ use super::{
     dataset::Dataset,
     learner::Learner,
     model::{Kind, MomentModel, Predictor},
-    train::Settings,
     tree::Branch,
 };
 use crate::{
@@ -62,7 +61,7 @@ pub(super) struct Learned {
 }
 
 impl Learned {
-    pub fn on(data: &Dataset<'_>, known: &[usize], test: &[usize], settings: &Settings) -> Learned {
+    pub fn on(data: &Dataset<'_>, known: &[usize], test: &[usize]) -> Learned {
         let (fitted_on, choosing) = data.cut(known, FITTED_SHARE);
         let try_out = |name, learner: &Learner<'_>| {
             let predictor = learner.fit(&fitted_on);
@@ -70,38 +69,26 @@ impl Learned {
             let accuracy = Accuracy::of(&learner.scores(&predictor, &choosing), &scores);
             (NamedAccuracy { name, accuracy }, scores, predictor)
         };
-        let (own, folds) = Learner::best(data, settings.kind, settings, known);
-        let other = Learner::new(
-            data,
-            if own.kind == Kind::Tree { Kind::Boosting } else { Kind::Tree },
-            settings,
-        );
-        let paper = Learner::of_paper(data, settings);
-        let (on_all, all_folds) =
-            Learner::best(data, settings.kind, settings, &data.by_submission());
-
-        let (calibration, thresholds) = own.tune(&folds);
+        let kind = data.settings.kind;
+        let own = Learner::best(data, kind, known);
+        let other =
+            Learner::new(data, if kind == Kind::Tree { Kind::Boosting } else { Kind::Tree });
+        let (calibration, thresholds) = own.tune();
         let (accuracy, mut scores, predictor) = try_out(own.kind.name(), &own);
         scores.iter_mut().for_each(|scored| scored.0 = calibration.apply(scored.0));
-        let model = MomentModel::new(
-            &data.features,
-            predictor.clone(),
-            calibration,
-            settings.stakes,
-            thresholds,
-        );
+        let model = MomentModel::new(data, predictor.clone(), calibration, thresholds);
         Learned {
             predictor,
             tree: model.outline(),
             thresholds,
-            thresholds_today: on_all.tune(&all_folds).1,
+            thresholds_today: Learner::best(data, kind, &data.by_submission()).tune().1,
             scores: scores.iter().map(|scored| scored.0).collect(),
-            actionable: own.actionable(test, scores.iter().map(|scored| scored.0)),
+            actionable: data.actionable(test, scores.iter().map(|scored| scored.0)),
             calibration_error: calibration_error(&scores),
             models: vec![
                 accuracy,
                 try_out(other.kind.name(), &other).0,
-                try_out("tree on the paper's features", &paper).0,
+                try_out("tree on the paper's features", &Learner::of_paper(data)).0,
             ],
         }
     }

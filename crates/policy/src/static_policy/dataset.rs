@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 
+use anyhow::{Result, ensure};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -20,7 +21,7 @@ use crate::{
     engine::Engine,
     job::{Accounting, Job, Timestamp},
     level::{Level, Thresholds},
-    savings::{Chance, Crossing, Exposure},
+    savings::{Crossing, Exposure},
 };
 
 /// An array, or a job with many steps, weighs no more in a fit than this many lone jobs.
@@ -37,6 +38,8 @@ pub(super) struct Sample {
 /// Subsets are lists of sample numbers, in order of submission.
 pub(super) struct Dataset<'a> {
     pub jobs: &'a [Job],
+    moment: Moment,
+    pub settings: &'a Settings,
     pub features: Vec<Feature>,
     pub samples: Vec<Sample>,
     values: Vec<f32>,
@@ -45,24 +48,24 @@ pub(super) struct Dataset<'a> {
 }
 
 impl<'a> Dataset<'a> {
-    pub fn empty(site: Site<'a>, features: Vec<Feature>) -> Dataset<'a> {
-        Dataset {
-            jobs: site.jobs,
-            features,
-            samples: Vec::new(),
-            values: Vec::new(),
-            may_stop: vec![None; site.jobs.len()],
-        }
+    pub fn empty(
+        site: Site<'a>,
+        moment: Moment,
+        features: Vec<Feature>,
+        settings: &'a Settings,
+    ) -> Dataset<'a> {
+        let (jobs, may_stop) = (site.jobs, vec![None; site.jobs.len()]);
+        Dataset { jobs, moment, settings, features, samples: vec![], values: vec![], may_stop }
     }
 
-    pub fn of_history(site: Site<'a>, moment: Moment, settings: &Settings) -> Dataset<'a> {
-        let features = Feature::catalogue(moment, &settings.sets, site.jobs, site.inventory);
+    pub fn of_history(site: Site<'a>, moment: Moment, settings: &'a Settings) -> Dataset<'a> {
+        let features = Feature::catalogue(moment, &settings.sets, site);
         Dataset::of_jobs(site, moment, features, settings, |_| true)
     }
 
     /// The same in bounded memory. A job is in or out with all of its steps.
-    pub fn for_training(site: Site<'a>, moment: Moment, settings: &Settings) -> Dataset<'a> {
-        let features = Feature::catalogue(moment, &settings.sets, site.jobs, site.inventory);
+    pub fn for_training(site: Site<'a>, moment: Moment, settings: &'a Settings) -> Dataset<'a> {
+        let features = Feature::catalogue(moment, &settings.sets, site);
         let cases = |job: &Job| if moment == Moment::Step { job.steps.len() } else { 1 };
         let values = features.len() * site.jobs.iter().map(cases).sum::<usize>();
         let share = (settings.most_values as f64 / values.max(1) as f64).min(1.0);
@@ -75,36 +78,31 @@ impl<'a> Dataset<'a> {
         site: Site<'a>,
         moment: Moment,
         features: Vec<Feature>,
-        settings: &Settings,
+        settings: &'a Settings,
         is_wanted: impl Fn(usize) -> bool,
     ) -> Dataset<'a> {
-        let mut data = Dataset::empty(site, features);
-        sweep(site.jobs, site.inventory, moment, is_wanted, |case, evidence| {
+        let mut data = Dataset::empty(site, moment, features, settings);
+        sweep(site, moment, is_wanted, |case, evidence| {
             let wants_hindsight = settings.sets.iter().any(|set| !FeatureSet::LIVE.contains(set));
             evidence.hindsight = wants_hindsight.then(|| case.hindsight(site.jobs));
-            data.push(case, evidence, settings);
+            data.push(case, evidence);
             Fate::Ran
         });
         data
     }
 
-    pub fn push(&mut self, case: Case, evidence: &FeatureInputs<'_>, settings: &Settings) {
-        let job = &self.jobs[case.job];
-        let class = case
-            .step
-            .map_or_else(|| Class::of_job(job), |step| Class::of_step(job.steps[step].state));
+    pub fn push(&mut self, case: Case, evidence: &FeatureInputs<'_>) {
+        let (job, settings) = (&self.jobs[case.job], self.settings);
+        let of_step = |step: usize| Class::of_step(job.steps[step].state);
+        let class = case.step.map_or_else(|| Class::of_job(job), of_step);
         self.values.extend(evidence.row(&self.features));
         let may_stop = *self.may_stop[case.job].get_or_insert_with(|| {
-            let sure = Finding {
-                stop_score: 1.0,
-                thresholds: Thresholds::all(1.0),
-                is_armed: true,
-                ..Finding::default()
-            };
-            let mut engine = Engine::new(settings.engine.clone());
-            engine
-                .replay_request((Moment::Launch, case.time), (job, None), Level::Aggressive, sure)
-                .is_ok()
+            let thresholds = Thresholds::all(1.0);
+            let sure =
+                Finding { stop_score: 1.0, thresholds, is_armed: true, ..Finding::default() };
+            let (mut engine, at) =
+                (Engine::new(settings.engine.clone()), (Moment::Launch, case.time));
+            engine.replay_request(at, (job, None), Level::Aggressive, sure).is_ok()
         });
         let mut stake = settings.stakes.of(evidence);
         stake.may_stop = may_stop;
@@ -121,6 +119,29 @@ impl<'a> Dataset<'a> {
 
     pub fn failed(&self, sample: usize) -> bool {
         self.samples[sample].class == Class::Failed
+    }
+
+    /// Fails if a subset is too small to fit a model on.
+    pub fn ensure_enough(&self, subset: &[usize]) -> Result<()> {
+        let what = if self.moment == Moment::Step { "srun steps" } else { "jobs" };
+        let (fewest, fewest_failures) =
+            (5 * self.settings.min_leaf, self.settings.min_leaf.div_ceil(2));
+        let (count, failures) =
+            (subset.len(), subset.iter().filter(|&&it| self.failed(it)).count());
+        ensure!(
+            count >= fewest,
+            "too little history: {count} finished {what} to learn from, and a model needs {fewest}"
+        );
+        ensure!(
+            failures >= fewest_failures,
+            "too few failures: {failures} of {count} {what} failed, and a model needs {fewest_failures}"
+        );
+        let others = count - failures;
+        ensure!(
+            others >= fewest_failures,
+            "too few {what} that didn't fail: {others} of {count}, and a model needs {fewest_failures}"
+        );
+        Ok(())
     }
 
     pub fn by_submission(&self) -> Vec<usize> {
@@ -153,12 +174,23 @@ impl<'a> Dataset<'a> {
         let jobs = || subset.iter().map(|&sample| self.job(sample));
         let mut weights: Vec<_> = jobs().map(|job| 1.0 + job.stands_for as f32).collect();
         cap(&mut weights, jobs().map(|job| job.id.submission()), HEAVIEST_SUBMISSION);
-        cap(
-            &mut weights,
-            jobs().map(|job| (job.user.as_str(), job.submit.div_euclid(86_400))),
-            HEAVIEST_USER_DAY,
-        );
+        let user_days = jobs().map(|job| (job.user.as_str(), job.submit.div_euclid(86_400)));
+        cap(&mut weights, user_days, HEAVIEST_USER_DAY);
         weights
+    }
+
+    /// Scores by sample number, with none for the samples that are not worth stopping.
+    pub fn actionable(
+        &self,
+        subset: &[usize],
+        scores: impl Iterator<Item = f32>,
+    ) -> Vec<Option<f32>> {
+        let mut by_sample = vec![None; self.samples.len()];
+        for (&sample, score) in subset.iter().zip(scores) {
+            by_sample[sample] =
+                self.samples[sample].stake.is_worth_stopping(score).then_some(score);
+        }
+        by_sample
     }
 
     /// The jobs of a subset, with a chance to stop wherever `score` gives one.
@@ -174,7 +206,8 @@ impl<'a> Dataset<'a> {
             let job = self.job(samples[0]);
             let next_owner = owners.len() as u32;
             let chance = |&sample: &usize| {
-                Some(chance(job, self.samples[sample].case, score(sample)?, accounting))
+                let crossing = crossing(job, self.samples[sample].case, score(sample)?);
+                Some(crossing.chance(job, accounting.unit))
             };
             let exposure = Exposure {
                 owner: *owners.entry(job.user.as_str()).or_insert(next_owner),
@@ -189,12 +222,8 @@ impl<'a> Dataset<'a> {
     }
 }
 
-/// Scales down each group whose weights add up to more than `heaviest`.
-pub(super) fn cap(
-    weights: &mut [f32],
-    groups: impl Iterator<Item = impl Hash + Eq>,
-    heaviest: f32,
-) {
+/// Scales down each group whose weights add up to more than `most`.
+pub(super) fn cap<G: Hash + Eq>(weights: &mut [f32], groups: impl Iterator<Item = G>, most: f32) {
     let mut numbers = Map::default();
     let number = |group| {
         let next = numbers.len();
@@ -204,12 +233,8 @@ pub(super) fn cap(
     let mut totals = vec![0f32; numbers.len()];
     groups.iter().zip(&*weights).for_each(|(&group, weight)| totals[group] += weight);
     for (&group, weight) in groups.iter().zip(weights) {
-        *weight *= (heaviest / totals[group]).min(1.0);
+        *weight *= (most / totals[group]).min(1.0);
     }
-}
-
-pub(super) fn chance(job: &Job, case: Case, p_failed: f32, accounting: Accounting) -> Chance {
-    crossing(job, case, p_failed).chance(job, accounting.unit)
 }
 
 pub(super) fn crossing(job: &Job, case: Case, p_failed: f32) -> Crossing {

@@ -1,15 +1,17 @@
 //! The features that a model may read, and which of them a cluster has.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{cmp::Reverse, str::FromStr};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
     history::Kin,
     recent::Comparison,
     track::{Class, Measure, WINDOWS},
+    train::Site,
 };
-use crate::{decision::Moment, inventory::Inventory, job::Job};
+use crate::decision::Moment;
 
 /// How many partitions, node groups and node features each get a feature of their own.
 const MOST_NAMES: usize = 48;
@@ -41,10 +43,8 @@ impl FromStr for FeatureSet {
 
     fn from_str(letter: &str) -> Result<Self, Self::Err> {
         use FeatureSet::*;
-        let found = [C, U, T, H, S, P]
-            .into_iter()
-            .find(|set| format!("{set:?}").eq_ignore_ascii_case(letter.trim()));
-        found.ok_or("the feature sets are C, U, T, H, S and P")
+        let is_it = |set: &Self| format!("{set:?}").eq_ignore_ascii_case(letter.trim());
+        [C, U, T, H, S, P].into_iter().find(is_it).ok_or("the feature sets are C, U, T, H, S and P")
     }
 }
 
@@ -93,37 +93,22 @@ pub enum Feature {
 
 impl Feature {
     /// Every feature of these sets that can be known at this moment on this cluster.
-    pub(super) fn catalogue(
-        moment: Moment,
-        sets: &[FeatureSet],
-        jobs: &[Job],
-        inventory: &Inventory,
-    ) -> Vec<Feature> {
+    pub(super) fn catalogue(moment: Moment, sets: &[FeatureSet], site: Site<'_>) -> Vec<Feature> {
         use {Feature::*, Measure::*};
+        let Site { jobs, inventory } = site;
         let (placed, is_step) = (moment != Moment::Submit, moment == Moment::Step);
         let shares = |classes: &'static [Class]| {
             classes.iter().flat_map(|&class| WINDOWS.map(|window| (class, window)))
         };
         let mut measures =
             vec![Count, FailedInLast(3), FailedInLast(10), FailedInLast(64), FastRate, SlowRate];
-        measures.extend(
-            [Class::Failed, Class::Completed, Class::Timeout, Class::Cancelled].map(LastWas),
-        );
-        measures.extend([
-            FailuresInARow,
-            OthersInARow,
-            SinceLast,
-            SinceFailure,
-            SinceCompletion,
-            LastRan,
-            LastShareOfLimit,
-            SubmitGap,
-        ]);
+        let endings = [Class::Failed, Class::Completed, Class::Timeout, Class::Cancelled];
+        measures.extend(endings.map(LastWas));
+        measures.extend([FailuresInARow, OthersInARow, SinceLast, SinceFailure, SinceCompletion]);
+        measures.extend([LastRan, LastShareOfLimit, SubmitGap]);
         measures.extend(placed.then_some(SubmitAfterLastEnd));
         let pasts = |kins: &[Kin]| {
-            kins.iter()
-                .flat_map(|&kin| measures.iter().map(move |&m| Past(kin, m)))
-                .collect::<Vec<_>>()
+            kins.iter().cartesian_product(&measures).map(|(&kin, &m)| Past(kin, m)).collect_vec()
         };
 
         let mut all = vec![TimeLimit, Nodes, Cpus, Gpus, HourOfDay, SubmitWeekday];
@@ -139,40 +124,20 @@ impl Feature {
             all.extend(pasts(&[Kin::Name]));
         }
         if placed {
-            all.extend(
-                [Count, LastWas(Class::Failed), FailedInLast(10), FailedInLast(64), FailuresInARow]
-                    .map(|m| Past(Kin::Array, m)),
-            );
-            all.extend([
-                SubmitHour,
-                Wait,
-                Groups,
-                NodeFailureRate,
-                NodeFailureRun,
-                NodeCpus,
-                NodeMemory,
-                NodeGpus,
-                HardwareKinds,
-            ]);
-            all.extend(
-                inventory.values().any(|node| !node.concern.is_empty()).then_some(NodeHealth),
-            );
-            all.extend(commonest(inventory.values().flat_map(|node| &node.group)).map(InGroup));
-            let hardware = inventory.values().flat_map(|node| &node.hardware);
-            all.extend(
-                commonest(hardware.flat_map(|hardware| &hardware.features)).map(WithFeature),
-            );
+            let of_array =
+                [Count, LastWas(Class::Failed), FailedInLast(10), FailedInLast(64), FailuresInARow];
+            all.extend(of_array.map(|m| Past(Kin::Array, m)));
+            all.extend([SubmitHour, Wait, Groups, NodeFailureRate, NodeFailureRun]);
+            all.extend([NodeCpus, NodeMemory, NodeGpus, HardwareKinds]);
+            let nodes = || inventory.values();
+            all.extend(nodes().any(|node| !node.concern.is_empty()).then_some(NodeHealth));
+            all.extend(commonest(nodes().flat_map(|node| &node.group)).map(InGroup));
+            let features = nodes().flat_map(|node| &node.hardware).flat_map(|it| &it.features);
+            all.extend(commonest(features).map(WithFeature));
         }
         if is_step {
-            all.extend([
-                StepNumber,
-                StepNodes,
-                StepTasks,
-                CpuFrequency,
-                JobAge,
-                PreviousStepFailed,
-                EarlierStepsFailed,
-            ]);
+            all.extend([StepNumber, StepNodes, StepTasks, CpuFrequency, JobAge]);
+            all.extend([PreviousStepFailed, EarlierStepsFailed]);
             all.extend(shares(&Class::OF_STEPS).map(|(class, window)| StepShare(class, window)));
             all.extend(pasts(&Kin::OF_STEPS));
         }
@@ -188,20 +153,11 @@ impl Feature {
     /// Whether the paper's tree could read it.
     pub(super) fn is_in_paper(&self) -> bool {
         use Feature::*;
-        match self.set() {
-            FeatureSet::U => matches!(self, JobShare(..) | StepShare(..)),
-            _ => !matches!(
-                self,
-                SubmitHour
-                    | SubmitWeekday
-                    | Wait
-                    | InPartition(_)
-                    | StepNumber
-                    | JobAge
-                    | NodeFailureRate
-                    | NodeFailureRun
-                    | NodeHealth
-            ),
+        match self {
+            JobShare(..) | StepShare(..) => true,
+            SubmitHour | SubmitWeekday | Wait | InPartition(_) | StepNumber | JobAge => false,
+            NodeHealth => false,
+            _ => !self.reads_history(),
         }
     }
 
@@ -233,12 +189,7 @@ impl Feature {
 fn commonest<'a>(
     names: impl Iterator<Item = &'a (impl AsRef<str> + 'a)>,
 ) -> impl Iterator<Item = String> {
-    let mut counts = BTreeMap::<&str, usize>::new();
-    names
-        .map(AsRef::as_ref)
-        .filter(|name| !name.is_empty())
-        .for_each(|name| *counts.entry(name).or_default() += 1);
-    let mut ranked: Vec<_> = counts.into_iter().collect();
-    ranked.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-    ranked.into_iter().take(MOST_NAMES).map(|(name, _)| name.to_owned())
+    let counts = names.map(AsRef::as_ref).filter(|name| !name.is_empty()).counts();
+    let ranked = counts.into_iter().sorted_by_key(|&(name, count)| (Reverse(count), name));
+    ranked.take(MOST_NAMES).map(|(name, _)| name.to_owned())
 }

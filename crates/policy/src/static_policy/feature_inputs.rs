@@ -1,6 +1,6 @@
 //! How each feature is worked out. One code path serves the agent and replay.
 
-use std::collections::HashSet;
+use itertools::Itertools;
 
 use super::{
     feature::Feature,
@@ -29,11 +29,7 @@ pub(super) struct FeatureInputs<'a> {
 }
 
 impl<'a> FeatureInputs<'a> {
-    pub fn gather(
-        subject: &'a Subject<'a>,
-        history: &'a History,
-        inventory: &'a Inventory,
-    ) -> FeatureInputs<'a> {
+    pub fn gather(subject: &'a Subject, history: &'a History, inventory: &'a Inventory) -> Self {
         let nodes = subject.nodes.iter().filter_map(|name| inventory.get(name)).collect();
         FeatureInputs { subject, relatives: history.relatives(subject), nodes, hindsight: None }
     }
@@ -87,7 +83,7 @@ impl<'a> FeatureInputs<'a> {
             Feature::EarlierStepsFailed => {
                 share(self.subject.ended_steps().map(|step| step.state.is_failure()))
             }
-            Feature::Groups => stated(groups().collect::<HashSet<_>>().len() as u32),
+            Feature::Groups => stated(groups().unique().count() as u32),
             Feature::InGroup(name) => share(groups().map(|group| group == name)),
             Feature::NodeFailureRate => Some(self.relatives.worst_node_failures?.0),
             Feature::NodeFailureRun => Some(self.relatives.worst_node_failures?.1),
@@ -97,25 +93,18 @@ impl<'a> FeatureInputs<'a> {
             Feature::NodeCpus => least(|hardware| hardware.cpus as f32),
             Feature::NodeMemory => least(|hardware| hardware.memory_mib as f32 / 1024.0),
             Feature::NodeGpus => least(|hardware| hardware.gpus as f32),
-            Feature::HardwareKinds => stated(
-                hardware()
-                    .map(|node| (node.cpus, node.memory_mib, node.gpus))
-                    .collect::<HashSet<_>>()
-                    .len() as u32,
-            ),
-            Feature::WithFeature(name) => {
-                share(hardware().map(|hardware| hardware.features.contains(name)))
+            Feature::HardwareKinds => {
+                stated(hardware().unique_by(|it| (it.cpus, it.memory_mib, it.gpus)).count() as u32)
             }
+            Feature::WithFeature(name) => share(hardware().map(|it| it.features.contains(name))),
             Feature::Elapsed => Some(self.hindsight?.elapsed_s as f32),
             Feature::DiskRead => used(|usage| usage.disk_read_bytes),
             Feature::DiskWrite => used(|usage| usage.disk_write_bytes),
             Feature::VirtualMemory => used(|usage| usage.virtual_memory_bytes),
             Feature::MeanWatts => {
                 let run = self.hindsight?;
-                Some(
-                    used(|usage| usage.energy_joules)?
-                        / (run.elapsed_s.max(1) * i64::from(run.nodes.max(1))) as f32,
-                )
+                let node_seconds = run.elapsed_s.max(1) * i64::from(run.nodes.max(1));
+                Some(used(|usage| usage.energy_joules)? / node_seconds as f32)
             }
         }
     }

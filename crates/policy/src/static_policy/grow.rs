@@ -72,7 +72,7 @@ struct Candidate<'a> {
     missing: Option<Side>,
 }
 
-impl<O: Objective> Grower<'_, O> {
+impl<'a, O: Objective> Grower<'a, O> {
     /// A tree on the samples in these places.
     pub fn grow(&self, rows: Vec<u32>, depth: usize) -> Tree {
         self.node(self.histograms(&rows), rows, depth, None)
@@ -124,22 +124,15 @@ impl<O: Objective> Grower<'_, O> {
             rows.iter().fold(Sums::default(), |sums, &row| sums + self.samples[row as usize]);
         let value = self.objective.value(total, parent);
         let can_split = depth > 0 && total.weight >= 2.0 * self.min_leaf;
-        let candidates = self
-            .columns
-            .iter()
-            .zip(&histograms)
-            .filter(|_| can_split)
-            .filter_map(|(column, bins)| self.best_split(column, bins, total));
+        let columns = self.columns.iter().zip(&histograms).filter(|_| can_split);
+        let candidates = columns.filter_map(|(column, bins)| self.best_split(column, bins, total));
         // On a tie the earlier feature wins, and the plainer features come first.
         let best =
             candidates.reduce(|best, next| if next.gain > best.gain + 1e-9 { next } else { best });
         let split = best.map(|Candidate { gain, column, bin, missing }| {
             let [below, above] = column.part(&rows, bin, missing);
-            let [of_below, of_above] = if depth > 1 {
-                self.divide(histograms, &below, &above)
-            } else {
-                Default::default()
-            };
+            let halves = (depth > 1).then(|| self.divide(histograms, &below, &above));
+            let [of_below, of_above] = halves.unwrap_or_default();
             Box::new(Split {
                 feature: column.feature,
                 threshold: column.cuts.get(usize::from(bin) - 1).copied(),
@@ -152,16 +145,16 @@ impl<O: Objective> Grower<'_, O> {
         Tree { value, samples: rows.len() as u32, failures: 0, split }
     }
 
-    fn best_split<'c>(
+    fn best_split(
         &self,
-        column: &'c Column,
+        column: &'a Column,
         bins: &Histogram,
         total: Sums,
-    ) -> Option<Candidate<'c>> {
+    ) -> Option<Candidate<'a>> {
         let unknown = bins[usize::from(MISSING)];
         let sides: &[_] =
             if unknown.weight > 0.0 { &[Some(Side::Above), Some(Side::Below)] } else { &[None] };
-        let (mut known_below, mut best) = (Sums::default(), None::<Candidate<'c>>);
+        let (mut known_below, mut best) = (Sums::default(), None::<Candidate<'a>>);
         let parent_merit = self.objective.merit(total);
         for bin in (1..=column.cuts.len() + 1).filter(|&bin| bins[bin].weight > 0.0) {
             known_below = known_below + bins[bin];

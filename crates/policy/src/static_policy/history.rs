@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Map,
     decision::Moment,
-    job::{Job, Text},
+    job::{Job, Resources, Text},
 };
 
 /// Each name and array is a track, and a large site never stops making them. These take 71 MB.
@@ -57,11 +57,8 @@ impl Kin {
             Kin::User | Kin::UserSteps => {}
             Kin::Shape | Kin::Size => {
                 // Standard Workload Format counts only CPUs.
-                let size = if subject.resources.nodes > 0 {
-                    (subject.resources.nodes, 0)
-                } else {
-                    (0, subject.resources.cpus)
-                };
+                let Resources { nodes, cpus, .. } = subject.resources;
+                let size = if nodes > 0 { (nodes, 0) } else { (0, cpus) };
                 (size, subject.time_limit_s.filter(|_| self == Kin::Shape)).hash(&mut hasher);
             }
             Kin::Name | Kin::SharedName => named(subject.name)?.hash(&mut hasher),
@@ -106,33 +103,24 @@ impl History {
             self.forget_half();
         }
         let subject = Subject::recall(job, Moment::Launch, None);
-        let finish = |class, submit, end, ran_s: i64| {
+        let finish = |class, end, ran_s: i64| {
             let share_of_limit =
                 job.time_limit_s.map_or(f32::NAN, |limit| ran_s as f32 / limit as f32);
-            Finish { class, submit, end, ran_s: ran_s as f32, share_of_limit }
+            Finish { class, submit: job.submit, end, ran_s: ran_s as f32, share_of_limit }
         };
         let [job_shares, step_shares] = self.shares.entry(job.user.clone()).or_default();
         let class = Class::of_job(job);
         job_shares.push(class);
         self.recent.entry(job.user.clone()).or_default().push(job);
         for key in Kin::OF_JOBS.into_iter().filter_map(|kin| kin.key(&subject, "")) {
-            self.tracks.entry(key).or_default().push(finish(
-                class,
-                job.submit,
-                job.end,
-                job.elapsed_s,
-            ));
+            self.tracks.entry(key).or_default().push(finish(class, job.end, job.elapsed_s));
         }
         for step in &job.steps {
             let class = Class::of_step(step.state);
             step_shares.push(class);
             for key in Kin::OF_STEPS.into_iter().filter_map(|kin| kin.key(&subject, &step.name)) {
-                self.tracks.entry(key).or_default().push(finish(
-                    class,
-                    job.submit,
-                    step.end,
-                    step.end - step.start,
-                ));
+                let finish = finish(class, step.end, step.end - step.start);
+                self.tracks.entry(key).or_default().push(finish);
             }
         }
         let failed = f32::from(matches!(class, Class::Failed | Class::NodeFail));
@@ -157,23 +145,14 @@ impl History {
         let step_name = subject.step.as_ref().map_or("", |step| step.name);
         let track =
             |kin: Kin| Some(self.tracks.get(&kin.key(subject, step_name)?).unwrap_or(&self.empty));
-        let rates = subject
-            .nodes
-            .iter()
-            .map(|node| self.node_failures.get(node).copied().unwrap_or_default());
+        let rate = |node| self.node_failures.get(node).copied().unwrap_or_default();
+        let rates = subject.nodes.iter().map(rate);
+        let mut tracks = [None; Kin::OF_JOBS.len() + Kin::OF_STEPS.len()];
+        for kin in Kin::OF_JOBS.into_iter().chain(Kin::OF_STEPS) {
+            tracks[kin as usize] = track(kin);
+        }
         Relatives {
-            tracks: [
-                Kin::User,
-                Kin::Shape,
-                Kin::Size,
-                Kin::Name,
-                Kin::SharedName,
-                Kin::Account,
-                Kin::Array,
-                Kin::UserSteps,
-                Kin::StepName,
-            ]
-            .map(track),
+            tracks,
             shares: self.shares.get(subject.user),
             recent: self.recent.get(subject.user),
             worst_node_failures: rates.reduce(|a, b| (a.0.max(b.0), a.1.max(b.1))),

@@ -8,7 +8,6 @@ use super::{
     grow::{FailureShare, Grower, Sums},
     model::{Kind, Predictor},
     track::Class,
-    train::Settings,
 };
 use crate::{level::Thresholds, metrics::Scored, tuning::tune_levels};
 
@@ -30,7 +29,6 @@ const HEAVIEST_USER_SHARE: f32 = 0.03;
 /// One recipe for a model.
 pub(super) struct Learner<'a> {
     data: &'a Dataset<'a>,
-    settings: &'a Settings,
     pub kind: Kind,
     /// The places in a row that it may read.
     pub features: Vec<usize>,
@@ -40,6 +38,8 @@ pub(super) struct Learner<'a> {
     is_taught: bool,
     /// The least that a split of a tree must gain.
     min_gain: f64,
+    /// Empty unless it was chosen as the best.
+    pub folds: Folds,
 }
 
 /// Samples made ready to fit on. That costs more than a tree does, so recipes share it.
@@ -57,79 +57,64 @@ pub(super) struct Folds {
 }
 
 impl<'a> Learner<'a> {
-    pub fn new(data: &'a Dataset<'a>, kind: Kind, settings: &'a Settings) -> Learner<'a> {
+    pub fn new(data: &'a Dataset<'a>, kind: Kind) -> Learner<'a> {
+        let (features, folds) = ((0..data.features.len()).collect(), Folds::default());
         Learner {
             data,
-            settings,
             kind,
-            features: (0..data.features.len()).collect(),
+            features,
             class: Class::Failed,
             is_taught: true,
             min_gain: 0.0,
+            folds,
         }
     }
 
     /// A tree on the paper's features, fitted to the bare endings.
-    pub fn of_paper(data: &'a Dataset<'a>, settings: &'a Settings) -> Learner<'a> {
-        let mut paper = Learner { is_taught: false, ..Learner::new(data, Kind::Tree, settings) };
+    pub fn of_paper(data: &'a Dataset<'a>) -> Learner<'a> {
+        let mut paper = Learner { is_taught: false, ..Learner::new(data, Kind::Tree) };
         paper.features.retain(|&place| data.features[place].is_in_paper());
         paper
     }
 
-    /// The recipe of this kind that does best on the folds, and its folds. Teaching helps a tree
+    /// The recipe of this kind that does best on the folds. Teaching helps a tree
     /// where failure is a matter of degree, and blurs a sharp rule; more features may be more noise.
-    pub fn best(
-        data: &'a Dataset<'a>,
-        kind: Kind,
-        settings: &'a Settings,
-        subset: &[usize],
-    ) -> (Learner<'a>, Folds) {
-        let own = || Learner::new(data, kind, settings);
+    pub fn best(data: &'a Dataset<'a>, kind: Kind, subset: &[usize]) -> Learner<'a> {
+        let own = || Learner::new(data, kind);
         let mut learners = vec![own()];
         if kind == Kind::Tree {
             let plain = || Learner { is_taught: false, min_gain: BEYOND_CHANCE, ..own() };
             let mut on_request = plain();
             on_request.features.retain(|&place| !data.features[place].reads_history());
-            learners.extend([plain(), Learner::of_paper(data, settings), on_request]);
+            learners.extend([plain(), Learner::of_paper(data), on_request]);
         }
         let all_folds = learners[0].validate(&learners, subset);
         let weights = learners[0].calibration_weights(&all_folds[0]);
         let loss =
             |folds: &Folds| Calibration::fit(&folds.scores, &weights).loss(&folds.scores, &weights);
-        (learners.into_iter().zip(all_folds))
-            .map(|tried| (loss(&tried.1), tried))
-            .reduce(
-                |best, rival| if rival.0 < (1.0 - CLEARLY_BETTER) * best.0 { rival } else { best },
-            )
-            .expect("there is always one recipe")
-            .1
+        let scored = |(learner, folds)| (loss(&folds), Learner { folds, ..learner });
+        let tried = learners.into_iter().zip(all_folds).map(scored);
+        let best = tried.reduce(|a, b| if b.0 < (1.0 - CLEARLY_BETTER) * a.0 { b } else { a });
+        best.expect("there is always one recipe").1
     }
 
     /// A user who begins to fail out of the blue says little about the scores of everyone else.
     fn calibration_weights(&self, folds: &Folds) -> Vec<f32> {
         let mut weights = self.data.weights(&folds.samples);
-        let heaviest = (HEAVIEST_USER_SHARE * weights.iter().sum::<f32>())
-            .max(self.settings.min_leaf as f32 / 4.0)
-            .max(25.0);
-        cap(
-            &mut weights,
-            folds.samples.iter().map(|&sample| self.data.job(sample).user.as_str()),
-            heaviest,
-        );
+        let least = (self.data.settings.min_leaf as f32 / 4.0).max(25.0);
+        let heaviest = (HEAVIEST_USER_SHARE * weights.iter().sum::<f32>()).max(least);
+        let users = folds.samples.iter().map(|&sample| self.data.job(sample).user.as_str());
+        cap(&mut weights, users, heaviest);
         weights
     }
 
     pub fn fit(&self, subset: &[usize]) -> Predictor {
-        self.fit_with(&self.lesson(subset), self.settings.min_leaf as f64)
+        self.fit_with(&self.lesson(subset), self.data.settings.min_leaf as f64)
     }
 
     fn lesson<'s>(&self, subset: &'s [usize]) -> Lesson<'s> {
-        let skipped = if self.kind == Kind::Boosting {
-            subset.len().saturating_sub(boosting::MOST_SAMPLES)
-        } else {
-            0
-        };
-        let subset = &subset[skipped..];
+        let most = if self.kind == Kind::Boosting { boosting::MOST_SAMPLES } else { usize::MAX };
+        let subset = &subset[subset.len().saturating_sub(most)..];
         let columns = bins::columns(self.data, subset, &self.features);
         Lesson { subset, weights: self.data.weights(subset), columns }
     }
@@ -137,21 +122,14 @@ impl<'a> Learner<'a> {
     fn fit_with(&self, lesson: &Lesson<'_>, min_leaf: f64) -> Predictor {
         let subset = lesson.subset;
         let label = |(&sample, &weight): (&usize, &f32)| {
-            let is_member = self.data.samples[sample].class == self.class;
-            Sums {
-                signal: f64::from(weight) * f64::from(is_member),
-                curvature: 0.0,
-                weight: weight.into(),
-            }
+            let signal = f64::from(weight) * f64::from(self.is_member(sample));
+            Sums { signal, curvature: 0.0, weight: weight.into() }
         };
         let mut labels: Vec<_> = subset.iter().zip(&lesson.weights).map(label).collect();
-        let columns: Vec<_> = lesson
-            .columns
-            .iter()
-            .filter(|column| self.features.contains(&column.feature))
-            .collect();
+        let may_read = |column: &&Column| self.features.contains(&column.feature);
+        let columns: &Vec<_> = &lesson.columns.iter().filter(may_read).collect();
         let boost = |recipe, labels: &[Sums]| {
-            Boosting::fit(recipe, self.data, subset, &columns, labels, (0.3 * min_leaf).max(1.0))
+            Boosting::fit(recipe, self.data, subset, columns, labels, (0.3 * min_leaf).max(1.0))
         };
         if self.kind == Kind::Boosting {
             return Predictor::Boosting(boost(&Recipe::FULL, &labels));
@@ -164,32 +142,23 @@ impl<'a> Learner<'a> {
                 label.signal += TAUGHT_SHARE * (taught - label.signal);
             }
         }
-        let objective = FailureShare { shrinkage: min_leaf / 10.0 };
-        let grower = Grower {
-            objective: &objective,
-            columns: &columns,
-            samples: &labels,
-            min_leaf,
-            min_gain: self.min_gain,
-        };
-        let mut tree = grower.grow((0..subset.len() as u32).collect(), self.settings.depth);
-        subset
-            .iter()
-            .filter(|&&sample| self.data.failed(sample))
-            .for_each(|&sample| tree.count_failure(self.data.row(sample)));
+        let objective = &FailureShare { shrinkage: min_leaf / 10.0 };
+        let grower =
+            Grower { objective, columns, samples: &labels, min_leaf, min_gain: self.min_gain };
+        let mut tree = grower.grow((0..subset.len() as u32).collect(), self.data.settings.depth);
+        for &sample in subset.iter().filter(|&&sample| self.data.failed(sample)) {
+            tree.count_failure(self.data.row(sample));
+        }
         Predictor::Tree(tree)
     }
 
+    fn is_member(&self, sample: usize) -> bool {
+        self.data.samples[sample].class == self.class
+    }
+
     pub fn scores(&self, predictor: &Predictor, subset: &[usize]) -> Vec<Scored> {
-        subset
-            .iter()
-            .map(|&sample| {
-                (
-                    predictor.predict(self.data.row(sample)),
-                    self.data.samples[sample].class == self.class,
-                )
-            })
-            .collect()
+        let score = |&sample| (predictor.predict(self.data.row(sample)), self.is_member(sample));
+        subset.iter().map(score).collect()
     }
 
     /// The folds of each of `rivals`, which are of this one's kind and read none but its features.
@@ -211,7 +180,7 @@ impl<'a> Learner<'a> {
             let (earlier, fold) =
                 (self.data.known_before(subset, bounds[0]), &subset[bounds[0]..bounds[1]]);
             // Leaves shrink with the fold, so that it can find the rules that the final model will.
-            let min_leaf = (self.settings.min_leaf as f64 * share).max(1.0);
+            let min_leaf = (self.data.settings.min_leaf as f64 * share).max(1.0);
             if earlier.len() as f64 >= 2.0 * min_leaf {
                 let lesson = self.lesson(&earlier);
                 for (rival, folds) in rivals.iter().zip(&mut all_folds) {
@@ -223,28 +192,11 @@ impl<'a> Learner<'a> {
         all_folds
     }
 
-    pub fn tune(&self, folds: &Folds) -> (Calibration, Thresholds) {
-        let calibration = Calibration::fit(&folds.scores, &self.calibration_weights(folds));
-        let scores = self.actionable(
-            &folds.samples,
-            folds.scores.iter().map(|scored| calibration.apply(scored.0)),
-        );
-        let exposures =
-            self.data.exposures(&folds.samples, self.settings.accounting, |sample| scores[sample]);
+    pub fn tune(&self) -> (Calibration, Thresholds) {
+        let (Folds { samples, scores }, data) = (&self.folds, self.data);
+        let calibration = Calibration::fit(scores, &self.calibration_weights(&self.folds));
+        let scores = data.actionable(samples, scores.iter().map(|it| calibration.apply(it.0)));
+        let exposures = data.exposures(samples, data.settings.accounting, |sample| scores[sample]);
         (calibration, tune_levels(|_| &exposures))
-    }
-
-    /// Scores by sample number, with none for the samples that are not worth stopping.
-    pub fn actionable(
-        &self,
-        subset: &[usize],
-        scores: impl Iterator<Item = f32>,
-    ) -> Vec<Option<f32>> {
-        let mut by_sample = vec![None; self.data.samples.len()];
-        for (&sample, score) in subset.iter().zip(scores) {
-            by_sample[sample] =
-                self.data.samples[sample].stake.is_worth_stopping(score).then_some(score);
-        }
-        by_sample
     }
 }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::{
     boosting::Boosting,
     calibration::Calibration,
+    dataset::Dataset,
     feature::{Feature, FeatureSet},
     feature_inputs::FeatureInputs,
     history::History,
@@ -35,7 +37,7 @@ pub struct StaticModel {
 }
 
 /// The kinds of model.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// One shallow tree that a person can read.
@@ -128,16 +130,15 @@ impl Assessment {
 impl MomentModel {
     /// Keeps only the features that the predictor reads, so the agent works out no others.
     pub(super) fn new(
-        all: &[Feature],
+        data: &Dataset<'_>,
         mut predictor: Predictor,
         calibration: Calibration,
-        stakes: Stakes,
         thresholds: Thresholds,
     ) -> Self {
         let mut features = Vec::new();
         for tree in predictor.trees_mut() {
             tree.for_each_split(&mut |split| {
-                let feature = &all[split.feature];
+                let feature = &data.features[split.feature];
                 split.feature =
                     features.iter().position(|kept| kept == feature).unwrap_or(features.len());
                 if split.feature == features.len() {
@@ -145,7 +146,7 @@ impl MomentModel {
                 }
             });
         }
-        MomentModel { features, predictor, calibration, stakes, thresholds }
+        MomentModel { features, predictor, calibration, stakes: data.settings.stakes, thresholds }
     }
 
     /// Scores a job against the endings seen so far.
@@ -157,16 +158,13 @@ impl MomentModel {
     ) -> Assessment {
         let evidence = FeatureInputs::gather(subject, history, inventory);
         let row: Vec<_> = evidence.row(&self.features).collect();
+        let input =
+            |(it, &value): (&Feature, &f32)| (it.to_string(), (!value.is_nan()).then_some(value));
         Assessment {
             p_failed: self.score(&row),
             stake: self.stakes.of(&evidence),
             reason: self.predictor.reason(&self.features, &row),
-            inputs: self
-                .features
-                .iter()
-                .zip(row)
-                .map(|(feature, value)| (feature.to_string(), Some(value).filter(|v| !v.is_nan())))
-                .collect(),
+            inputs: self.features.iter().zip(&row).map(input).collect(),
         }
     }
 
@@ -180,9 +178,8 @@ impl MomentModel {
 
     /// Whether it reads how the job's earlier steps ended, which costs the agent a query.
     pub fn reads_earlier_steps(&self) -> bool {
-        self.features.iter().any(|feature| {
-            matches!(feature, Feature::PreviousStepFailed | Feature::EarlierStepsFailed)
-        })
+        let of_steps = [Feature::PreviousStepFailed, Feature::EarlierStepsFailed];
+        self.features.iter().any(|feature| of_steps.contains(feature))
     }
 
     /// Whether it reads which nodes the work has, which for a step may cost the agent a query.
@@ -204,9 +201,8 @@ impl MomentModel {
 
     /// The tree, a line for each branch. Empty for boosting, which has too many to read.
     pub fn outline(&self) -> Vec<Branch> {
-        self.tree().map_or_else(Vec::new, |tree| {
-            tree.outline(&self.features, |p| self.calibration.apply(p))
-        })
+        let outline = |tree: &Tree| tree.outline(&self.features, |p| self.calibration.apply(p));
+        self.tree().map_or_else(Vec::new, outline)
     }
 
     /// Each feature's share of what the splits gained, the largest first.
@@ -228,19 +224,14 @@ impl MomentModel {
     /// What differs from an earlier model, in words.
     pub fn changes_since(&self, old: &MomentModel) -> Vec<String> {
         let mut changes = Vec::new();
-        if self.kind() != old.kind() {
-            changes.push(format!(
-                "the model was {} and is now {}",
-                old.kind().name(),
-                self.kind().name()
-            ));
+        let (kind, old_kind) = (self.kind().name(), old.kind().name());
+        if kind != old_kind {
+            changes.push(format!("the model was {old_kind} and is now {kind}"));
         }
         for level in Level::STOPPING {
-            let words = |model: &MomentModel| {
-                model
-                    .thresholds
-                    .of(level)
-                    .map_or("only notifies".to_owned(), |t| format!("stops at {t}"))
+            let words = |model: &MomentModel| match model.thresholds.of(level) {
+                Some(threshold) => format!("stops at {threshold}"),
+                None => "only notifies".to_owned(),
             };
             if words(self) != words(old) {
                 changes.push(format!("{level} now {}; before: {}", words(self), words(old)));
@@ -250,31 +241,20 @@ impl MomentModel {
         let share = |of: &[(&Feature, f64)], feature| {
             of.iter().find(|pair| pair.0 == feature).map_or(0.0, |pair| pair.1)
         };
-        for &(feature, _) in
-            now.iter().chain(before.iter().filter(|pair| !self.features.contains(pair.0)))
-        {
+        let dropped = before.iter().filter(|pair| !self.features.contains(pair.0));
+        for &(feature, _) in now.iter().chain(dropped) {
             let (new, was) = (share(&now, feature), share(&before, feature));
             if (new - was).abs() >= 0.03 {
-                changes.push(format!(
-                    "{feature}: importance {}, was {}",
-                    percent(new),
-                    percent(was)
-                ));
+                let (new, was) = (percent(new), percent(was));
+                changes.push(format!("{feature}: importance {new}, was {was}"));
             }
         }
-        let (rules, old_rules) = (self.warning_rules(), old.warning_rules());
-        changes.extend(
-            rules
-                .iter()
-                .filter(|rule| !old_rules.contains(rule))
-                .map(|rule| format!("now likely to fail: {rule}")),
-        );
-        changes.extend(
-            old_rules
-                .iter()
-                .filter(|rule| !rules.contains(rule))
-                .map(|rule| format!("rule dropped: {rule}")),
-        );
+        let (new, was) = (&self.warning_rules(), &old.warning_rules());
+        for (what, rules, others) in [("now likely to fail", new, was), ("rule dropped", was, new)]
+        {
+            let own = rules.iter().filter(|rule| !others.contains(rule));
+            changes.extend(own.map(|rule| format!("{what}: {rule}")));
+        }
         if changes.is_empty() && self != old {
             changes.push("only the leaves' figures and minor splits".to_owned());
         }
@@ -284,10 +264,7 @@ impl MomentModel {
     /// The paths to the leaves where failure is likelier than not.
     fn warning_rules(&self) -> Vec<String> {
         let leaves = self.tree().map_or_else(Vec::new, |tree| tree.leaves(&self.features));
-        leaves
-            .into_iter()
-            .filter(|(_, leaf)| self.calibration.apply(leaf.value) > NOTIFY_ABOVE)
-            .map(|(path, _)| path.join("; "))
-            .collect()
+        let warns = |leaf: &Tree| self.calibration.apply(leaf.value) > NOTIFY_ABOVE;
+        leaves.iter().filter(|(_, leaf)| warns(leaf)).map(|(path, _)| path.join("; ")).collect()
     }
 }

@@ -55,13 +55,8 @@ impl Recent {
     pub fn push(&mut self, job: &Job) {
         let Job { submit, resources, time_limit_s, elapsed_s: ran_s, .. } = *job;
         self.latest_first.truncate(REMEMBERED - 1);
-        self.latest_first.push_front(Memory {
-            class: Class::of_job(job),
-            submit,
-            resources,
-            time_limit_s,
-            ran_s,
-        });
+        let class = Class::of_job(job);
+        self.latest_first.push_front(Memory { class, submit, resources, time_limit_s, ran_s });
     }
 
     pub fn compare(&self, comparison: Comparison, subject: &Subject<'_>) -> Option<f32> {
@@ -91,16 +86,15 @@ impl Recent {
 
     /// Failures and endings, each counting less the further its submission lies from `submit`.
     fn batch(&self, submit: Timestamp, within_s: u32) -> (f32, f32) {
-        let distances = self
-            .latest_first
-            .iter()
-            .map(|job| (job, (submit - job.submit).abs() as f32 / within_s as f32));
-        distances.filter(|&(_, distance)| distance < 5.0).fold(
-            (0.0, 0.0),
-            |(failures, endings), (job, distance)| {
+        let (mut failures, mut endings) = (0.0, 0.0);
+        for job in &self.latest_first {
+            let distance = (submit - job.submit).abs() as f32 / within_s as f32;
+            if distance < 5.0 {
                 let weight = (-distance).exp();
-                (failures + weight * f32::from(job.class == Class::Failed), endings + weight)
-            },
-        )
+                failures += weight * f32::from(job.class == Class::Failed);
+                endings += weight;
+            }
+        }
+        (failures, endings)
     }
 }

@@ -12,7 +12,7 @@ use super::{
     feature::Feature,
     model::Kind,
     track::Class,
-    train::{Settings, Site, ensure_enough},
+    train::{Settings, Site},
     tree::Branch,
 };
 use crate::{
@@ -141,27 +141,9 @@ pub struct CurvePoint {
     pub denied_interval: [f64; 2],
 }
 
-/// The test period's jobs under one way of scoring, in the site's unit and in CPU-hours.
-struct Trial([Vec<Exposure>; 2]);
-
-impl Trial {
-    fn new(
-        data: &Dataset<'_>,
-        test: &[usize],
-        accounting: Accounting,
-        score: impl Fn(usize) -> Option<f32>,
-    ) -> Trial {
-        Trial(
-            [accounting.unit, Unit::Cpu]
-                .map(|unit| data.exposures(test, Accounting { unit, ..accounting }, &score)),
-        )
-    }
-
-    fn hours(&self, threshold: Option<f32>) -> Hours {
-        let [own, cpu] =
-            self.0.each_ref().map(|jobs| Tally::at(jobs, threshold.unwrap_or(f32::INFINITY)));
-        Hours::new(own, cpu)
-    }
+/// What a threshold would have done to the test period's jobs, in the site's unit and in CPU-hours.
+fn hours_at(trial: &[Vec<Exposure>; 2], threshold: f32) -> Hours {
+    Hours::new(Tally::at(&trial[0], threshold), Tally::at(&trial[1], threshold))
 }
 
 /// Fits on the first 70% of a history, tunes within the first 80%, and scores the rest. Thresholds
@@ -177,17 +159,18 @@ pub fn replay(
     let accounting = settings.accounting;
     let data = Dataset::of_history(site, moment, settings);
     let (known, test) = data.cut(&data.by_submission(), KNOWN_SHARE);
-    ensure!(
-        !test.is_empty(),
-        "the history holds no {} that ran",
-        if moment == Moment::Step { "srun step" } else { "job" }
-    );
-    let too_little =
-        ensure_enough(&data, &known, moment, settings).err().map(|why| why.to_string());
-    let learned = too_little.is_none().then(|| Learned::on(&data, &known, &test, settings));
+    let what = if moment == Moment::Step { "srun step" } else { "job" };
+    ensure!(!test.is_empty(), "the history holds no {what} that ran");
+    let too_little = data.ensure_enough(&known).err().map(|why| why.to_string());
+    let learned = too_little.is_none().then(|| Learned::on(&data, &known, &test));
     let thresholds =
         learned.as_ref().map_or_else(Thresholds::default, |it| by_hand.or(it.thresholds));
-    let trial = Trial::new(&data, &test, accounting, |sample| learned.as_ref()?.actionable[sample]);
+    let try_out = |score: &dyn Fn(usize) -> Option<f32>| {
+        let in_unit = |unit| data.exposures(&test, Accounting { unit, ..accounting }, score);
+        [accounting.unit, Unit::Cpu].map(in_unit)
+    };
+    let trial = try_out(&|sample| learned.as_ref()?.actionable[sample]);
+    let today = learned.as_ref().map(|it| by_hand.or(it.thresholds_today));
 
     let period = [test[0], test[test.len() - 1]].map(|sample| data.job(sample).submit);
     // Jobs with no srun step belong to the period too, though the step policy never sees them.
@@ -199,14 +182,13 @@ pub fn replay(
     let failed = || jobs.iter().filter(|job| job.failed());
     let good_jobs = jobs.iter().filter(|job| job.ending(accounting) == Ending::Good).count();
     let replay_level = |level: Level| {
-        let hours = trial.hours(thresholds.of(level));
+        let threshold = thresholds.of(level).unwrap_or(f32::INFINITY);
+        let hours = hours_at(&trial, threshold);
         let tally = hours.tally;
         LevelReplay {
             threshold: thresholds.of(level),
-            threshold_today: learned
-                .as_ref()
-                .and_then(|it| by_hand.or(it.thresholds_today).of(level)),
-            intervals: intervals(&trial.0[0], thresholds.of(level).unwrap_or(f32::INFINITY)),
+            threshold_today: today.and_then(|it| it.of(level)),
+            intervals: intervals(&trial[0], threshold),
             good_jobs_stopped: tally.good_jobs as f64 / good_jobs.max(1) as f64,
             hours,
             precision: (tally.stops() > 0).then(|| tally.failed_jobs as f64 / tally.stops() as f64),
@@ -218,37 +200,27 @@ pub fn replay(
     let delivered_hours = total(jobs.iter(), accounting.unit);
 
     let previous_failed = previous_job_failed(site, moment, settings);
-    let baseline = |name, score: &dyn Fn(usize) -> Option<f32>| Baseline {
-        name,
-        hours: Trial::new(&data, &test, accounting, score).hours(Some(1.0)),
-    };
+    let baseline = |name, trial| Baseline { name, hours: hours_at(&trial, 1.0) };
     let rule_scores: Vec<_> =
         test.iter().map(|&sample| (previous_failed[sample], data.failed(sample))).collect();
     let mut models = learned.as_ref().map_or_else(Vec::new, |it| it.models.clone());
     let accuracy = models.first().map_or_else(Accuracy::default, |own| own.accuracy);
-    models.push(NamedAccuracy {
-        name: PREVIOUS_FAILED,
-        accuracy: Accuracy::of(&[(1.0, true), (0.0, false)], &rule_scores),
-    });
+    let of_rule = Accuracy::of(&[(1.0, true), (0.0, false)], &rule_scores);
+    models.push(NamedAccuracy { name: PREVIOUS_FAILED, accuracy: of_rule });
     let point = |threshold| {
-        let (saved_interval, denied_interval) = intervals(&trial.0[0], threshold);
-        CurvePoint {
-            threshold,
-            flagged: learned
-                .iter()
-                .flat_map(|it| &it.scores)
-                .filter(|&&score| score >= threshold)
-                .count(),
-            hours: trial.hours(Some(threshold)),
-            saved_interval,
-            denied_interval,
-        }
+        let (saved_interval, denied_interval) = intervals(&trial[0], threshold);
+        let scores = learned.iter().flat_map(|it| &it.scores);
+        let flagged = scores.filter(|&&score| score >= threshold).count();
+        let hours = hours_at(&trial, threshold);
+        CurvePoint { threshold, flagged, hours, saved_interval, denied_interval }
     };
+    let stops_of = |level| {
+        let acting = learned.as_ref().zip(thresholds.of(level));
+        (level, acting.map_or_else(Vec::new, |(it, at)| stops(&data, &test, it, at)))
+    };
+    let advice = Recommendation::of(&levels, delivered_hours);
     Ok(Replay {
-        recommendation: too_little.map_or_else(
-            || Recommendation::of(&levels, delivered_hours),
-            Recommendation::CannotLearn,
-        ),
+        recommendation: too_little.map_or(advice, Recommendation::CannotLearn),
         at: moment,
         model: settings.kind,
         unit: accounting.unit,
@@ -263,27 +235,17 @@ pub fn replay(
         models,
         levels,
         baselines: vec![
-            baseline("do nothing", &|_| None),
-            baseline("stop everything", &|_| Some(1.0)),
-            baseline(PREVIOUS_FAILED, &|sample| Some(previous_failed[sample])),
+            baseline("do nothing", try_out(&|_| None)),
+            baseline("stop everything", try_out(&|_| Some(1.0))),
+            baseline(PREVIOUS_FAILED, try_out(&|sample| Some(previous_failed[sample]))),
         ],
         curve: learned.iter().flat_map(|_| CURVE).map(point).collect(),
-        stops: Level::STOPPING
-            .map(|level| {
-                let acting = learned.as_ref().zip(thresholds.of(level));
-                (level, acting.map_or_else(Vec::new, |(it, at)| stops(&data, &test, it, at)))
-            })
-            .into(),
+        stops: Level::STOPPING.map(stops_of).into(),
         tree: learned.map_or_else(Vec::new, |it| it.tree),
     })
 }
 
-fn stops(
-    data: &Dataset<'_>,
-    test: &[usize],
-    learned: &Learned,
-    threshold: f32,
-) -> Vec<ReplayedStop> {
+fn stops(data: &Dataset, test: &[usize], learned: &Learned, threshold: f32) -> Vec<ReplayedStop> {
     let stop = |&sample: &usize| {
         let p_failed = learned.actionable[sample].filter(|&score| score >= threshold)?;
         let case = data.samples[sample].case;
@@ -305,9 +267,7 @@ fn total<'a>(jobs: impl Iterator<Item = &'a &'a Job>, unit: Unit) -> f64 {
 
 /// 1 for each sample whose user's last finished job failed, whatever features the model may read.
 fn previous_job_failed(site: Site<'_>, moment: Moment, settings: &Settings) -> Vec<f32> {
-    let data =
-        Dataset::of_jobs(site, moment, vec![Feature::JobShare(Class::Failed, 1)], settings, |_| {
-            true
-        });
+    let features = vec![Feature::JobShare(Class::Failed, 1)];
+    let data = Dataset::of_jobs(site, moment, features, settings, |_| true);
     (0..data.samples.len()).map(|sample| f32::from(data.row(sample)[0] == 1.0)).collect()
 }

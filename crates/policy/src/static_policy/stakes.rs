@@ -32,12 +32,8 @@ pub(super) struct Stake {
 impl Stakes {
     pub fn of(self, evidence: &FeatureInputs<'_>) -> Stake {
         let limit = evidence.subject.time_limit_s.map(|limit| limit as f32);
-        let span = evidence
-            .relatives
-            .failure_span_s()
-            .into_iter()
-            .chain(limit)
-            .fold(f32::INFINITY, f32::min);
+        let spans = evidence.relatives.failure_span_s().into_iter().chain(limit);
+        let span = spans.fold(f32::INFINITY, f32::min);
         let is_free = self.unit == Unit::Gpu && evidence.subject.resources.gpus == 0;
         Stake {
             may_stop: true,
@@ -52,9 +48,7 @@ impl Stakes {
 impl Stake {
     /// A right stop saves only the time until the failure, and a wrong one denies the whole run.
     pub fn is_worth_stopping(self, p_failed: f32) -> bool {
-        self.may_stop
-            && self.is_worth_warning
-            && (p_failed >= NEARLY_CERTAIN
-                || p_failed * self.wasted_share >= MARGIN * (1.0 - p_failed))
+        let pays = p_failed * self.wasted_share >= MARGIN * (1.0 - p_failed);
+        self.may_stop && self.is_worth_warning && (p_failed >= NEARLY_CERTAIN || pays)
     }
 }

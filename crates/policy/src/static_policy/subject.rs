@@ -73,12 +73,8 @@ impl<'a> Subject<'a> {
         match (moment, step) {
             (Moment::Submit, _) => {
                 let cpus = job.requested_cpus.unwrap_or(job.resources.cpus);
-                Subject {
-                    now: job.submit,
-                    id: None,
-                    resources: Resources { cpus, ..job.resources },
-                    ..common
-                }
+                let resources = Resources { cpus, ..job.resources };
+                Subject { now: job.submit, id: None, resources, ..common }
             }
             (_, None) => Subject { nodes: nodes(&job.node_list), ..common },
             (_, Some(index)) => {
@@ -92,12 +88,8 @@ impl<'a> Subject<'a> {
                     cpu_khz: step.cpu_khz,
                     earlier: &job.steps[..index],
                 };
-                Subject {
-                    now: step.start,
-                    nodes: nodes(&step.node_list),
-                    step: Some(subject),
-                    ..common
-                }
+                let nodes = nodes(&step.node_list);
+                Subject { now: step.start, nodes, step: Some(subject), ..common }
             }
         }
     }

@@ -5,6 +5,7 @@ use super::{
     feature_inputs::{FeatureInputs, Hindsight},
     history::History,
     subject::Subject,
+    train::Site,
 };
 use crate::{
     decision::Moment,
@@ -31,8 +32,7 @@ pub(super) enum Fate {
 /// Visits each wanted job that ran, or each of their steps, with the evidence of its moment. The
 /// others are evidence too.
 pub(super) fn sweep(
-    jobs: &[Job],
-    inventory: &Inventory,
+    Site { jobs, inventory }: Site<'_>,
     moment: Moment,
     is_wanted: impl Fn(usize) -> bool,
     mut visit: impl FnMut(Case, &mut FeatureInputs<'_>) -> Fate,
@@ -74,19 +74,13 @@ impl Case {
     pub fn hindsight(&self, jobs: &[Job]) -> Hindsight {
         let job = &jobs[self.job];
         if let Some(step) = self.step.map(|index| &job.steps[index]) {
-            return Hindsight {
-                elapsed_s: step.end - step.start,
-                nodes: step.nodes,
-                usage: step.usage(),
-            };
+            let elapsed_s = step.end - step.start;
+            return Hindsight { elapsed_s, nodes: step.nodes, usage: step.usage() };
         }
         // Slurm measures steps, so a job has only what they add up to.
         let total = |of: fn(&Usage) -> Option<f64>| {
-            of(&job.usage).or(job
-                .steps
-                .iter()
-                .filter_map(|step| of(&step.usage()))
-                .reduce(|a, b| a + b))
+            let of_steps = job.steps.iter().filter_map(|step| of(&step.usage()));
+            of(&job.usage).or(of_steps.reduce(|a, b| a + b))
         };
         let usage = Usage {
             disk_read_bytes: total(|usage| usage.disk_read_bytes),
@@ -106,15 +100,11 @@ pub fn sweep_features(
     moment: Moment,
     mut visit: impl FnMut(Timestamp, usize, Vec<(&Feature, f32)>),
 ) {
-    let features = Feature::catalogue(moment, &FeatureSet::LIVE, jobs, inventory);
-    sweep(
-        jobs,
-        inventory,
-        moment,
-        |_| true,
-        |case, evidence| {
-            visit(case.time, case.job, features.iter().zip(evidence.row(&features)).collect());
-            Fate::Ran
-        },
-    );
+    let site = Site { jobs, inventory };
+    let features = Feature::catalogue(moment, &FeatureSet::LIVE, site);
+    let show = |case: Case, evidence: &mut FeatureInputs<'_>| {
+        visit(case.time, case.job, features.iter().zip(evidence.row(&features)).collect());
+        Fate::Ran
+    };
+    sweep(site, moment, |_| true, show);
 }

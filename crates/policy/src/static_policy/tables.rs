@@ -1,6 +1,7 @@
 //! The paper's tables: how well each final state can be told, as feature sets are added.
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
@@ -9,7 +10,7 @@ use super::{
     learner::Learner,
     replay::KNOWN_SHARE,
     track::Class,
-    train::{Settings, Site, ensure_enough},
+    train::{Settings, Site},
 };
 use crate::{decision::Moment, metrics::ClassScore};
 
@@ -40,41 +41,34 @@ pub fn state_tables(
 ) -> Result<Vec<StateTable>> {
     let data = Dataset::of_history(site, moment, settings);
     let (known, test) = data.cut(&data.by_submission(), KNOWN_SHARE);
-    ensure_enough(&data, &known, moment, settings)?;
+    data.ensure_enough(&known)?;
     let classes: &[Class] = if moment == Moment::Step { &Class::OF_STEPS } else { &Class::OF_JOBS };
-    let varies = |place: usize| {
-        known
-            .iter()
-            .any(|&sample| data.row(sample)[place].to_bits() != data.row(known[0])[place].to_bits())
-    };
+    let varies = |place: usize| !known.iter().map(|&it| data.row(it)[place].to_bits()).all_equal();
 
     let table = |count: usize| {
         let sets = &settings.sets[..count];
-        let mut learner = Learner::new(&data, settings.kind, settings);
+        let mut learner = Learner::new(&data, settings.kind);
         learner.features.retain(|&place| sets.contains(&data.features[place].set()));
         let mut likeliest = vec![(f32::MIN, Class::Completed); test.len()];
         for &class in classes {
             learner.class = class;
             let scores = learner.scores(&learner.fit(&known), &test);
-            likeliest
-                .iter_mut()
-                .zip(scores)
-                .filter(|(best, scored)| scored.0 > best.0)
-                .for_each(|(best, scored)| *best = (scored.0, class));
+            for (best, (score, _)) in likeliest.iter_mut().zip(scores) {
+                if score > best.0 {
+                    *best = (score, class);
+                }
+            }
         }
         let score = |&state: &Class| {
-            let pairs = test
-                .iter()
-                .zip(&likeliest)
-                .map(|(&sample, best)| (best.1 == state, data.samples[sample].class == state));
-            StateScore { state, score: ClassScore::of(pairs) }
+            let said = likeliest.iter().map(|best| best.1 == state);
+            let actual = test.iter().map(|&sample| data.samples[sample].class == state);
+            StateScore { state, score: ClassScore::of(said.zip(actual)) }
         };
+        let adds = |&place: &usize| data.features[place].set() == sets[count - 1] && varies(place);
+        let adds_nothing = !learner.features.iter().any(adds);
         StateTable {
             features: sets.to_vec(),
-            adds_nothing: !learner
-                .features
-                .iter()
-                .any(|&place| data.features[place].set() == sets[count - 1] && varies(place)),
+            adds_nothing,
             states: classes.iter().map(score).collect(),
         }
     };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
@@ -85,17 +86,12 @@ impl Settings {
 
     /// Fails if a set is known only once a job has ended.
     pub fn ensure_live(&self) -> Result<()> {
-        let late: Vec<_> = self
-            .sets
-            .iter()
-            .filter(|set| !FeatureSet::LIVE.contains(set))
-            .map(|set| format!("{set:?}"))
-            .collect();
+        let late = self.sets.iter().filter(|set| !FeatureSet::LIVE.contains(set));
+        let late = late.map(|set| format!("{set:?}")).join(" and ");
         ensure!(
             late.is_empty(),
-            "feature set {} is known only once a job has ended, so no live model may use it; \
-             `scull replay static --features` analyses it",
-            late.join(" and ")
+            "feature set {late} is known only once a job has ended, so no live model may use it; \
+             `scull replay static --features` analyses it"
         );
         Ok(())
     }
@@ -110,7 +106,7 @@ pub struct Fit {
     pub samples: usize,
     /// How many of them failed.
     pub failures: usize,
-    /// How each kind of model did on the folds.
+    /// How each kind of model did on the folds, in the order of [`Kind`].
     pub quality: Vec<Quality>,
 }
 
@@ -128,57 +124,16 @@ pub fn train(site: Site<'_>, moment: Moment, settings: &Settings) -> Result<Fit>
     site.ensure_has(settings.accounting.unit)?;
     let data = Dataset::for_training(site, moment, settings);
     let all = data.by_submission();
-    ensure_enough(&data, &all, moment, settings)?;
-    let (tree, boosting) = (
-        Learner::best(&data, Kind::Tree, settings, &all),
-        Learner::best(&data, Kind::Boosting, settings, &all),
-    );
-    let (learners, folds) = ([tree.0, boosting.0], [tree.1, boosting.1]);
-    let (learner, own_folds) = (&learners[settings.kind as usize], &folds[settings.kind as usize]);
-    let (calibration, thresholds) = learner.tune(own_folds);
+    data.ensure_enough(&all)?;
+    let learners = [Kind::Tree, Kind::Boosting].map(|kind| Learner::best(&data, kind, &all));
+    let learner = &learners[settings.kind as usize];
+    let (calibration, thresholds) = learner.tune();
+    let quality =
+        |it: &Learner<'_>| Quality { model: it.kind, auc: metrics::auc(&it.folds.scores) };
     Ok(Fit {
-        model: MomentModel::new(
-            &data.features,
-            learner.fit(&all),
-            calibration,
-            settings.stakes,
-            thresholds,
-        ),
+        model: MomentModel::new(&data, learner.fit(&all), calibration, thresholds),
         samples: all.len(),
         failures: all.iter().filter(|&&sample| data.failed(sample)).count(),
-        quality: learners
-            .iter()
-            .zip(&folds)
-            .map(|(learner, folds)| Quality {
-                model: learner.kind,
-                auc: metrics::auc(&folds.scores),
-            })
-            .collect(),
+        quality: learners.iter().map(quality).collect(),
     })
-}
-
-pub(super) fn ensure_enough(
-    data: &Dataset<'_>,
-    subset: &[usize],
-    moment: Moment,
-    settings: &Settings,
-) -> Result<()> {
-    let what = if moment == Moment::Step { "srun steps" } else { "jobs" };
-    let (fewest, fewest_failures) = (5 * settings.min_leaf, settings.min_leaf.div_ceil(2));
-    let failures = subset.iter().filter(|&&sample| data.failed(sample)).count();
-    let count = subset.len();
-    ensure!(
-        count >= fewest,
-        "too little history: {count} finished {what} to learn from, and a model needs {fewest}"
-    );
-    ensure!(
-        failures >= fewest_failures,
-        "too few failures: {failures} of {count} {what} failed, and a model needs {fewest_failures}"
-    );
-    let others = count - failures;
-    ensure!(
-        others >= fewest_failures,
-        "too few {what} that didn't fail: {others} of {count}, and a model needs {fewest_failures}"
-    );
-    Ok(())
 }

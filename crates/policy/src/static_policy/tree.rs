@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::feature::Feature;
@@ -40,22 +41,13 @@ pub(super) enum Side {
 impl Split {
     fn side(&self, row: &[f32]) -> Side {
         let value = row[self.feature];
-        if !value.is_nan() {
-            return if self.threshold.is_none_or(|threshold| value <= threshold) {
-                Side::Below
-            } else {
-                Side::Above
-            };
-        }
-        // With nothing to go on, the job gets the benefit of the doubt.
-        let kinder = || {
-            if self.below.predict(row) <= self.above.predict(row) {
-                Side::Below
-            } else {
-                Side::Above
-            }
+        let is_below = match self.missing {
+            _ if !value.is_nan() => self.threshold.is_none_or(|threshold| value <= threshold),
+            Some(side) => return side,
+            // With nothing to go on, the job gets the benefit of the doubt.
+            None => self.below.predict(row) <= self.above.predict(row),
         };
-        self.missing.unwrap_or_else(kinder)
+        if is_below { Side::Below } else { Side::Above }
     }
 
     fn child(&self, side: Side) -> &Tree {
@@ -64,10 +56,8 @@ impl Split {
 
     fn condition(&self, feature: &Feature, side: Side) -> String {
         let Some(threshold) = self.threshold else {
-            return format!(
-                "{feature}: {}",
-                if side == Side::Below { "known" } else { "not known" }
-            );
+            let answer = if side == Side::Below { "known" } else { "not known" };
+            return format!("{feature}: {answer}");
         };
         let or_unknown = if self.missing == Some(side) { ", or not known" } else { "" };
         format!("{feature}: {}{or_unknown}", feature.side(threshold, side == Side::Above))
@@ -92,9 +82,6 @@ impl Tree {
     /// A row's path in words, each feature once, with the bounds that the path puts on it.
     pub fn reasons(&self, features: &[Feature], row: &[f32]) -> Vec<String> {
         let path: Vec<_> = self.path(row).collect();
-        let is_first = |index: usize| {
-            path[..index].iter().all(|earlier| earlier.0.feature != path[index].0.feature)
-        };
         let reason = |place: usize| {
             let (feature, value) = (&features[place], row[place]);
             let bound = |side| {
@@ -109,10 +96,7 @@ impl Tree {
                 format!("{} ({})", feature.statement(value), bounds.join(" and "))
             }
         };
-        (0..path.len())
-            .filter(|&index| is_first(index))
-            .map(|index| reason(path[index].0.feature))
-            .collect()
+        path.iter().map(|(split, ..)| split.feature).unique().map(reason).collect()
     }
 
     pub fn count_failure(&mut self, row: &[f32]) {

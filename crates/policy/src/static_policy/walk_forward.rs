@@ -7,19 +7,20 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{
-    dataset::{Dataset, chance},
+    dataset::{Dataset, crossing},
     feature::Feature,
+    feature_inputs::FeatureInputs,
     learner::Learner,
     replay::Hours,
-    sweep::{Fate, sweep},
-    train::{Settings, Site, ensure_enough},
+    sweep::{Case, Fate, sweep},
+    train::{Settings, Site},
 };
 use crate::{
     brakes::Brakes,
     decision::Moment,
     detector::Finding,
     engine::{self, Engine},
-    job::{Accounting, Ending, Timestamp, Unit},
+    job::{Ending, Timestamp, Unit},
     level::Level,
     savings::Tally,
 };
@@ -52,10 +53,7 @@ pub fn walk_forward(
     brakes: Brakes,
 ) -> Result<BTreeMap<Level, WalkForward>> {
     settings.ensure_live()?;
-    Ok(Level::STOPPING
-        .into_iter()
-        .map(|level| (level, live_through(site, moment, settings, brakes, level)))
-        .collect())
+    Ok(Level::STOPPING.map(|it| (it, live_through(site, moment, settings, brakes, it))).into())
 }
 
 fn live_through(
@@ -66,80 +64,67 @@ fn live_through(
     level: Level,
 ) -> WalkForward {
     let accounting = settings.accounting;
-    let mut data =
-        Dataset::empty(site, Feature::catalogue(moment, &settings.sets, site.jobs, site.inventory));
+    let features = Feature::catalogue(moment, &settings.sets, site);
+    let mut data = Dataset::empty(site, moment, features, settings);
     let mut stopped = vec![false; site.jobs.len()];
-    let mut engine = Engine::new(
-        engine::Settings { brakes: Some(brakes), ..engine::Settings::clone(&settings.engine) }
-            .into(),
-    );
+    let braked = engine::Settings { brakes: Some(brakes), ..(*settings.engine).clone() };
+    let mut engine = Engine::new(braked.into());
     let (mut model, mut next_training, mut first_training) = (None, None, None::<Timestamp>);
     let (mut weeks, mut weeks_acting, mut held_by_brakes, mut tallies) =
         (0, 0, 0, [Tally::default(); 2]);
 
-    sweep(
-        site.jobs,
-        site.inventory,
-        moment,
-        |_| true,
-        |case, evidence| {
-            if case.time >= *next_training.get_or_insert(case.time + WEEK_S) {
-                next_training = Some(case.time + WEEK_S);
-                engine.forget_old();
-                let mut known = data.by_submission();
-                known.retain(|&sample| {
-                    data.job(sample).end < case.time && !stopped[data.samples[sample].case.job]
-                });
-                if ensure_enough(&data, &known, moment, settings).is_ok() {
-                    let (learner, folds) = Learner::best(&data, settings.kind, settings, &known);
-                    let (calibration, thresholds) = learner.tune(&folds);
-                    model = Some((learner.fit(&known), calibration, thresholds));
-                    first_training.get_or_insert(case.time);
-                    weeks += 1;
-                    weeks_acting += u32::from(thresholds.of(level).is_some());
-                }
+    let judge = |case: Case, evidence: &mut FeatureInputs<'_>| {
+        if case.time >= *next_training.get_or_insert(case.time + WEEK_S) {
+            next_training = Some(case.time + WEEK_S);
+            engine.forget_old();
+            let mut known = data.by_submission();
+            known.retain(|&sample| {
+                data.job(sample).end < case.time && !stopped[data.samples[sample].case.job]
+            });
+            if data.ensure_enough(&known).is_ok() {
+                let learner = Learner::best(&data, settings.kind, &known);
+                let (calibration, thresholds) = learner.tune();
+                model = Some((learner.fit(&known), calibration, thresholds));
+                first_training.get_or_insert(case.time);
+                weeks += 1;
+                weeks_acting += u32::from(thresholds.of(level).is_some());
             }
-            data.push(case, evidence, settings);
-            let (sample, job) = (data.samples.len() - 1, &site.jobs[case.job]);
-            let Some((predictor, calibration, thresholds)) = &model else { return Fate::Ran };
-            let p_failed = calibration.apply(predictor.predict(data.row(sample)));
-            if !data.samples[sample].stake.is_worth_stopping(p_failed)
-                || !thresholds.is_reached_by(p_failed)
-            {
-                return Fate::Ran;
-            }
-            let (step, thresholds) = (case.step.map(|step| job.steps[step].number), *thresholds);
-            let finding =
-                Finding { stop_score: p_failed, thresholds, is_armed: true, ..Finding::default() };
-            if let Err(is_held) =
-                engine.replay_request((moment, case.time), (job, step), level, finding)
-            {
-                held_by_brakes += u64::from(is_held);
-                return Fate::Ran;
-            }
-            stopped[case.job] = true;
-            for (tally, unit) in tallies.iter_mut().zip([accounting.unit, Unit::Cpu]) {
-                *tally += Tally::of_stop(
-                    job.ending(accounting),
-                    job.hours(unit),
-                    &chance(job, case, p_failed, Accounting { unit, ..accounting }),
-                );
-            }
-            Fate::Stopped
-        },
-    );
+        }
+        data.push(case, evidence);
+        let (sample, job) = (data.samples.len() - 1, &site.jobs[case.job]);
+        let Some((predictor, calibration, thresholds)) = &model else { return Fate::Ran };
+        let p_failed = calibration.apply(predictor.predict(data.row(sample)));
+        let stake = data.samples[sample].stake;
+        if !stake.is_worth_stopping(p_failed) || !thresholds.is_reached_by(p_failed) {
+            return Fate::Ran;
+        }
+        let (step, thresholds) = (case.step.map(|step| job.steps[step].number), *thresholds);
+        let finding =
+            Finding { stop_score: p_failed, thresholds, is_armed: true, ..Finding::default() };
+        if let Err(is_held) =
+            engine.replay_request((moment, case.time), (job, step), level, finding)
+        {
+            held_by_brakes += u64::from(is_held);
+            return Fate::Ran;
+        }
+        stopped[case.job] = true;
+        for (tally, unit) in tallies.iter_mut().zip([accounting.unit, Unit::Cpu]) {
+            let chance = crossing(job, case, p_failed).chance(job, unit);
+            *tally += Tally::of_stop(job.ending(accounting), job.hours(unit), &chance);
+        }
+        Fate::Stopped
+    };
+    sweep(site, moment, |_| true, judge);
 
     let first_training = first_training.unwrap_or(Timestamp::MAX);
     let jobs = || site.jobs.iter().filter(|job| job.start >= Some(first_training));
+    let good_jobs = jobs().filter(|job| job.ending(accounting) == Ending::Good).count();
     WalkForward {
         weeks,
         weeks_acting,
         delivered_hours: jobs().map(|job| job.hours(accounting.unit)).sum(),
         hours: Hours::new(tallies[0], tallies[1]),
         held_by_brakes,
-        kept_budget: level.budget().is_kept(
-            &tallies[0],
-            jobs().filter(|job| job.ending(accounting) == Ending::Good).count(),
-        ),
+        kept_budget: level.budget().is_kept(&tallies[0], good_jobs),
     }
 }

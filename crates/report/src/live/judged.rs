@@ -20,12 +20,8 @@ impl Judged {
         let judged = by_nodes_hours + by_job_hours;
         let running_hours = judged + unjudged;
         let share = judged / running_hours;
-        (running_hours > 0.0).then_some(Judged {
-            share,
-            running_hours,
-            by_nodes_hours,
-            by_job_hours,
-        })
+        let judged = Judged { share, running_hours, by_nodes_hours, by_job_hours };
+        (running_hours > 0.0).then_some(judged)
     }
 
     /// The shares in words.

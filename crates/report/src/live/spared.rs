@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use scull_policy::{
     act::Outcome,
+    decision::Decision,
     job::{Ending, Meter, Unit},
     level::Level,
     sparing::{Estimate, FEWEST_SPARED, estimate},
@@ -12,9 +13,10 @@ use scull_policy::{
 };
 use serde::Serialize;
 
-use crate::layout::table;
+use super::breakdown;
+use crate::layout::Columns;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Spared {
     jobs: u64,
     ended: u64,
@@ -36,7 +38,7 @@ pub(crate) struct Estimates {
     denied: Estimate,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Reruns {
     ended: u64,
     failed: u64,
@@ -58,45 +60,22 @@ impl Estimates {
             Estimate { hours: net(saved.hours), low: net(saved.low), high: saved.high.map(net) };
         Some(Estimates { saved, net_saved, lost, denied })
     }
+}
 
-    fn row(&self, name: String) -> Vec<String> {
-        let cell = |Estimate { hours, low, high }| {
-            format!(
-                "{} ({} {})",
-                number(hours),
-                number(low),
-                high.map_or("or more".to_owned(), |high| format!("to {}", number(high)))
-            )
-        };
-        [name]
-            .into_iter()
-            .chain([self.saved, self.net_saved, self.lost, self.denied].map(cell))
-            .collect()
-    }
+fn interval(Estimate { hours, low, high }: Estimate) -> String {
+    let high = high.map_or("or more".to_owned(), |high| format!("to {}", number(high)));
+    format!("{} ({} {high})", number(hours), number(low))
 }
 
 impl Spared {
     pub fn of(entries: &[StopOutcome], unit: Unit) -> Spared {
         let spared = || entries.iter().filter(|entry| entry.decision.outcome == Outcome::Spared);
-        let reruns = |is: fn(Ending) -> bool| {
-            entries.iter().flat_map(|entry| &entry.rerun).filter(|rerun| is(rerun.ending)).count()
-                as u64
+        let reruns = || entries.iter().flat_map(|entry| &entry.rerun);
+        let among = |is_in: &dyn Fn(&Decision) -> bool| {
+            Estimates::of(entries.iter().filter(|entry| is_in(&entry.decision)), unit)
         };
-        let of_policy = |policy| {
-            Some((
-                policy,
-                Estimates::of(
-                    entries.iter().filter(|entry| entry.decision.moment.policy() == policy),
-                    unit,
-                )?,
-            ))
-        };
-        let of_level = |level| {
-            Some((
-                level,
-                Estimates::of(entries.iter().filter(|entry| entry.decision.level == level), unit)?,
-            ))
-        };
+        let of_policy = |policy| Some((policy, among(&|it| it.moment.policy() == policy)?));
+        let of_level = |level| Some((level, among(&|it| it.level == level)?));
         Spared {
             jobs: spared().count() as u64,
             ended: spared().filter(|entry| !entry.ended_runs.is_empty()).count() as u64,
@@ -107,12 +86,10 @@ impl Spared {
             by_policy: ["static", "dynamic"].into_iter().filter_map(of_policy).collect(),
             by_level: Level::STOPPING.into_iter().filter_map(of_level).collect(),
             reruns: Reruns {
-                ended: reruns(|_| true),
-                failed: reruns(Ending::is_failure),
-                good: reruns(|ending| ending == Ending::Good),
-                burned_hours: entries
-                    .iter()
-                    .fold(0.0, |burned, entry| burned + entry.burned_again(unit)),
+                ended: reruns().count() as u64,
+                failed: reruns().filter(|rerun| rerun.ending.is_failure()).count() as u64,
+                good: reruns().filter(|rerun| rerun.ending == Ending::Good).count() as u64,
+                burned_hours: entries.iter().fold(0.0, |sum, it| sum + it.burned_again(unit)),
             },
         }
     }
@@ -120,21 +97,13 @@ impl Spared {
     pub fn text(&self) -> Option<String> {
         let mut text = String::new();
         if let Some(all) = self.estimate {
-            let mut rows = vec![all.row("all".to_owned())];
-            rows.extend(
-                self.by_policy
-                    .iter()
-                    .map(|(policy, estimates)| estimates.row(format!("policy {policy}"))),
-            );
-            rows.extend(
-                self.by_level
-                    .iter()
-                    .map(|(level, estimates)| estimates.row(format!("level {level}"))),
-            );
-            text += &table(
-                ["Estimated (95% interval)", ">Saved", ">Net of reruns", ">Lost", ">Denied"],
-                rows,
-            );
+            text += &Columns::of(breakdown(all, &self.by_policy, &self.by_level))
+                .with("Estimated (95% interval)", |(name, _)| name.clone())
+                .with(">Saved", |(_, it)| interval(it.saved))
+                .with(">Net of reruns", |(_, it)| interval(it.net_saved))
+                .with(">Lost", |(_, it)| interval(it.lost))
+                .with(">Denied", |(_, it)| interval(it.denied))
+                .text();
         }
         if self.jobs > 0 {
             let enough = if self.estimate.is_some() {

@@ -4,8 +4,8 @@ use std::fmt;
 
 use scull_policy::text::{count, number};
 
-use super::{Bounds, Figures, Report, Section};
-use crate::layout::{date_and_time, table};
+use super::{Bounds, Figures, Report, Section, breakdown};
+use crate::layout::{Columns, date_and_time};
 
 /// The JSON has them all.
 const MOST_USERS_SHOWN: usize = 20;
@@ -17,6 +17,8 @@ every stopped job would have run to its time limit and failed; lost and denied, 
 const SHADOW: &str = "\
 Nothing was stopped. A job that has ended counts by its real ending, and one that still runs by its
 bounds. Savings are an upper bound: nobody knows how users would have answered.";
+const TERMS: &str =
+    "Lost is what a good job had used when it was stopped; denied is its whole run.";
 
 impl Report {
     /// For a terminal.
@@ -34,12 +36,8 @@ impl Report {
         let Some([first, last]) = self.period else {
             return "No warning or stop is on record.".to_owned();
         };
-        let mut parts = vec![format!(
-            "{}, for decisions from {} to {}.\n",
-            self.unit.label(),
-            date_and_time(first),
-            date_and_time(last)
-        )];
+        let (unit, first, last) = (self.unit.label(), date_and_time(first), date_and_time(last));
+        let mut parts = vec![format!("{unit}, for decisions from {first} to {last}.\n")];
         for (title, section, note) in
             [("Enforced", &self.enforced, ENFORCED), ("In shadow mode", &self.shadow, SHADOW)]
         {
@@ -50,10 +48,7 @@ impl Report {
         let undelivered = self.enforced.total.undelivered;
         parts.extend((undelivered > 0).then(|| format!("Verdicts that came too late, or whose owner couldn't be told: {undelivered}. Those jobs ran on.\n")));
         parts.extend(self.spared.text());
-        parts.push(
-            "Lost is what a good job had used when it was stopped; denied is its whole run."
-                .to_owned(),
-        );
+        parts.push(TERMS.to_owned());
         parts.join("\n")
     }
 }
@@ -64,30 +59,22 @@ impl Section {
         users.sort_by_key(|(_, figures)| std::cmp::Reverse((figures.stops, figures.warnings)));
         let others = users.split_off(users.len().min(MOST_USERS_SHOWN));
 
-        let mut rows = vec![self.total.row("all".to_owned())];
-        rows.extend(
-            self.by_policy.iter().map(|(policy, figures)| figures.row(format!("policy {policy}"))),
-        );
-        rows.extend(
-            self.by_level.iter().map(|(level, figures)| figures.row(format!("level {level}"))),
-        );
-        rows.extend(users.iter().map(|(user, figures)| figures.row(format!("user {user}"))));
+        let mut rows = breakdown(self.total, &self.by_policy, &self.by_level);
+        rows.extend(users.into_iter().map(|(user, &figures)| (format!("user {user}"), figures)));
         if !others.is_empty() {
             let mut rest = Figures::default();
-            others.iter().for_each(|(_, figures)| rest.add(**figures));
-            rows.push(rest.row(count(others.len() as u64, "other user")));
+            others.iter().for_each(|(_, figures)| rest += **figures);
+            rows.push((count(others.len() as u64, "other user"), rest));
         }
-        table([title, ">Warnings", ">Called off", ">Stops", ">Saved", ">Lost", ">Denied"], rows)
-    }
-}
-
-impl Figures {
-    fn row(&self, name: String) -> [String; 7] {
-        let [warnings, called_off, stops] =
-            [self.warnings, self.called_off, self.stops].map(|n| count(n, ""));
-        let [saved, lost, denied] =
-            [self.saved, self.lost, self.denied].map(|bounds| bounds.to_string());
-        [name, warnings, called_off, stops, saved, lost, denied]
+        Columns::of(&rows)
+            .with(title, |(name, _)| name)
+            .with(">Warnings", |(_, it)| count(it.warnings, ""))
+            .with(">Called off", |(_, it)| count(it.called_off, ""))
+            .with(">Stops", |(_, it)| count(it.stops, ""))
+            .with(">Saved", |(_, it)| it.saved)
+            .with(">Lost", |(_, it)| it.lost)
+            .with(">Denied", |(_, it)| it.denied)
+            .text()
     }
 }
 

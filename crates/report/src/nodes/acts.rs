@@ -5,7 +5,7 @@ use scull_policy::{act::Outcome, hostlist, job::Timestamp, text::printable};
 use serde::Serialize;
 
 use super::clipped;
-use crate::{date_and_time, table};
+use crate::{Columns, date_and_time};
 
 const MOST_CHARACTERS: usize = 600;
 
@@ -73,14 +73,11 @@ pub fn list(acts: &[Act]) -> String {
     if acts.is_empty() {
         return "No act on nodes stands. To see those that have ended, pass --since.".to_owned();
     }
-    let row = |act: &Act| {
-        [
-            date_and_time(act.at),
-            clipped(&act.words(), 80),
-            clipped(&state(act.stage, act.note.as_deref()), 80),
-            act.ended.as_ref().map_or(String::new(), |(at, _)| date_and_time(*at)),
-            clipped(&act.reason, 120),
-        ]
-    };
-    table(["Decided", "To", "State", "Ended", "Because"], acts.iter().map(row))
+    Columns::of(acts)
+        .with("Decided", |act| date_and_time(act.at))
+        .with("To", |act| clipped(&act.words(), 80))
+        .with("State", |act| clipped(&state(act.stage, act.note.as_deref()), 80))
+        .with("Ended", |act| act.ended.as_ref().map_or(String::new(), |(at, _)| date_and_time(*at)))
+        .with("Because", |act| clipped(&act.reason, 120))
+        .text()
 }

@@ -1,11 +1,12 @@
 //! How often, when and where nodes fail.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
+use itertools::Itertools;
 use scull_nodes::{
     failure::Sifted,
     fleet::Fleet,
-    law::{Fit, Laws},
+    law::Laws,
     locality::{self, Company},
     quarantine::Score,
     suspects::Suspect,
@@ -17,7 +18,7 @@ use scull_policy::{
 use serde::Serialize;
 
 use super::{MOST_ROWS, SIZE_UNKNOWN};
-use crate::{date, table};
+use crate::{Columns, date, table};
 
 const SIGNIFICANT: f64 = 0.01;
 
@@ -50,11 +51,8 @@ impl<'a> Statistics<'a> {
         quarantine: Score,
         suspects: Option<Vec<Suspect>>,
     ) -> Statistics<'a> {
-        let (failures, mut by_node) = (&sifted.failures, BTreeMap::<_, usize>::new());
-        failures.iter().for_each(|failure| *by_node.entry(failure.node.as_str()).or_default() += 1);
-        let mut most_failures: Vec<_> = by_node.iter().map(|(&node, &all)| (node, all)).collect();
-        most_failures.sort_by_key(|&(_, all)| std::cmp::Reverse(all));
-        most_failures.truncate(5);
+        let failures = &sifted.failures;
+        let by_node = failures.iter().counts_by(|failure| failure.node.as_str());
         Statistics {
             failures: failures.len(),
             first: failures.first().map(|failure| failure.at),
@@ -65,7 +63,10 @@ impl<'a> Statistics<'a> {
             left_out: sifted,
             laws: Laws::of(failures),
             locality: [locality::in_time(failures), locality::in_space(failures, fleet)].concat(),
-            most_failures,
+            most_failures: by_node
+                .into_iter()
+                .k_smallest_by_key(5, |it| (Reverse(it.1), it.0))
+                .collect(),
             suspects,
             quarantine,
         }
@@ -81,7 +82,7 @@ impl<'a> Statistics<'a> {
             self.replay(),
             self.suspected(),
         ];
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+        parts.into_iter().filter(|part| !part.is_empty()).join("\n")
     }
 
     fn overview(&self) -> String {
@@ -96,9 +97,9 @@ impl<'a> Statistics<'a> {
                 date(last)
             ),
         };
-        text.extend(
-            (self.size_is_unknown && self.failures > 0).then(|| format!("{SIZE_UNKNOWN}\n")),
-        );
+        if self.size_is_unknown && self.failures > 0 {
+            text += &format!("{SIZE_UNKNOWN}\n");
+        }
         let Sifted { maintenance, in_outages, unattributed_jobs, .. } = *self.left_out;
         if maintenance + in_outages + unattributed_jobs > 0 {
             text += &format!(
@@ -114,57 +115,37 @@ impl<'a> Statistics<'a> {
     }
 
     fn fits(&self) -> String {
-        let Laws {
-            weibull: Some(weibull),
-            exponential: Some(exponential),
-            p_exponential: Some(p),
-            ..
-        } = self.laws
+        let Laws { weibull, exponential, p_exponential, .. } = self.laws;
+        let (Some(weibull), Some(exponential), Some(p)) = (weibull, exponential, p_exponential)
         else {
-            return if self.failures > 0 {
-                "These are too few, or too evenly spaced, to fit a law.\n"
-            } else {
-                ""
-            }
-            .to_owned();
+            let why = "These are too few, or too evenly spaced, to fit a law.\n";
+            return if self.failures > 0 { why.to_owned() } else { String::new() };
         };
-        let row = |(name, fit): (&str, Fit)| {
-            [
-                name.to_owned(),
-                format!("{:.3}", fit.law.shape),
-                format!("{:.2} h", fit.law.scale_hours),
-                format!("{:.1}", fit.log_likelihood),
-                format!("{:.3}", fit.distance),
-            ]
-        };
+        let table = Columns::of([("Weibull", weibull), ("exponential", exponential)])
+            .with("Law", |(name, _)| *name)
+            .with(">Shape", |(_, fit)| format!("{:.3}", fit.law.shape))
+            .with(">Scale", |(_, fit)| format!("{:.2} h", fit.law.scale_hours))
+            .with(">Log likelihood", |(_, fit)| format!("{:.1}", fit.log_likelihood))
+            .with(">KS distance", |(_, fit)| format!("{:.3}", fit.distance))
+            .text();
         let verdict = match weibull.law.shape {
             _ if p > SIGNIFICANT => "The exponential fits as well: failures come at a steady rate",
             ..1.0 => "The Weibull law fits better: failures come in bursts",
             _ => "The Weibull law fits better: failures come more evenly than by chance",
         };
-        let titles = ["Law", ">Shape", ">Scale", ">Log likelihood", ">KS distance"];
-        table(titles, [("Weibull", weibull), ("exponential", exponential)].map(row))
-            + &format!("{verdict} (p = {p:.1e}).\n")
+        format!("{table}{verdict} (p = {p:.1e}).\n")
     }
 
     fn company(&self) -> String {
-        let row = |it: &Company| {
-            let place = it
-                .same
-                .map_or("anywhere".to_owned(), |size| format!("on the same {}", size.name()));
-            [
-                format!("within {} h, {place}", it.within_hours),
-                percent(it.share),
-                percent(it.by_chance),
-            ]
+        let when_and_where = |it: &&Company| match it.same {
+            Some(size) => format!("within {} h, on the same {}", it.within_hours, size.name()),
+            None => format!("within {} h, anywhere", it.within_hours),
         };
-        match self.locality.is_empty() {
-            true => String::new(),
-            false => table(
-                ["Failures that follow another", ">Share", ">By chance"],
-                self.locality.iter().map(row),
-            ),
-        }
+        let columns = Columns::of(&self.locality)
+            .with("Failures that follow another", when_and_where)
+            .with(">Share", |it| percent(it.share))
+            .with(">By chance", |it| percent(it.by_chance));
+        if self.locality.is_empty() { String::new() } else { columns.text() }
     }
 
     fn worst(&self) -> String {

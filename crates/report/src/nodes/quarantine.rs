@@ -59,14 +59,11 @@ impl Advice {
                 config(*rule)
             ),
         };
-        let later = [("fixed", &contest.fixed), ("by the record", &contest.by_record)].map(
-            |(name, score)| {
-                let cells = score
-                    .as_ref()
-                    .map_or(vec!["none paid".to_owned()], |score| cells(score).into());
-                [name.to_owned()].into_iter().chain(cells)
-            },
-        );
+        let row = |name: &str, score: &Option<Score>| {
+            let cells = score.as_ref().map_or(vec!["none paid".to_owned()], |it| cells(it).into());
+            [name.to_owned()].into_iter().chain(cells)
+        };
+        let later = [row("fixed", &contest.fixed), row("by the record", &contest.by_record)];
         format!(
             "{advice}\n\n{}\n\
              Net counts a failure as {} node-hours of lost work (--failure-cost). It is an upper bound: a node that\n\
@@ -85,25 +82,19 @@ impl Advice {
     }
 }
 
-fn hours(rule: Rule) -> String {
-    match rule.hours == rule.repeat_hours {
-        true => number(rule.hours),
-        false => {
-            format!("{} h, or after a repeat {}", number(rule.hours), number(rule.repeat_hours))
-        }
+fn hours(Rule { hours, repeat_hours, .. }: Rule) -> String {
+    match hours == repeat_hours {
+        true => number(hours),
+        false => format!("{} h, or after a repeat {}", number(hours), number(repeat_hours)),
     }
 }
 
-fn config(rule: Rule) -> String {
-    let mut text = format!(
-        "    [nodes.quarantine]\n    enabled = true\n    size = \"{}\"\n    duration = \"{}h\"",
-        rule.size.name(),
-        rule.hours
-    );
-    text.extend(
-        (rule.hours != rule.repeat_hours)
-            .then(|| format!("\n    repeat_duration = \"{}h\"", rule.repeat_hours)),
-    );
+fn config(Rule { size, hours, repeat_hours }: Rule) -> String {
+    let mut text = "    [nodes.quarantine]\n    enabled = true".to_owned();
+    text += &format!("\n    size = \"{}\"\n    duration = \"{hours}h\"", size.name());
+    if hours != repeat_hours {
+        text += &format!("\n    repeat_duration = \"{repeat_hours}h\"");
+    }
     text
 }
 

@@ -8,7 +8,7 @@ use scull_policy::{
 use serde::Serialize;
 
 use super::{MOST_ROWS, clipped};
-use crate::{date_and_time, table};
+use crate::{Columns, date_and_time};
 
 /// What `scull nodes rank` prints.
 #[derive(Serialize)]
@@ -28,19 +28,18 @@ impl Ranking {
             let nodes = self.nodes.iter().filter(|health| health.standing == standing).count();
             format!("{} {}", count(nodes as u64, ""), standing.name())
         });
-        let row = |(health, rank): (&Health, usize)| {
-            let rate = Some(health.failures_per_day).filter(|&rate| rate > 0.0);
-            [
-                rank.to_string(),
-                health.node.clone(),
-                health.standing.name().to_owned(),
-                rate.map_or("-".to_owned(), |rate| span(86_400.0 / rate)),
-                clipped(&health.reasons.join("; "), if all { usize::MAX } else { 200 }),
-            ]
-        };
+        let mtbf = |rate: f64| if rate > 0.0 { span(86_400.0 / rate) } else { "-".to_owned() };
+        let most_characters = if all { usize::MAX } else { 200 };
         let is_shown =
             |&(_, rank): &(_, usize)| all || rank <= 5 || rank + MOST_ROWS > self.nodes.len();
-        let rows: Vec<_> = self.nodes.iter().zip(1..).filter(is_shown).map(row).collect();
+        let rows: Vec<_> = self.nodes.iter().zip(1..).filter(is_shown).collect();
+        let table = Columns::of(&rows)
+            .with(">Rank", |(_, rank)| rank)
+            .with("Node", |(it, _)| &it.node)
+            .with("Grade", |(it, _)| it.standing.name())
+            .with(">Expected MTBF", |(it, _)| mtbf(it.failures_per_day))
+            .with("Why", |(it, _)| clipped(&it.reasons.join("; "), most_characters))
+            .text();
         let more = if rows.len() < self.nodes.len() {
             "\nThese are the best and the worst; --all lists the rest."
         } else {
@@ -51,11 +50,10 @@ impl Ranking {
             more => format!(" {} more never failed, and are not named.", count(more as u64, "")),
         };
         format!(
-            "{} as of {}, the best first: {}.{unnamed}\n\n{}{more}",
+            "{} as of {}, the best first: {}.{unnamed}\n\n{table}{more}",
             count(self.nodes.len() as u64, "node"),
             date_and_time(self.at),
             tally.join(", "),
-            table([">Rank", "Node", "Grade", ">Expected MTBF", "Why"], rows),
         )
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use scull_nodes::sensors::{Adequacy, Findings, Model, Norm, Outlier, Snapshot, digits};
 use scull_policy::text::{count, percent, printable};
 use serde::Serialize;
 
 use super::{MOST_ROWS, some_of};
-use crate::table;
+use crate::Columns;
 
 /// What `scull nodes sensors` prints.
 #[derive(Serialize)]
@@ -62,11 +63,10 @@ impl<'a> Monitored<'a> {
             self.threshold,
         )];
         if !shown.is_empty() {
-            let titles = ["Node", "Sensor", ">Reads", ">Expected", ">σ", ""];
             let more = outliers.len() - shown.len();
             let more =
                 if more > 0 { format!("--all lists the other {more}.\n") } else { String::new() };
-            parts.push(table(titles, shown.into_iter().map(outlier_row)) + &more);
+            parts.push(outlier_table(shown) + &more);
         }
         parts.extend(with_norms.then(|| self.norms()));
         parts.push(self.unjudged());
@@ -74,41 +74,16 @@ impl<'a> Monitored<'a> {
     }
 
     fn norms(&self) -> String {
-        let row = |KindsNorm { kind, norm, polynomial }: &KindsNorm<'_>| {
-            let it = norm.moments;
-            let relation =
-                norm.relation.as_ref().zip(polynomial.as_ref()).map(|(relation, polynomial)| {
-                    let term = |(power, &factor)| match power {
-                        0 => digits(factor),
-                        1 => format!("{} x", digits(factor)),
-                        _ => format!("{} x^{power}", digits(factor)),
-                    };
-                    let terms: Vec<_> = polynomial.iter().enumerate().map(term).collect();
-                    let (noise, against, r) =
-                        (digits(relation.noise), &relation.against, relation.correlation);
-                    format!(
-                        "{} ± {noise}, x = {against} (r = {r:.2})",
-                        terms.join(" + ").replace("+ -", "- ")
-                    )
-                });
-            let (mean, deviation) = (format!("{:.4}", it.mean), format!("{:.4}", it.deviation));
-            let (skewness, kurtosis) =
-                (format!("{:.2}", it.skewness), format!("{:.1}", it.kurtosis));
-            let (kind, sensor, nodes) =
-                ((*kind).to_owned(), norm.sensor.clone(), it.count.to_string());
-            [kind, sensor, nodes, mean, deviation, skewness, kurtosis, relation.unwrap_or_default()]
-        };
-        let titles = [
-            "Kind",
-            "Sensor",
-            ">Nodes",
-            ">Mean",
-            ">Deviation",
-            ">Skewness",
-            ">Excess kurtosis",
-            "Relation",
-        ];
-        table(titles, self.sensors.iter().map(row))
+        Columns::of(&self.sensors)
+            .with("Kind", |it| it.kind)
+            .with("Sensor", |it| &it.norm.sensor)
+            .with(">Nodes", |it| it.norm.moments.count)
+            .with(">Mean", |it| format!("{:.4}", it.norm.moments.mean))
+            .with(">Deviation", |it| format!("{:.4}", it.norm.moments.deviation))
+            .with(">Skewness", |it| format!("{:.2}", it.norm.moments.skewness))
+            .with(">Excess kurtosis", |it| format!("{:.1}", it.norm.moments.kurtosis))
+            .with("Relation", |it| formula(it).unwrap_or_default())
+            .text()
     }
 
     fn unjudged(&self) -> String {
@@ -134,20 +109,33 @@ impl<'a> Monitored<'a> {
     }
 }
 
-fn outlier_row(it: &Outlier) -> [String; 6] {
-    let notes = [
-        it.given.as_ref().map(|(other, value)| format!("at {other} {}", digits(*value))),
-        it.probability.map(|probability| format!("p = {probability:.1e}")),
-        it.alarm.then(|| "its BMC raises an alarm".to_owned()),
-    ];
-    [
-        it.node.clone(),
-        it.sensor.clone(),
-        format!("{} {}", digits(it.value), it.unit).trim_end().to_owned(),
-        it.expected.map_or("-".to_owned(), digits),
-        it.expected.map_or("-".to_owned(), |_| format!("{:+.1}", it.sigma)),
-        notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
-    ]
+fn formula(it: &KindsNorm<'_>) -> Option<String> {
+    let (relation, polynomial) = (it.norm.relation.as_ref()?, it.polynomial.as_ref()?);
+    let term = |(power, &factor)| match power {
+        0 => digits(factor),
+        1 => format!("{} x", digits(factor)),
+        _ => format!("{} x^{power}", digits(factor)),
+    };
+    let sum = polynomial.iter().enumerate().map(term).join(" + ").replace("+ -", "- ");
+    let (noise, against, r) = (digits(relation.noise), &relation.against, relation.correlation);
+    Some(format!("{sum} ± {noise}, x = {against} (r = {r:.2})"))
+}
+
+fn outlier_table(outliers: Vec<&Outlier>) -> String {
+    let notes = |it: &&Outlier| {
+        let given = it.given.iter().map(|(other, value)| format!("at {other} {}", digits(*value)));
+        let probability = it.probability.map(|probability| format!("p = {probability:.1e}"));
+        let alarm = it.alarm.then(|| "its BMC raises an alarm".to_owned());
+        given.chain(probability).chain(alarm).join("; ")
+    };
+    Columns::of(outliers)
+        .with("Node", |it| &it.node)
+        .with("Sensor", |it| &it.sensor)
+        .with(">Reads", |it| format!("{} {}", digits(it.value), it.unit).trim_end().to_owned())
+        .with(">Expected", |it| it.expected.map_or("-".to_owned(), digits))
+        .with(">σ", |it| it.expected.map_or("-".to_owned(), |_| format!("{:+.1}", it.sigma)))
+        .with("", notes)
+        .text()
 }
 
 /// What `scull nodes sensors --validate` prints.
@@ -168,18 +156,16 @@ impl Validated {
         if self.sensors.is_empty() {
             return "The model knows none of these nodes' kinds of hardware.".to_owned();
         }
-        let row = |it: &Adequacy| {
-            let (shift, within) = (format!("{:+.1}", it.shift), percent(it.share_within_3_sigma));
-            let fits = if it.fits { "yes" } else { "no" }.to_owned();
-            [it.kind.clone(), it.sensor.clone(), it.readings.to_string(), shift, within, fits]
-        };
-        let rows: Vec<_> = self.sensors.iter().filter(|it| all || !it.fits).map(row).collect();
+        let columns = Columns::of(self.sensors.iter().filter(|it| all || !it.fits))
+            .with("Kind", |it| &it.kind)
+            .with("Sensor", |it| &it.sensor)
+            .with(">Readings", |it| it.readings)
+            .with(">Median σ", |it| format!("{:+.1}", it.shift))
+            .with(">Within 3σ", |it| percent(it.share_within_3_sigma))
+            .with("Fits", |it| if it.fits { "yes" } else { "no" });
+        let table = if self.fits && !all { String::new() } else { columns.text() };
         let fitting = self.sensors.iter().filter(|it| it.fits).count();
-        let titles = ["Kind", "Sensor", ">Readings", ">Median σ", ">Within 3σ", "Fits"];
-        let rows = if rows.is_empty() { String::new() } else { table(titles, rows) };
-        format!(
-            "The model fits {fitting} of its {} on these readings.\n\n{rows}",
-            count(self.sensors.len() as u64, "norm")
-        )
+        let norms = count(self.sensors.len() as u64, "norm");
+        format!("The model fits {fitting} of its {norms} on these readings.\n\n{table}")
     }
 }

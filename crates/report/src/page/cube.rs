@@ -1,10 +1,12 @@
 //! Figures added up by period, user, account and partition, so that a page's size follows those and
 //! not the number of jobs.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use scull_policy::job::Timestamp;
+use smart_default::SmartDefault;
 
 use super::Owner;
 
@@ -38,16 +40,12 @@ impl Grain {
 }
 
 /// Numbers the names, and notes which days occur.
+#[derive(SmartDefault)]
 pub(super) struct Keys {
+    #[default(TimeZone::system())]
     zone: TimeZone,
     numbers: [HashMap<String, u32>; 3],
     days: Option<[Date; 2]>,
-}
-
-impl Default for Keys {
-    fn default() -> Keys {
-        Keys { zone: TimeZone::system(), numbers: Default::default(), days: None }
-    }
 }
 
 impl Keys {
@@ -60,21 +58,15 @@ impl Keys {
         let number = |place: usize| {
             let (known, name) = (&mut self.numbers[place], names[place]);
             let next = known.len() as u32;
-            known
-                .get(name)
-                .copied()
-                .unwrap_or_else(|| *known.entry(name.to_owned()).or_insert(next))
+            let number = known.get(name).copied();
+            number.unwrap_or_else(|| *known.entry(name.to_owned()).or_insert(next))
         };
         (day, std::array::from_fn(number))
     }
 
     /// The users, accounts and partitions, each by its number.
     pub fn names(&self) -> [Vec<&String>; 3] {
-        self.numbers.each_ref().map(|known| {
-            let mut names: Vec<_> = known.keys().collect();
-            names.sort_by_key(|name| known[*name]);
-            names
-        })
+        self.numbers.each_ref().map(|it| it.keys().sorted_by_key(|name| it[*name]).collect())
     }
 
     /// The finest periods that keep the page small, given its figures at each grain.
@@ -96,20 +88,17 @@ pub(super) struct Periods {
 impl Periods {
     /// A key as the page has it: the period's number first.
     pub fn place(&self, (day, [user, account, partition]): Key) -> [u32; 4] {
-        [
-            self.first_days.partition_point(|&first| first <= day) as u32 - 1,
-            user,
-            account,
-            partition,
-        ]
+        let period = self.first_days.partition_point(|&first| first <= day) as u32 - 1;
+        [period, user, account, partition]
     }
 
     /// Each one's first and last day.
     pub fn spans(&self) -> Vec<[String; 2]> {
         let ends = self.first_days.iter().skip(1).map(|next| next.saturating_sub(1.day()));
-        let spans = self.first_days.iter().zip(ends.chain([self.days[1]]));
-        spans
-            .map(|(&first, last)| [first.max(self.days[0]), last].map(|it| it.to_string()))
+        let starts = self.first_days.iter().map(|&first| first.max(self.days[0]));
+        starts
+            .zip(ends.chain([self.days[1]]))
+            .map(|(a, b)| [a.to_string(), b.to_string()])
             .collect()
     }
 }
@@ -129,7 +118,7 @@ impl<const FIGURES: usize> Cube<FIGURES> {
     /// How many figures it has at a grain.
     pub fn size(&self, grain: Grain) -> usize {
         let keys = self.0.keys().map(|&(day, names)| (grain.first_day(day), names));
-        FIGURES * keys.collect::<HashSet<_>>().len()
+        FIGURES * keys.unique().count()
     }
 
     /// Each cell's place and figures, less the zeros at their end.

@@ -26,7 +26,7 @@ pub(super) struct HeatMap {
 /// Each step's once, however many levels stop it.
 #[derive(Default)]
 pub(super) struct HeatMaps {
-    all: Vec<HeatMap>,
+    pub all: Vec<HeatMap>,
     places: HashMap<(String, Timestamp, Option<u32>), usize>,
 }
 
@@ -39,10 +39,6 @@ impl HeatMaps {
                 *new.insert(self.all.len() - 1)
             }
         })
-    }
-
-    pub fn into_all(self) -> Vec<HeatMap> {
-        self.all
     }
 }
 

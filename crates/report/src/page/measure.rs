@@ -1,6 +1,7 @@
 //! What a page can count in: hours of each resource, and what those come to in energy and money.
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use scull_policy::{
     job::{Meter, Resources, Unit},
     text::{count, number},
@@ -82,13 +83,13 @@ impl Meter for &Measure {
 
 impl NodeWatts {
     fn kilowatts_and_method(self) -> (f64, String) {
-        let (watts, source) = match self {
-            NodeWatts::Stated(watts) => (watts, "as the site states".to_owned()),
-            NodeWatts::Accounted(watts, jobs) => {
-                (watts, format!("Slurm's mean over {}", count(jobs, "failed job")))
-            }
-            NodeWatts::Read(watts, steps) => {
-                (watts, format!("the mean of the readings of {}", count(steps, "stopped step")))
+        let (NodeWatts::Stated(watts) | NodeWatts::Accounted(watts, _) | NodeWatts::Read(watts, _)) =
+            self;
+        let source = match self {
+            NodeWatts::Stated(_) => "as the site states".to_owned(),
+            NodeWatts::Accounted(_, n) => format!("Slurm's mean over {}", count(n, "failed job")),
+            NodeWatts::Read(_, n) => {
+                format!("the mean of the readings of {}", count(n, "stopped step"))
             }
         };
         (watts / 1000.0, format!("Energy is node-hours × {} W, {source}.", number(watts)))
@@ -131,8 +132,8 @@ impl Rates {
 
     fn prices_in_words(&self) -> String {
         let set = self.prices().into_iter().filter(|it| it.0 > 0.0);
-        let each: Vec<_> = set.map(|(price, unit)| format!("{price} a {unit}")).collect();
-        format!("The site's prices are {}.", each.join(" and "))
+        let each = set.map(|(price, unit)| format!("{price} a {unit}")).join(" and ");
+        format!("The site's prices are {each}.")
     }
 
     /// The site's own unit first.

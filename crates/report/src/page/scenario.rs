@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use scull_policy::{
     job::{Ending, Unit},
     level::Level,
@@ -66,8 +67,8 @@ impl<'a> Scenario<'a> {
     /// `good_jobs` ended meanwhile.
     pub fn live(entries: &'a [StopOutcome], unit: Unit, good_jobs: usize) -> Vec<Scenario<'a>> {
         let new = |name: &str, note: &str, source| Scenario {
-            name: name.to_owned(),
-            note: note.to_owned(),
+            name: name.into(),
+            note: note.into(),
             stops: Vec::new(),
             source,
         };
@@ -138,10 +139,11 @@ impl<'a> Scenario<'a> {
 
     pub(super) fn largest(&self, unit: Unit) -> Vec<&Stop<'a>> {
         let stake = |stop: &Stop<'_>| stop.most[0][unit as usize].max(stop.most[2][unit as usize]);
-        let mut stops: Vec<_> = self.stops.iter().collect();
-        stops.sort_by(|a, b| stake(b).total_cmp(&stake(a)));
-        stops.truncate(MOST_LISTED);
-        stops
+        self.stops
+            .iter()
+            .sorted_by(|a, b| stake(b).total_cmp(&stake(a)))
+            .take(MOST_LISTED)
+            .collect()
     }
 
     pub(super) fn is_weighted(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use anyhow::Result;
+use itertools::Itertools;
 use regex::Regex;
 use scull_policy::{job::Unit, text::printable};
 
@@ -69,14 +70,14 @@ pub fn spreadsheet(
 /// spreadsheets begin a cell there.
 fn as_text(text: &str) -> String {
     let text = printable(text);
-    let parts = text.split(';').enumerate().map(|(place, part)| {
+    let mut parts = text.split(';').enumerate().map(|(place, part)| {
         let needs_mark = match place {
             0 => NOT_TEXT.is_match(part),
             _ => part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']),
         };
         format!("{}{part}", if needs_mark { "'" } else { "" })
     });
-    parts.collect::<Vec<_>>().join(";")
+    parts.join(";")
 }
 
 #[cfg(test)]

@@ -2,31 +2,7 @@
 
 use anyhow::{Result, bail};
 
-/// What scull asks the live sacct for, and tells admins to export.
-pub(crate) const FIELDS: [&str; 22] = [
-    "JobID",
-    "User",
-    "Account",
-    "Partition",
-    "Submit",
-    "Start",
-    "End",
-    "Elapsed",
-    "Timelimit",
-    "State",
-    "NNodes",
-    "AllocCPUS",
-    "ReqCPUS",
-    "NTasks",
-    "AllocTRES",
-    "ReqCPUFreqMax",
-    "AveDiskRead",
-    "AveDiskWrite",
-    "AveVMSize",
-    "ConsumedEnergyRaw",
-    "NodeList",
-    "JobName",
-];
+pub(crate) const WIDTH: usize = 22;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Column {
@@ -55,7 +31,7 @@ pub(super) enum Column {
 }
 
 /// Each column's names, the best first.
-const NAMES: [(Column, &[&str]); 22] = [
+const NAMES: [(Column, &[&str]); WIDTH] = [
     (Column::JobId, &["JobID", "JobIDRaw"]),
     (Column::User, &["User", "UID"]),
     (Column::Account, &["Account"]),
@@ -96,6 +72,11 @@ const FREE_TEXT: [&str; 10] = [
 /// Columns whose values hold commas.
 const LISTS: [&str; 4] = ["nodelist", "partition", "flags", "licenses"];
 
+/// What scull asks the live sacct for, and tells admins to export.
+pub(crate) fn fields() -> [&'static str; WIDTH] {
+    NAMES.map(|(column, _)| Layout::title(column))
+}
+
 /// A header's name without case, spacing, quotes or a `%width`.
 fn plain(name: &str) -> String {
     let name = name.split('%').next().unwrap_or(name);
@@ -120,11 +101,8 @@ impl Layout {
     pub(crate) fn new(names: &[impl AsRef<str>]) -> Result<Layout> {
         let names: Vec<_> = names.iter().map(|name| plain(name.as_ref())).collect();
         let place = |known: &&str| names.iter().position(|name| known.eq_ignore_ascii_case(name));
-        let layout = Layout {
-            places: NAMES.map(|(_, known)| known.iter().find_map(place)),
-            names,
-            ids_are_decimals: false,
-        };
+        let places = NAMES.map(|(_, known)| known.iter().find_map(place));
+        let layout = Layout { places, names, ids_are_decimals: false };
 
         use Column::*;
         let times = [Start, End, Elapsed].into_iter().filter(|&column| layout.has(column)).count();
@@ -145,12 +123,8 @@ impl Layout {
     pub(super) fn note(&self) -> Option<String> {
         use Column::*;
         let has_nodes = self.has(AllocTres) || self.has(NodeList);
-        let missing = self.missing(&[
-            (User, false),
-            (Submit, false),
-            (Timelimit, false),
-            (Nodes, has_nodes),
-        ])?;
+        let wanted = [(User, false), (Submit, false), (Timelimit, false), (Nodes, has_nodes)];
+        let missing = self.missing(&wanted)?;
         Some(format!("{missing}, so the models will know less. {}", export_advice()))
     }
 
@@ -163,7 +137,7 @@ impl Layout {
     }
 
     pub(super) fn title(column: Column) -> &'static str {
-        FIELDS[column as usize]
+        if column == Column::Elapsed { "Elapsed" } else { NAMES[column as usize].1[0] }
     }
 
     pub(super) fn has(&self, column: Column) -> bool {
@@ -198,7 +172,7 @@ impl Layout {
 pub(super) fn export_advice() -> String {
     format!(
         "This writes all that scull uses:\n  sacct --allusers --duplicates --parsable2 --noconvert --starttime=now-180days --format={}",
-        FIELDS.join(",")
+        fields().join(",")
     )
 }
 
@@ -208,7 +182,7 @@ mod tests {
 
     #[test]
     fn the_advised_fields_fill_every_column_in_order() {
-        let layout = Layout::new(&FIELDS).unwrap();
+        let layout = Layout::new(&fields()).unwrap();
         for (place, (column, _)) in NAMES.into_iter().enumerate() {
             assert_eq!((column as usize, layout.place(column)), (place, Some(place)));
         }

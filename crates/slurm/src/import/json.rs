@@ -6,6 +6,7 @@ mod entries;
 use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use scull_policy::job::{Job, Resources, State, Step, Text, Usage};
 use serde_json::Value;
 
@@ -33,10 +34,7 @@ pub(super) fn read(input: impl BufRead, sink: &mut dyn FnMut(Row) -> Result<()>)
             Ok(())
         }
         entries::Entry::Job { place, job } => {
-            let bad = |error| {
-                let place = format!("entry {place} (job {})", job["job_id"]);
-                vec![Row::Bad { place, why: format!("{error:#}") }]
-            };
+            let bad = |why| vec![Row::bad(format!("entry {place} (job {})", job["job_id"]), &why)];
             cluster.note(&text(&job["cluster"]))?;
             let steps = std::mem::replace(&mut steps, Ok(Vec::new()));
             rows(&job, steps).unwrap_or_else(bad).into_iter().try_for_each(&mut *sink)
@@ -72,14 +70,12 @@ fn finished_job(job: &Value, id: String, state: State) -> Result<Job> {
     let start = time(job, "start").filter(|_| tres.cpus.is_some());
     let end = time(job, "end").context("it has ended but has no time.end")?;
     ensure!(start <= Some(end), "time.end is before time.start");
+    // 22.05 leaves the first empty.
+    let user = if job["user"].is_string() { &job["user"] } else { &job["association"]["user"] };
+    let energy_joules = amount(&job["tres"]["allocated"], "energy").filter(|&joules| joules > 0.0);
     Ok(Job {
         id: id.into(),
-        // 22.05 leaves the first empty.
-        user: text(if job["user"].is_string() {
-            &job["user"]
-        } else {
-            &job["association"]["user"]
-        }),
+        user: text(user),
         name: text(&job["name"]),
         account: text(&job["account"]),
         partition: text(&job["partition"]),
@@ -95,16 +91,10 @@ fn finished_job(job: &Value, id: String, state: State) -> Result<Job> {
             billing: tres.billing,
         },
         requested_cpus: count(&job["required"]["CPUs"]),
-        cpu_khz: None,
         node_list: node_list(&job["nodes"]),
         state,
-        usage: Usage {
-            energy_joules: amount(&job["tres"]["allocated"], "energy")
-                .filter(|&joules| joules > 0.0),
-            ..Usage::default()
-        },
-        stands_for: 0,
-        steps: Vec::new(),
+        usage: Usage { energy_joules, ..Usage::default() },
+        ..Job::default()
     })
 }
 
@@ -114,15 +104,15 @@ fn step_row(step: &Value) -> Result<Row> {
     let id = &step["step"]["id"];
     let id = id.get("step_id").unwrap_or(id);
     let id = id.as_str().map_or_else(|| id.to_string(), str::to_owned);
-    let Some(number) = step_number(id.rsplit('.').next().unwrap_or(&id))
-        .with_context(|| format!("step id {id:?}"))?
-    else {
+    let number = step_number(id.rsplit('.').next().unwrap_or(&id));
+    let Some(number) = number.with_context(|| format!("step id {id:?}"))? else {
         return Ok(Row::ShellStep);
     };
     let Some((state, end)) = state(&step["state"])?.zip(time(step, "end")) else {
         return Ok(Row::Unfinished);
     };
     let used = |direction: &str, name| amount(&step["tres"][direction]["average"], name);
+    let joules = self::number(&step["statistics"]["energy"]["consumed"]).filter(|&it| it > 0);
     let step = Step {
         number,
         name: text(&step["step"]["name"]),
@@ -138,9 +128,7 @@ fn step_row(step: &Value) -> Result<Row> {
             disk_read_bytes: used("requested", "fs/disk"),
             disk_write_bytes: used("consumed", "fs/disk"),
             virtual_memory_bytes: used("requested", "vmem"),
-            energy_joules: self::number(&step["statistics"]["energy"]["consumed"])
-                .filter(|&joules| joules > 0)
-                .map(|joules| joules as f64),
+            energy_joules: joules.map(|joules| joules as f64),
         }
         .if_any(),
     };
@@ -149,24 +137,16 @@ fn step_row(step: &Value) -> Result<Row> {
 
 fn state(value: &Value) -> Result<Option<State>> {
     // A requeued or resized run is a base state with a flag after it, and the flag is what sacct prints.
-    let words: Vec<_> = value
-        .as_array()
-        .map_or_else(|| vec![text(value)], |words| words.iter().map(text).collect());
-    let word = words
-        .iter()
-        .find(|word| ["REQUEUED", "RESIZING"].contains(&word.as_str()))
-        .or(words.first());
-    let word = word.map_or("", Text::as_str);
-    final_state(word).with_context(|| format!("state {word:?}"))
+    let all = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let is_flag = |word: &Text| ["REQUEUED", "RESIZING"].contains(&word.as_str());
+    let word = all.iter().map(text).find_or_first(is_flag).unwrap_or_default();
+    final_state(&word).with_context(|| format!("state {:?}", word.as_str()))
 }
 
 fn number(value: &Value) -> Option<i64> {
     let is_unset = value["set"] == false || value["infinite"] == true;
-    value
-        .get("number")
-        .unwrap_or(value)
-        .as_i64()
-        .filter(|&n| !is_unset && (0..NO_VALUE).contains(&n))
+    let number = value.get("number").unwrap_or(value).as_i64();
+    number.filter(|&n| !is_unset && (0..NO_VALUE).contains(&n))
 }
 
 fn count(value: &Value) -> Option<u32> {
@@ -199,8 +179,6 @@ fn amount(list: &Value, name: &str) -> Option<f64> {
 }
 
 fn tres(list: &Value) -> Result<Tres> {
-    Tres::parse(
-        &amounts(list).map(|(name, count)| format!("{name}={count}")).collect::<Vec<_>>().join(","),
-    )
-    .context("tres.allocated")
+    let text = amounts(list).map(|(name, count)| format!("{name}={count}")).join(",");
+    Tres::parse(&text).context("tres.allocated")
 }

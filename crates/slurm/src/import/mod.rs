@@ -15,7 +15,7 @@ use jiff::tz::TimeZone;
 use scull_input::DateOrder;
 use scull_policy::job::{Job, Step};
 
-pub(crate) use columns::{FIELDS, Layout};
+pub(crate) use columns::{Layout, WIDTH, fields};
 
 /// How much of a file decides its format, delimiter and date order.
 const HEAD_BYTES: u64 = 4 << 20;
@@ -45,6 +45,12 @@ pub enum Row {
     },
     /// Something that the admin should know about the file as a whole.
     Note(String),
+}
+
+impl Row {
+    fn bad(place: String, error: &anyhow::Error) -> Row {
+        Row::Bad { place, why: format!("{error:#}") }
+    }
 }
 
 /// What a file can't say for itself.
@@ -101,11 +107,8 @@ pub fn read(
     );
     let mut whole = BufReader::with_capacity(1 << 16, Cursor::new(head).chain(text));
 
-    if sample
-        .lines()
-        .find(|line| !line.trim().is_empty() && !line.starts_with("sacct: "))
-        .is_some_and(|line| line.trim_start().starts_with('{'))
-    {
+    let first = sample.lines().find(|line| !line.trim().is_empty() && !line.starts_with("sacct: "));
+    if first.is_some_and(|line| line.trim_start().starts_with('{')) {
         // sacct's warnings may stand before it.
         for _ in sample.lines().take_while(|line| !line.trim_start().starts_with('{')) {
             whole.skip_until(ending)?;

@@ -28,11 +28,8 @@ pub(super) fn readings<'a>(
     if other.len() == width {
         return vec![other];
     }
-    let fields = if splitter.delimiter == "," && first.len() > width {
-        rejoin_lists(first, layout)
-    } else {
-        first
-    };
+    let is_torn = splitter.delimiter == "," && first.len() > width;
+    let fields = if is_torn { rejoin_lists(first, layout) } else { first };
     let Some(surplus) = fields.len().checked_sub(width) else { return Vec::new() };
     if surplus == 0 {
         return vec![fields];

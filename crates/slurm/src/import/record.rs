@@ -1,6 +1,7 @@
 //! Turns the fields of one sacct row into a job or a step.
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use scull_input::{Clock, Readings};
 use scull_policy::{
     hostlist,
@@ -176,23 +177,14 @@ impl<S: AsRef<str>> Record<'_, S> {
         };
         let Some(start) = start else {
             ensure!(elapsed.unwrap_or(0) == 0, "it ran but has no Start");
-            return Ok(Times {
-                submit: submit.unwrap_or(end)[0],
-                start: None,
-                end: end[0],
-                elapsed_s: 0,
-            });
+            let submit = submit.unwrap_or(end)[0];
+            return Ok(Times { submit, start: None, end: end[0], elapsed_s: 0 });
         };
         // When the clocks go back an hour comes twice: take the readings that fit together best.
-        let pairs = start
-            .into_iter()
-            .flat_map(|start| end.map(|end| (start, end)))
-            .filter(|(start, end)| start <= end);
+        let pairs = start.into_iter().cartesian_product(end).filter(|(start, end)| start <= end);
         let misfit = |&(start, end): &(i64, i64)| {
-            (
-                elapsed.map_or(0, |elapsed| (end - start - elapsed).abs()),
-                submit.is_some_and(|submit| start < submit[0]),
-            )
+            let gap = elapsed.map_or(0, |elapsed| (end - start - elapsed).abs());
+            (gap, submit.is_some_and(|submit| start < submit[0]))
         };
         let (start, end) = match (pairs.min_by_key(misfit), elapsed) {
             (Some(pair), _) => pair,
@@ -212,11 +204,9 @@ impl<S: AsRef<str>> Record<'_, S> {
         let cpus =
             tres.cpus.or(self.optional(Column::AllocCpus, values::count)?).or(requested_cpus);
         let only_tres = !self.layout.has(Column::AllocCpus);
+        let nodes = tres.nodes.or(self.optional(Column::Nodes, values::count)?);
         Ok(Resources {
-            nodes: tres
-                .nodes
-                .or(self.optional(Column::Nodes, values::count)?)
-                .unwrap_or(listed_nodes),
+            nodes: nodes.unwrap_or(listed_nodes),
             cpus: cpus.or(only_tres.then_some(0)).context("AllocCPUS is empty")?,
             gpus: tres.gpus,
             billing: tres.billing,
@@ -231,9 +221,8 @@ impl<S: AsRef<str>> Record<'_, S> {
     /// These serve only for analysis, so an odd one is left out rather than losing the job.
     fn usage(&self) -> Usage {
         let amount = |column, base| {
-            Some(self.text(column))
-                .filter(|text| !text.is_empty())
-                .and_then(|text| values::quantity(text, base).ok())
+            let text = Some(self.text(column)).filter(|text| !text.is_empty())?;
+            values::quantity(text, base).ok()
         };
         Usage {
             disk_read_bytes: amount(Column::DiskRead, 1024.0),
@@ -256,9 +245,6 @@ impl<S: AsRef<str>> Record<'_, S> {
     }
 
     fn optional<T>(&self, column: Column, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
-        self.parse(
-            column,
-            |text| if values::is_blank(text) { Ok(None) } else { parse(text).map(Some) },
-        )
+        self.parse(column, |text| (!values::is_blank(text)).then(|| parse(text)).transpose())
     }
 }

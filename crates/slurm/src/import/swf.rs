@@ -19,24 +19,17 @@ pub(super) fn read(
 ) -> Result<()> {
     let mut origin = 0;
     for line in lines {
-        let line = line?;
-        if let Some(comment) = line.text.trim().strip_prefix(';') {
-            if let Some((_, time)) = comment
-                .split_once(':')
-                .filter(|(key, _)| key.trim().eq_ignore_ascii_case("UnixStartTime"))
+        let Line { number, text } = line?;
+        if let Some(comment) = text.trim().strip_prefix(';') {
+            if let Some((key, time)) = comment.split_once(':')
+                && key.trim().eq_ignore_ascii_case("UnixStartTime")
             {
-                origin = time
-                    .trim()
-                    .parse::<u32>()
-                    .with_context(|| format!("line {}: UnixStartTime", line.number))?
-                    .into();
+                let time = time.trim().parse::<u32>();
+                origin = time.with_context(|| format!("line {number}: UnixStartTime"))?.into();
             }
-        } else if !line.text.trim().is_empty() {
-            let bad = |error| Row::Bad {
-                place: format!("line {}", line.number),
-                why: format!("{error:#}"),
-            };
-            sink(row(&line.text, origin).unwrap_or_else(bad))?;
+        } else if !text.trim().is_empty() {
+            let bad = |error| Row::bad(format!("line {number}"), &error);
+            sink(row(&text, origin).unwrap_or_else(bad))?;
         }
     }
     Ok(())
@@ -54,24 +47,8 @@ fn numbers(line: &str) -> Result<[Option<u32>; WIDTH]> {
 }
 
 fn row(line: &str, origin: Timestamp) -> Result<Row> {
-    let [
-        id,
-        submit,
-        wait,
-        run,
-        cpus,
-        _,
-        _,
-        requested_cpus,
-        limit,
-        _,
-        status,
-        user,
-        group,
-        program,
-        queue,
-        ..,
-    ] = numbers(line)?;
+    let [id, submit, wait, run, cpus, _, _, requested_cpus, limit, _, rest @ ..] = numbers(line)?;
+    let [status, user, group, program, queue, ..] = rest;
     let time_limit_s = limit.filter(|&limit| limit > 0).map(i64::from);
     let elapsed_s = run.map_or(0, i64::from);
     let state = match status {

@@ -1,6 +1,7 @@
 //! Delimited tables: `sacct -P`, `sacct -p`, and what a spreadsheet makes of them.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use itertools::Itertools;
 use scull_input::{Clock, DateOrder, Header, Splitter, UnknownDateOrder};
 use scull_policy::job_id::JobId;
 
@@ -32,6 +33,7 @@ pub(super) fn read(
     let (mut last_job, mut cluster) = (JobId::default(), OneCluster::default());
     while let Some(line) = lines.next() {
         let Line { number, mut text } = line?;
+        let place = || format!("line {number}");
         if !text.contains(char::is_alphanumeric) {
             continue;
         }
@@ -40,39 +42,25 @@ pub(super) fn read(
             let is_rest = |next: &Result<Line>| {
                 next.as_ref().is_ok_and(|next| table.row(&next.text, &clock).is_err())
             };
-            let rest = if row.is_err() && table.ends_inside_text(&text) {
-                lines.next_if(is_rest)
-            } else {
-                None
-            };
-            let Some(rest) = rest else { break };
+            let goes_on = row.is_err() && table.ends_inside_text(&text);
+            let Some(rest) = lines.next_if(|next| goes_on && is_rest(next)) else { break };
             text.extend(["\n", &rest?.text]);
             row = table.row(&text, &clock);
         }
         match row {
             Ok(row) => {
-                if let (Row::Job(_), Some(place)) = (&row, table.layout.cluster_place()) {
-                    let fields = table.splitter.split(&text);
-                    // A name that holds the delimiter shifts the columns after it.
-                    let name = fields.get(place).filter(|_| {
-                        fields.len()
-                            <= table.layout.width() + usize::from(table.ends_with_delimiter)
-                    });
-                    cluster
-                        .note(name.map_or("", |name| name.trim()))
-                        .with_context(|| format!("line {number}"))?;
+                if let Some(name) = table.cluster_of(&row, &text) {
+                    cluster.note(&name).with_context(place)?;
                 }
                 sink(table.restore_first_step(row, &mut last_job))?;
             }
             Err(error) if error.is::<UnknownDateOrder>() => {
-                return Err(error.context(format!("line {number}")));
+                return Err(error.context(place()));
             }
             // Exports were concatenated, perhaps with other columns.
             Err(error) => match Table::of_header(&text, options) {
-                Some(next) => table = next.with_context(|| format!("line {number}"))?,
-                None => {
-                    sink(Row::Bad { place: format!("line {number}"), why: format!("{error:#}") })?
-                }
+                Some(next) => table = next.with_context(place)?,
+                None => sink(Row::bad(place(), &error))?,
             },
         }
     }
@@ -94,11 +82,7 @@ impl Table {
         for (index, line) in head.iter().enumerate() {
             if let Some(table) = Table::of_header(line, options) {
                 // A headless export may have one with a header after it.
-                if index > 0
-                    && headless
-                        .as_ref()
-                        .is_some_and(|table| table.as_ref().is_ok_and(|t| t.fits(head[0])))
-                {
+                if index > 0 && matches!(&headless, Some(Ok(table)) if table.fits(head[0])) {
                     break;
                 }
                 return Ok((table?, index + 1));
@@ -131,20 +115,13 @@ impl Table {
             let words: Vec<_> = line.split_whitespace().collect();
             let is_aligned = words.len() >= 3
                 && 2 * words.iter().filter(|word| columns::is_known(word)).count() > words.len();
-            return is_aligned.then(|| {
-                Err(anyhow!(
-                    "sacct cuts values short in its aligned table. {}",
-                    columns::export_advice()
-                ))
-            });
+            let why = "sacct cuts values short in its aligned table";
+            return is_aligned.then(|| Err(anyhow!("{why}. {}", columns::export_advice())));
         };
         let padding = names.iter().rev().take_while(|name| name.is_empty()).count();
         names.truncate(names.len() - padding);
-        Some(Layout::new(&names).map(|layout| Table {
-            splitter,
-            layout,
-            ends_with_delimiter: padding > 0,
-        }))
+        let ends_with_delimiter = padding > 0;
+        Some(Layout::new(&names).map(|layout| Table { splitter, layout, ends_with_delimiter }))
     }
 
     fn of_fields(head: &[&str], options: &Options) -> Result<Table> {
@@ -181,14 +158,21 @@ impl Table {
         !readings(&self.splitter, line, &self.layout, self.ends_with_delimiter).is_empty()
     }
 
+    /// The cluster that a job's line names.
+    fn cluster_of(&self, row: &Row, line: &str) -> Option<String> {
+        let place = self.layout.cluster_place().filter(|_| matches!(row, Row::Job(_)))?;
+        let fields = self.splitter.split(line);
+        // A name that holds the delimiter shifts the columns after it.
+        let is_aligned =
+            fields.len() <= self.layout.width() + usize::from(self.ends_with_delimiter);
+        Some(fields.get(place).filter(|_| is_aligned)?.trim().to_owned())
+    }
+
     fn date_order(&self, sample: &str) -> Option<DateOrder> {
-        let places: Vec<_> = [Column::Submit, Column::Start, Column::End]
-            .iter()
-            .filter_map(|&c| self.layout.place(c))
-            .collect();
+        let places = [Column::Submit, Column::Start, Column::End].map(|it| self.layout.place(it));
         sample.lines().filter(|line| line.contains(['/', '-'])).find_map(|line| {
             let fields = self.splitter.split(line);
-            places.iter().find_map(|&place| DateOrder::proved_by(fields.get(place)?.trim()))
+            places.iter().find_map(|&place| DateOrder::proved_by(fields.get(place?)?.trim()))
         })
     }
 
@@ -207,27 +191,23 @@ impl Table {
 
     fn row(&self, line: &str, clock: &Clock) -> Result<Row> {
         let readings = readings(&self.splitter, line, &self.layout, self.ends_with_delimiter);
-        let (mut rows, mut errors) = (Vec::new(), Vec::new());
-        for fields in &readings {
-            self.layout
-                .read(fields, clock)
-                .map_or_else(|error| errors.push(error), |row| rows.push(row));
-        }
+        let (mut rows, errors): (Vec<_>, Vec<_>) =
+            readings.iter().map(|fields| self.layout.read(fields, clock)).partition_result();
         rows.dedup();
         ensure!(
             rows.len() <= 1,
             "more than one column could hold its extra {:?}; export with another --delimiter, or --json",
             self.splitter.delimiter
         );
-        rows.pop().ok_or_else(|| {
-            errors.into_iter().next().unwrap_or_else(|| {
-                anyhow!(
-                    "it has {} fields where {} are expected; a job name with a line break in it does that too",
-                    self.splitter.split(line).len(),
-                    self.layout.width()
-                )
-            })
-        })
+        match (rows.pop(), errors.into_iter().next()) {
+            (Some(row), _) => Ok(row),
+            (None, Some(error)) => Err(error),
+            (None, None) => bail!(
+                "it has {} fields where {} are expected; a job name with a line break in it does that too",
+                self.splitter.split(line).len(),
+                self.layout.width()
+            ),
+        }
     }
 
     /// Whether the line breaks off in a name or comment, which may hold newlines.
@@ -266,8 +246,6 @@ impl Table {
 }
 
 fn splitter(delimiter: &str, header_is_quoted: bool) -> Splitter {
-    Splitter {
-        delimiter: delimiter.to_owned(),
-        quotes: header_is_quoted || [",", ";", "\t"].contains(&delimiter),
-    }
+    let quotes = header_is_quoted || [",", ";", "\t"].contains(&delimiter);
+    Splitter { delimiter: delimiter.to_owned(), quotes }
 }

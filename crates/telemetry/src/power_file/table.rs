@@ -35,10 +35,9 @@ fn parse(text: &str, file: &str) -> Result<Readings> {
         readings.add(node, time_s, parse_watts(watts)?);
         Ok(())
     })?;
+    let are_days = |(first, last)| SPREADSHEET_DAYS.contains(&first) && last - first < 60.0;
     ensure!(
-        !readings
-            .span()
-            .is_some_and(|(first, last)| SPREADSHEET_DAYS.contains(&first) && last - first < 60.0),
+        !readings.span().is_some_and(are_days),
         "{file}: its times look like a spreadsheet's days; save them like 2026-01-31T14:05:00Z"
     );
     Ok(readings)

@@ -9,14 +9,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use scull_nodes::sensors::{Reading, Snapshot};
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use super::tell_apart;
 use crate::{
-    Config, Subject,
-    config::{Api, SeriesConfig},
-    http::Server,
-    naming::Naming,
-    preset::SHORT_NAME,
+    Config, Subject, config::SeriesConfig, http::Server, naming::Naming, preset::SHORT_NAME,
     prometheus,
 };
 
@@ -45,39 +42,26 @@ const NAME_LABELS: [&str; 8] = [
 ];
 
 /// The `[nodes.prometheus]` table. docs/nodes.md describes each key.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerConfig {
     url: Option<String>,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(60))]
     timeout: Duration,
     token_file: Option<PathBuf>,
     username: Option<String>,
     password_file: Option<PathBuf>,
     ca_file: Option<PathBuf>,
+    #[default(METRICS.map(str::to_owned).into())]
     metrics: Vec<String>,
+    #[default(NAME_LABELS.map(str::to_owned).into())]
     name_labels: Vec<String>,
+    #[default("instance")]
     node_label: String,
+    #[default(SHORT_NAME.to_owned())]
     node_pattern: String,
     node_name: Option<String>,
-}
-
-impl Default for ServerConfig {
-    fn default() -> Self {
-        ServerConfig {
-            url: None,
-            timeout: Duration::from_secs(60),
-            token_file: None,
-            username: None,
-            password_file: None,
-            ca_file: None,
-            metrics: METRICS.map(str::to_owned).into(),
-            name_labels: NAME_LABELS.map(str::to_owned).into(),
-            node_label: "instance".to_owned(),
-            node_pattern: SHORT_NAME.to_owned(),
-            node_name: None,
-        }
-    }
 }
 
 /// A server that has sensors.
@@ -98,15 +82,12 @@ impl SensorServer {
             node_name: config.node_name.clone(),
             ..SeriesConfig::default()
         };
-        let (source, delay, job_cpu, job_gpu) = (Api::Prometheus, Duration::ZERO, None, None);
-        #[rustfmt::skip]
-        let as_source = Config {
-            source, url, timeout, delay, token_file, username, password_file, ca_file, nodes, job_cpu, job_gpu,
-        };
+        let rest = Config::default();
+        let login = Config { url, timeout, token_file, username, password_file, ca_file, ..rest };
         let open = || {
             ensure!(!config.metrics.is_empty(), "metrics is empty");
-            let naming = Naming::new(&as_source.nodes, Subject::Nodes)?;
-            Ok(SensorServer { server: Server::new(&as_source)?, naming, config: config.clone() })
+            let naming = Naming::new(&nodes, Subject::Nodes)?;
+            Ok(SensorServer { server: Server::new(&login)?, naming, config: config.clone() })
         };
         open().context("[nodes.prometheus]")
     }

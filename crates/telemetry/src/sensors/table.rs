@@ -88,11 +88,8 @@ pub fn add(snapshot: &mut Snapshot, text: &str, file: &str) -> Result<bool> {
                 "{name} {cell:?} could be read in two ways; save numbers like 1250.5"
             );
             let unit = if value.is_some() { own_unit } else { "" };
-            snapshot.add(
-                node,
-                name,
-                Reading { value: value.filter(|_| !is_stale), unit, alarm: false },
-            )
+            let value = value.filter(|_| !is_stale);
+            snapshot.add(node, name, Reading { value, unit, alarm: false })
         };
         if sensor.is_some() {
             ensure!(!name.is_empty(), "the row names no sensor");
