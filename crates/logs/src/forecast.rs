@@ -109,17 +109,24 @@ impl Forecaster {
         if !self.downs.observe(event) {
             return;
         }
-        for alarm in [self.by_chains(event), self.by_correlations(event)].into_iter().flatten() {
-            let until = &mut self.quiet_until.of(alarm.node)[alarm.method as usize];
-            if alarm.at >= *until {
-                *until = alarm.at + self.window_s;
-                alarms.push(alarm);
-            }
+        if let Some(alarm) = self.by_chains(event) {
+            self.raise(alarm, alarms);
+        }
+        if let Some(alarm) = self.by_correlations(event) {
+            self.raise(alarm, alarms);
         }
     }
 
     pub fn dropped(&self) -> Dropped {
         self.correlations.dropped
+    }
+
+    fn raise(&mut self, alarm: Alarm, alarms: &mut Vec<Alarm>) {
+        let until = &mut self.quiet_until.of(alarm.node)[alarm.method as usize];
+        if alarm.at >= *until {
+            *until = alarm.at + self.window_s;
+            alarms.push(alarm);
+        }
     }
 
     fn by_chains(&mut self, event: &Event) -> Option<Alarm> {

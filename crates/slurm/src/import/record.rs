@@ -1,7 +1,6 @@
 //! Turns the fields of one sacct row into a job or a step.
 
 use anyhow::{Context, Result, bail, ensure};
-use itertools::Itertools;
 use scull_input::{Clock, Readings};
 use scull_policy::{
     hostlist,
@@ -181,7 +180,8 @@ impl<S: AsRef<str>> Record<'_, S> {
             return Ok(Times { submit, start: None, end: end[0], elapsed_s: 0 });
         };
         // When the clocks go back an hour comes twice: take the readings that fit together best.
-        let pairs = start.into_iter().cartesian_product(end).filter(|(start, end)| start <= end);
+        let pairs = start.into_iter().flat_map(|start| end.map(|end| (start, end)));
+        let pairs = pairs.filter(|(start, end)| start <= end);
         let misfit = |&(start, end): &(i64, i64)| {
             let gap = elapsed.map_or(0, |elapsed| (end - start - elapsed).abs());
             (gap, submit.is_some_and(|submit| start < submit[0]))

@@ -1,7 +1,6 @@
 //! Delimited tables: `sacct -P`, `sacct -p`, and what a spreadsheet makes of them.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use itertools::Itertools;
 use scull_input::{Clock, DateOrder, Header, Splitter, UnknownDateOrder};
 use scull_policy::job_id::JobId;
 
@@ -191,8 +190,13 @@ impl Table {
 
     fn row(&self, line: &str, clock: &Clock) -> Result<Row> {
         let readings = readings(&self.splitter, line, &self.layout, self.ends_with_delimiter);
-        let (mut rows, errors): (Vec<_>, Vec<_>) =
-            readings.iter().map(|fields| self.layout.read(fields, clock)).partition_result();
+        let (mut rows, mut errors) = (Vec::new(), Vec::new());
+        for fields in &readings {
+            match self.layout.read(fields, clock) {
+                Ok(row) => rows.push(row),
+                Err(error) => errors.push(error),
+            }
+        }
         rows.dedup();
         ensure!(
             rows.len() <= 1,
