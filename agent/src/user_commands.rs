@@ -26,14 +26,13 @@ pub fn serve(
     config: &Config,
     state_dir: &Path,
 ) -> Result<String> {
-    let open = || {
-        Store::open_existing(state_dir)
-            .context("with no access.agent in the config, this needs the agent's state folder")
-    };
     let (json, text) = match request.command {
         // With no store, which a full disk may refuse to open.
         Command::Pause => instructions::pause(&caller, state_dir)?,
-        _ => run(&request.command, Session { config, store: &open()?, caller })?,
+        _ => run(
+            &request.command,
+            Session { config, store: &Store::open_existing(state_dir)?, caller },
+        )?,
     };
     Ok(if request.json { json.to_string() } else { text })
 }

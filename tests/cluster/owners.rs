@@ -73,7 +73,7 @@ fn an_array_gets_one_mail_with_the_reason_the_deadline_its_dependents_and_the_wa
 #[test]
 fn a_job_gets_the_signal_that_it_asks_for_and_the_ending_that_follows_is_sculls() {
     let cluster = Cluster::shared();
-    let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"5m\""));
+    let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"15s\""));
     let saving = format!("trap 'echo saved; exit' USR1; srun {HANGS} & wait");
     let shell = cluster.submit("alice", "--exclusive --comment=scull-signal=B:USR1", &saving);
     // The signal kills this step, and its script would then end COMPLETED.
@@ -82,15 +82,18 @@ fn a_job_gets_the_signal_that_it_asks_for_and_the_ending_that_follows_is_sculls(
     let next = cluster.submit("bob", &format!("--dependency=afterok:{}", step.id), "true");
     let plain = cluster.submit("carol", "--exclusive", &saving);
 
+    agent.wait_for_stop(&plain.id, "grace");
+    cluster.run("carol", &format!("scancel {}", plain.id));
     shell.wait_for_output("saved");
+    step.wait_for_output("User defined signal 1");
+    agent.end_with("TERM");
+    agent.start();
     assert_eq!(step.ending(), "CANCELLED");
     next.wait_until_pending_for("DependencyNeverSatisfied");
     assert_eq!(
         [&shell, &step].map(|job| agent.wait_for_stop(&job.id, "done")["signalled"].clone()),
         [true; 2]
     );
-    agent.wait_for_stop(&plain.id, "grace");
-    cluster.run("carol", &format!("scancel {}", plain.id));
     wait_until("the job that ended by its owner's hand", || agent.history().contains(&plain.id));
     assert_eq!((agent.history(), plain.output().contains("saved")), (vec![plain.id], false));
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use clap::{Subcommand, ValueEnum};
 use scull_policy::{level::Level, text::printable};
 use scull_store::Store;
@@ -79,10 +79,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
 
 /// On the spot if this user may write the store, and else by the agent.
 pub fn serve(request: &Request, context: &Context) -> Result<String> {
-    let config = &context.config;
-    match config.access.agent.as_deref().filter(|_| !Store::is_writable(&context.state_dir)) {
+    let (config, is_writable) = (&context.config, Store::is_writable(&context.state_dir));
+    let on_the_spot = || user_commands::serve(request, Caller::local(), config, &context.state_dir);
+    match config.access.agent.as_deref().filter(|_| !is_writable) {
         Some(address) => remote::ask(config, address, request),
-        None => user_commands::serve(request, Caller::local(), config, &context.state_dir),
+        None if is_writable => on_the_spot(),
+        None => on_the_spot()
+            .context("with no access.agent in the config, this needs the agent's state folder"),
     }
 }
 

@@ -266,9 +266,7 @@ impl Watch {
     /// Nobody is left waiting for a stop that won't come, and no level is lost.
     pub fn close(self) -> Result<()> {
         let occasion = Occasion { user: None, choices: &Choices::new(), allocations: &[] };
-        self.decider.run(occasion, &mut None, |engine, seen| {
-            engine.close(seen.now, "the agent is shutting down")
-        })?;
+        self.decider.run(occasion, &mut None, |engine, seen| engine.close(seen.now))?;
         let has_news = !lock(&self.agent.unverified).all().is_empty();
         if has_news { self.remember(&self.agent.slurm.allocations()?) } else { Ok(()) }
     }

@@ -78,6 +78,8 @@ impl Session<'_> {
             .collect();
         if jobs.is_empty() {
             jobs = self.config.slurm_client().jobs_named(id)?;
+            // squeue takes `7+1` for job 7, whatever that is.
+            jobs.retain(|job| !id.contains('+') || job.0.leader().is_some());
         }
         let owner =
             jobs.first().map(|job| job.2.clone()).filter(|owner| self.caller.may_see(owner));
@@ -107,10 +109,11 @@ fn resolve(id: &str, mut jobs: impl Iterator<Item = (JobId, RawJobId)>) -> JobId
     by_raw_id.map_or(id.into(), |(job, _)| job)
 }
 
-/// It goes into a Slurm command. `7_*` is how Slurm spells a whole array.
+/// It goes into a Slurm command. `7_*` is how Slurm spells a whole array. A step stands for its job.
 fn checked(spelling: &str) -> Result<&str> {
-    let id = spelling.strip_suffix("_*").unwrap_or(spelling);
     let is_number = |part: &str| part.parse::<u32>().is_ok_and(|number| number.to_string() == part);
+    let of_step = spelling.split_once('.').filter(|(_, step)| is_number(step)).map(|it| it.0);
+    let id = of_step.or(spelling.strip_suffix("_*")).unwrap_or(spelling);
     ensure!(
         id.splitn(2, ['_', '+']).all(is_number),
         "{spelling:?} is not a job id such as 7, 7_2 or 8+1"
@@ -126,8 +129,8 @@ mod tests {
     fn a_raw_id_stands_for_its_task_or_component_and_an_arrays_own_for_the_array() {
         let jobs = [("72_1", 74), ("72_2", 72), ("8+0", 8), ("8+1", 9)]
             .map(|(id, raw)| (id.into(), RawJobId(raw)));
-        let named = ["74", "72", "72_2", "72_*", "9", "8"]
+        let named = ["74", "72", "72_2", "72_*", "9", "8", "74.0"]
             .map(|id| resolve(checked(id).unwrap(), jobs.iter().cloned()));
-        assert_eq!(named, ["72_1", "72", "72_2", "72", "8+1", "8"]);
+        assert_eq!(named, ["72_1", "72", "72_2", "72", "8+1", "8", "72_1"]);
     }
 }

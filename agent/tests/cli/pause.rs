@@ -48,6 +48,7 @@ fn pause_works_on_a_disk_with_no_free_block_or_inode() {
         cat /dev/zero >small/filler || true
         for n in $(seq 32); do touch small/$n || break; done
         "$0" --state small/state pause >&2
+        "$0" --state small/state status || true
         rm small/filler small/[0-9]*
         "$0" --state small/state status --json"#;
     let output = Command::new("unshare")
@@ -58,6 +59,7 @@ fn pause_works_on_a_disk_with_no_free_block_or_inode() {
     let [said, complaints] =
         [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
     assert_eq!(complaints.matches("No space left").count(), 2, "{complaints}");
+    assert!(complaints.contains("whose disk is full"), "{complaints}");
     assert!(said.contains(r#""paused":true"#), "{said}{complaints}");
 }
 

@@ -74,3 +74,15 @@ fn its_pause_lasts_until_a_resume() {
     admin.text("resume");
     assert_eq!(admin.json("status")["paused"], false);
 }
+
+#[test]
+fn a_pause_reaches_an_agent_of_that_release_which_still_runs() {
+    let admin = admin_with_the_store();
+    let agents = rusqlite::Connection::open(admin.0.path().join("state/scull.db")).unwrap();
+    agents.execute("UPDATE facts SET value = 'null' WHERE name = 'paused_since'", []).unwrap();
+    admin.text("pause");
+    let query = "SELECT value, user_version FROM facts, pragma_user_version WHERE name = ?";
+    let (since, format): (String, u32) =
+        agents.query_one(query, ["paused_since"], |row| row.try_into()).unwrap();
+    assert_eq!((since.parse::<i64>().is_ok(), format), (true, 3));
+}

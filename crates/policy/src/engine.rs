@@ -7,6 +7,7 @@ mod ledger;
 mod notices;
 mod observation;
 mod open;
+mod paused_script;
 pub mod replay;
 mod requests;
 mod ticks;
@@ -39,6 +40,8 @@ use crate::{
     sparing::is_spared,
     target::{Target, TargetId},
 };
+
+const SHUTTING_DOWN: &str = "the agent is shutting down";
 
 /// The engine.
 pub struct Engine {
@@ -112,11 +115,17 @@ impl Engine {
     }
 
     /// Calls off every stop that is still to come, so that nobody is left waiting for it.
-    pub fn close(&mut self, now: Now, why: &str) -> Vec<Effect> {
+    pub fn close(&mut self, now: Now) -> Vec<Effect> {
         self.now = now;
         let waiting = self.open.values().filter(|it| it.is_announced() && it.attempts == 0);
         for id in waiting.map(|it| it.id).collect::<Vec<_>>() {
-            self.advance(id, |_, _| Next::CallOff(why.to_owned()));
+            self.advance(id, |engine, open| {
+                let paused = open.decision.job.as_ref().filter(|_| open.decision.script_paused);
+                let Some(run) = paused else { return Next::CallOff(SHUTTING_DOWN.into()) };
+                engine.effects.push(Effect::LookAgain(id, run.id.clone()));
+                open.phase = Phase::Closing;
+                Next::Wait
+            });
         }
         std::mem::take(&mut self.effects)
     }

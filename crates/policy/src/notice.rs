@@ -21,6 +21,8 @@ pub struct Notice {
     pub may_opt_out: bool,
     /// Whether their commands reach the agent.
     pub has_commands: bool,
+    /// Whether their step is about to get a signal, and their script to be paused.
+    pub pauses_script: bool,
 }
 
 /// What the owner is told.
@@ -52,7 +54,10 @@ pub fn for_owner(notice: &Notice) -> Vec<String> {
         Some(_) => String::new(),
         None => format!(", which stops at {}", threshold(decision)),
     };
-    vec![finding, format!("{act} (level {level}{bar})."), way_out(notice)]
+    let paused = " It now gets the signal that it asked for, and the script is paused until then, \
+                  even if the step ends.";
+    let paused = if notice.pauses_script { paused } else { "" };
+    vec![finding, format!("{act} (level {level}{bar}).{paused}"), way_out(notice)]
 }
 
 /// What the owner is told just before the act.
@@ -72,6 +77,12 @@ pub fn withdrawn(decision: &Decision) -> String {
         act(decision).done(),
         why_called_off(decision)
     )
+}
+
+/// What the owner is told when their job is let off after its signal has ended its step.
+pub fn script_goes_on(decision: &Decision) -> String {
+    let step = subject(decision);
+    format!("the script goes on, but {step} ended after its signal and may not have finished.")
 }
 
 /// What became of a decision, as a verb before its subject.

@@ -32,6 +32,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use nix::sys::statvfs::statvfs;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use rusqlite_migration::{M, Migrations};
 
@@ -74,7 +75,9 @@ impl Store {
             )
         })?;
         Self::connect(state_dir).with_context(|| {
-            format!("can't open the store {}", state_dir.join(FILE_NAME).display())
+            let is_full = statvfs(state_dir).is_ok_and(|disk| disk.blocks_available() == 0);
+            let why = if is_full { ", whose disk is full" } else { "" };
+            format!("can't open the store {}{why}", state_dir.join(FILE_NAME).display())
         })
     }
 
@@ -126,11 +129,6 @@ impl Store {
         let presence = File::open(state_dir)?;
         presence.lock_shared().ok();
         Ok(Store { connection, state_dir: state_dir.to_owned(), presence })
-    }
-
-    /// Another connection to the same store.
-    pub fn reopen(&self) -> Result<Store> {
-        Self::connect(&self.state_dir)
     }
 
     /// The folder that it is in.

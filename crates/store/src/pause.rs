@@ -8,9 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use rusqlite::Connection;
 use scull_policy::job::Timestamp;
 
-use crate::Store;
+use crate::{FILE_NAME, Store};
 
 const PAUSED: &str = "paused";
 /// Renamed to [`PAUSED`] and back: a full disk may refuse even an empty new file.
@@ -19,14 +20,23 @@ pub(crate) const NOT_PAUSED: &str = "not-paused";
 pub(crate) const FACT: &str = "paused_since";
 
 impl Store {
-    /// Pauses all acts, without opening the database.
+    /// Pauses all acts, without waiting for the database.
     pub fn pause(state_dir: &Path) -> Result<()> {
         Store::ensure_exists(state_dir)?;
         let path = state_dir.join(PAUSED);
         if !path.exists() && fs::rename(state_dir.join(NOT_PAUSED), &path).is_err() {
             File::create(&path).with_context(|| format!("can't make {}", path.display()))?;
         }
-        Ok(File::open(state_dir)?.sync_all()?)
+        File::open(state_dir)?.sync_all()?;
+        // The agent of a store that is still in format 3 looks only in the database.
+        match Connection::open(state_dir.join(FILE_NAME)) {
+            Ok(it) if it.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(3) => {
+                it.execute("REPLACE INTO facts VALUES (?, unixepoch())", [FACT])
+                    .context("paused, but not for an agent of the earlier release; restart that")?;
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Ends a pause, if there is one.

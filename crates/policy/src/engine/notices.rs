@@ -2,7 +2,7 @@
 //! a stop.
 
 use super::{
-    Effect, Engine, Observations, Reply,
+    Effect, Engine, Observations, Reply, SHUTTING_DOWN,
     open::{Next, Open, Phase},
 };
 use crate::{
@@ -13,12 +13,13 @@ use crate::{
     job_policy::{JobPolicy, Script, Skipped},
     level::Verdict,
     notice,
-    queue::{Allocation, WholeStep},
+    queue::Allocation,
     stop_order::StopOrder,
-    target::{PAUSE_SIGNAL, Target},
+    target::Target,
 };
 
 const MOST_ATTEMPTS: u32 = 3;
+const CHANGED: &str = "its level, its rules or its state changed";
 pub(super) const TOO_OLD: &str = "the tick ran so long that its readings are old";
 
 /// A target at one tick, with what applies to it and the finding that counts.
@@ -74,8 +75,7 @@ impl Engine {
         open: &mut Open,
         case: Case<'_>,
     ) -> Next {
-        let is_due =
-            matches!(open.phase, Phase::Grace(since) if self.now.uptime >= since + open.wait);
+        let is_due = open.is_due(self.now.uptime);
         if let Some(halt) = self.halt_of(seen.instructions, &open.decision) {
             return Next::CallOff(halt.to_string());
         }
@@ -113,6 +113,12 @@ impl Engine {
         match (std::mem::replace(&mut open.phase, Phase::Grace(self.now.uptime)), reply) {
             (Phase::Resuming, Reply::Delivered(true)) => return Next::Resumed,
             (Phase::Resuming, _) => open.phase = Phase::Resuming,
+            (Phase::Closing, Reply::Found(Some(job)))
+                if open.decision.ended_step(&job).is_none() =>
+            {
+                return Next::CallOff(SHUTTING_DOWN.into());
+            }
+            (Phase::Closing, _) => {}
             (Phase::Signalling, Reply::Delivered(false)) => {
                 (open.decision.signalled, open.decision.script_paused) = (false, false);
                 self.record(open.id, &open.decision);
@@ -138,9 +144,9 @@ impl Engine {
     }
 
     fn send_signals(&mut self, open: &mut Open) {
-        let signals = std::mem::take(&mut open.signals);
-        let Some(Change::Signal { job, signal, .. }) = signals.first() else { return };
-        (open.decision.signalled, open.decision.script_paused) = (true, *signal == PAUSE_SIGNAL);
+        let (pauses, signals) = (open.pauses_script(), std::mem::take(&mut open.signals));
+        let Some(Change::Signal { job, .. }) = signals.first() else { return };
+        (open.decision.signalled, open.decision.script_paused) = (true, pauses);
         open.phase = Phase::Signalling;
         self.record(open.id, &open.decision);
         self.effects.push(Effect::Signal(open.id, job.clone(), signals));
@@ -155,34 +161,29 @@ impl Engine {
         job: Option<Allocation>,
     ) -> Next {
         let Decision { at, spare_chance, signalled, script_paused, action, .. } = open.decision;
-        let found = job.as_ref().filter(|job| !job.leader().completing).zip(latest.target());
-        // With its script paused, the job is still to be stopped though the step has ended.
-        let ended = found.as_ref().filter(|(job, id)| script_paused && job.is_run(&id.run));
-        let ended = ended.and_then(|(job, id)| Some((*job, WholeStep::of(&id.run.id, id.step?))));
-        let ended =
-            ended.as_ref().map(|(allocation, step)| Target { allocation, step: Some(step) });
-        let Some(target) = found.and_then(|(job, id)| Target::find(job, &id)).or(ended) else {
-            return Next::End(if open.attempts > 0 || signalled {
-                Outcome::Done
-            } else {
-                Outcome::Overtaken
-            });
+        let job = job.as_ref().filter(|job| !job.leader().completing);
+        let ended = job.and_then(|job| Some((job, open.decision.ended_step(job)?)));
+        let ended = ended.as_ref().map(|(allocation, it)| Target { allocation, step: Some(it) });
+        let found = job.zip(latest.target()).and_then(|(job, id)| Target::find(job, &id));
+        let Some(target) = found.or(ended) else {
+            let was_own_doing = open.attempts > 0 || signalled;
+            return Next::End(if was_own_doing { Outcome::Done } else { Outcome::Overtaken });
         };
-        let halts = [&open.decision, &latest].map(|it| self.halt_of(seen.instructions, it));
-        let policy = match (
-            halts[0].or(halts[1]),
-            target.policy(&self.settings, seen.instructions, seen.choices),
-        ) {
-            (Some(halt), _) => return Next::CallOff(halt.to_string()),
-            (_, Err(why)) => return Next::CallOff(why),
-            _ if self.is_stale() => return Next::CallOff(TOO_OLD.into()),
-            (_, Ok(policy)) => policy,
+        let halt =
+            [&open.decision, &latest].iter().find_map(|it| self.halt_of(seen.instructions, it));
+        let policy = match (halt, target.policy(&self.settings, seen.instructions, seen.choices)) {
+            (Some(halt), _) => Err(halt.to_string()),
+            (_, Ok(_)) if self.is_stale() => Err(TOO_OLD.into()),
+            (_, Ok(it)) if (it.level, it.action) != (latest.level, action) => Err(CHANGED.into()),
+            (_, Ok(_)) if !target.allocation.is_running() => Err(CHANGED.into()),
+            (_, policy) => policy,
         };
-        if (policy.level, policy.action) != (latest.level, action)
-            || !target.allocation.is_running()
-        {
-            return Next::CallOff("its level, its rules or its state changed".into());
-        }
+        let policy = match policy {
+            Ok(policy) => policy,
+            // The next tick sees to its script.
+            Err(_) if ended.is_some() => return Next::Wait,
+            Err(why) => return Next::CallOff(why),
+        };
         let decision = Decision { at, spare_chance, signalled, script_paused, ..latest };
         open.decision = self.with_scope(decision, policy, Some(target.allocation));
         self.settle(open, Outcome::Acting);

@@ -8,6 +8,7 @@ use crate::{
     decision::{Decision, Moment, Scope},
     level::Verdict,
     notice::{self, Notice},
+    target::PAUSE_SIGNAL,
 };
 
 /// A spared job goes through its grace period too, in silence: one that recovers in it would not
@@ -33,6 +34,8 @@ pub(super) enum Phase {
     Grace(Duration),
     /// Its time is up, and it would now be this. Only a last look at the job is left.
     Due(Box<Decision>),
+    /// It is called off at shutdown, unless a last look shows that its signal has ended its step.
+    Closing,
     /// An earlier engine left it unfinished.
     Inherited,
     /// It is over, but the script that it paused has yet to go on.
@@ -56,6 +59,14 @@ impl Open {
 
     pub fn is_spared(&self) -> bool {
         self.decision.outcome == Outcome::Spared
+    }
+
+    pub fn pauses_script(&self) -> bool {
+        matches!(self.signals.first(), Some(Change::Signal { signal: PAUSE_SIGNAL, .. }))
+    }
+
+    pub fn is_due(&self, uptime: Duration) -> bool {
+        matches!(self.phase, Phase::Grace(since) if uptime >= since + self.wait)
     }
 
     /// Whether its owner has been told of a stop that is still to come.
@@ -118,13 +129,10 @@ impl Engine {
         self.record(open.id, &open.decision);
     }
 
-    pub(super) fn notice(&self, &Open { ref decision, may_opt_out, wait, .. }: &Open) -> Notice {
-        Notice {
-            decision: decision.clone(),
-            wait,
-            may_opt_out,
-            has_commands: self.settings.has_commands,
-        }
+    pub(super) fn notice(&self, open: &Open) -> Notice {
+        let (Open { may_opt_out, wait, .. }, decision) = (open, open.decision.clone());
+        let (has_commands, pauses_script) = (self.settings.has_commands, open.pauses_script());
+        Notice { decision, wait: *wait, may_opt_out: *may_opt_out, has_commands, pauses_script }
     }
 
     pub(super) fn tell(&mut self, open: &Open, words: fn(&Decision) -> String) {

@@ -18,6 +18,7 @@ use crate::{
     level::Verdict,
     queue::{ActiveJob, Allocation},
     stop_order::StopOrder,
+    target::Target,
 };
 
 /// The rest wait for the next tick.
@@ -63,7 +64,7 @@ impl Engine {
             gone.contains(&it.id) || matches!(it.phase, Phase::Inherited | Phase::Resuming)
         };
         for id in self.open.values().filter(is_unwatched).map(|it| it.id).collect::<Vec<_>>() {
-            self.advance(id, |engine, open| engine.settle_unwatched(open, tick.allocations));
+            self.advance(id, |engine, open| engine.settle_unwatched(seen, open, tick.allocations));
         }
         let mut messages = 0;
         for (id, case) in cases {
@@ -124,7 +125,12 @@ impl Engine {
     }
 
     /// For a stop whose target is gone, and for what an earlier engine left.
-    fn settle_unwatched(&mut self, open: &mut Open, allocations: &[Allocation]) -> Next {
+    fn settle_unwatched(
+        &mut self,
+        seen: &Observations<'_>,
+        open: &mut Open,
+        allocations: &[Allocation],
+    ) -> Next {
         let (it, order) = (&open.decision, StopOrder::of(&open.decision));
         let is_its_job = |job: &&Allocation| it.job.as_ref().is_some_and(|run| job.is_run(run));
         let job = allocations.iter().find(is_its_job).filter(|job| !job.leader().completing);
@@ -136,13 +142,9 @@ impl Engine {
             _ if matches!(open.phase, Phase::Resuming) && job.is_none() => Next::Resumed,
             _ if matches!(open.phase, Phase::Resuming) => self.resume(open),
             (Verdict::Stop, Outcome::Spared, _) => Next::End(Outcome::Overtaken),
-            // The signal has ended the step, and the script must not go on as if all were well.
-            (Verdict::Stop, _, Some(job))
-                if step_is_gone && it.script_paused && !self.settings.is_shadow =>
-            {
-                self.effects.push(Effect::LookAgain(open.id, job.leader().id.clone()));
-                open.phase = Phase::Due(it.clone().into());
-                Next::Wait
+            (Verdict::Stop, _, Some(allocation)) if step_is_gone && it.script_paused => {
+                let ended = it.ended_step(allocation);
+                self.follow_paused(seen, open, Target { allocation, step: ended.as_ref() })
             }
             (Verdict::Stop, _, Some(_))
                 if it.moment == Moment::Step || (it.signalled && step_is_gone) =>
@@ -150,9 +152,10 @@ impl Engine {
                 open.decision.scope = Scope::Step;
                 Next::End(Outcome::Done)
             }
-            (Verdict::Stop, _, Some(_)) => {
-                Next::CallOff("its step ended, or the agent restarted".into())
+            (Verdict::Stop, _, Some(_)) if matches!(open.phase, Phase::Inherited) => {
+                Next::CallOff("the agent restarted or changed its mode".into())
             }
+            (Verdict::Stop, _, Some(_)) => Next::CallOff("its steps have changed".into()),
             (Verdict::Stop, Outcome::Grace, None) if !it.signalled => Next::End(Outcome::Overtaken),
             // In doubt the ending is taken for scull's, and so never becomes a label.
             _ => Next::End(Outcome::Done),

@@ -144,16 +144,27 @@ fn a_job_or_step_that_ends_by_itself_takes_nothing_with_it() {
 
 #[test]
 fn a_step_that_its_signal_ends_takes_its_job_with_it_unless_the_owner_objects() {
-    for (is_kept, ending) in [(false, "CANCELLED"), (true, "COMPLETED")] {
+    type Event = fn(&mut Site);
+    let cases: [(Event, _); 6] = [
+        (|_| (), Some("CANCELLED")),
+        (Site::restart, Some("CANCELLED")),
+        (Site::shut_down, Some("CANCELLED")),
+        (|site| site.instructions.is_paused = true, None),
+        (|site| site.keep(0, false), Some("COMPLETED")),
+        (|site| site.call_wrong(0), Some("COMPLETED")),
+    ];
+    for (event, ending) in cases {
         let mut site = Site::enforcing();
         site.hang("ann", "scull-signal=USR1");
         site.jobs[0].dies_of_signals = true;
         site.tick();
         assert_eq!((site.jobs[0].now.steps.len(), site.jobs[0].ending), (0, None));
-        is_kept.then(|| site.keep(0, false));
-        site.restart();
-        site.tick();
-        assert_eq!(site.jobs[0].ending, Some(ending));
+        assert!(site.jobs[0].was_told("even if the step ends"));
+        event(&mut site);
+        site.ticks(5);
+        assert_eq!(site.jobs[0].ending, ending);
+        assert_eq!(site.jobs[0].was_told("may not have finished"), ending == Some("COMPLETED"));
+        assert_eq!(site.outcomes(0), [if ending.is_some() { Done } else { Grace }]);
     }
 }
 

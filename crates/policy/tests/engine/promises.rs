@@ -149,7 +149,8 @@ fn live_through(seed: u64) -> bool {
     }
     // Once all is well again, nothing is left half done.
     site.jobs.iter_mut().for_each(|job| job.findings = Some(Vec::new()));
-    site.ticks(2);
+    site.instructions.is_paused = false;
+    site.ticks(16);
     assert!(site.disk.iter().all(|it| !matches!(it.outcome, Outcome::Grace | Outcome::Acting)));
     assert!(
         site.jobs.iter().all(|job| job.ending.is_some() || !job.is_shell_paused),

@@ -271,7 +271,7 @@ impl Site {
     }
 
     pub fn shut_down(&mut self) {
-        self.run(&[], |engine, seen| engine.close(seen.now, "the agent is shutting down"));
+        self.run(&[], |engine, seen| engine.close(seen.now));
         self.restart();
     }
 
@@ -425,14 +425,15 @@ impl Site {
         let job = &mut self.jobs[place];
         let noticed = job.noticed.get(&decision.step).expect("its owner was told");
         let died_of_signal = job.now.steps.is_empty() && job.is_shell_paused;
-        if decision.moment == Moment::Tick && !died_of_signal {
+        if decision.moment == Moment::Tick {
             let waited = self.now.uptime - self.reachable_since.max(*noticed);
             assert!(waited >= self.settings.grace, "its owner had {waited:?} to object");
             let is_over = |it: &Finding| {
                 it.is_armed && it.stop_score >= THRESHOLDS.of(decision.level).unwrap()
             };
             assert!(
-                !self.faults.power_is_down && job.findings.iter().flatten().any(is_over),
+                died_of_signal
+                    || !self.faults.power_is_down && job.findings.iter().flatten().any(is_over),
                 "no evidence, no kill"
             );
         }
