@@ -12,12 +12,7 @@ mod submission;
 
 use jiff::tz::TimeZone;
 use options::{Command, Options};
-use scull_policy::{
-    dynamic::{PackedSeries, contract::Contract},
-    hostlist,
-    level::Levels,
-    rules::idle_by_design,
-};
+use scull_policy::{dynamic::{PackedSeries, contract::Contract}, hostlist, Levels, idle_by_design};
 use scull_slurm::import;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -2,12 +2,7 @@
 
 use anyhow::Result;
 use scull_policy::{
-    brakes::Cap,
-    dynamic::Judgement,
-    job::Timestamp,
-    job_id::{JobId, RawJobId},
-    queue::ActiveJob,
-    text::{percent, printable, span},
+    ActiveJob, Cap, JobId, RawJobId, Timestamp, dynamic::Judgement, percent, printable, span,
 };
 use scull_store::Store;
 use serde::{Deserialize, Serialize};

@@ -16,12 +16,7 @@ use anyhow::{Context, Result, ensure};
 use scull_input::MiB;
 use scull_notify::{MailConfig, WebhookConfig};
 use scull_policy::{
-    brakes::Brakes,
-    decision::Moment,
-    engine::Settings,
-    job::Accounting,
-    level::{Level, Levels, Thresholds},
-    rules::{Rule, Rulebook},
+    Accounting, Brakes, Level, Levels, Moment, Rule, Rulebook, Thresholds, engine::Settings,
     static_policy::StaticModel,
 };
 use scull_protocol::Munge;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use scull_policy::{engine::Now, job::Timestamp};
+use scull_policy::{Timestamp, engine::Now};
 use serde::Serialize;
 
 use crate::config::Config;

@@ -3,12 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use scull_policy::{
-    detector::{Detector, SiteDetector},
-    level::{Level, Thresholds},
-    rules::Action,
-    static_policy::StaticModel,
-};
+use scull_policy::{Action, Detector, Level, SiteDetector, Thresholds, static_policy::StaticModel};
 
 use crate::{
     config::{Config, DetectorName},

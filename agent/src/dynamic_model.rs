@@ -6,9 +6,8 @@ use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 use scull_inference::Model;
 use scull_policy::{
-    detector::Detector,
-    dynamic::{history::WatchedJob, replay::Replay},
-    level::Thresholds,
+    Detector, Thresholds,
+    dynamic::{Replay, WatchedJob},
     promotion::Showing,
 };
 use scull_store::Store;

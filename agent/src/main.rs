@@ -21,7 +21,7 @@ mod weekly_summary;
 use std::{io, process::ExitCode};
 
 use clap::Parser;
-use scull_policy::text::printable;
+use scull_policy::printable;
 
 fn main() -> ExitCode {
     match cli::Cli::parse().run() {

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use scull_nodes::{
-    placement::Slot,
+    Slot,
     sensors::{Findings, Memory, Model, Reading, Recipe, Snapshot},
     suspects::{self, Suspect},
 };
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 use scull_store::Store;
 use scull_telemetry::sensors::SensorServer;
 

@@ -12,11 +12,9 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use scull_policy::{
-    decision::Decision,
-    dynamic::{SeriesKind, history::StepPower},
-    job::{Accounting, Ending, Job, Timestamp},
+    Accounting, Decision, Ending, Job, StopOutcome, Timestamp,
+    dynamic::{SeriesKind, StepPower},
     static_policy::StaticModel,
-    stop_outcome::StopOutcome,
 };
 use scull_report::{
     date_and_time,

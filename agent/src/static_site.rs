@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use scull_policy::{
-    hostlist,
-    inventory::Inventory,
-    job::Job,
+    Inventory, Job, hostlist,
     static_policy::{FeatureSet, Kind, Settings},
 };
 use scull_store::Store;

@@ -2,14 +2,9 @@
 
 use anyhow::Result;
 use jiff::{ToSpan, ZonedDateTime};
-use scull_nodes::health::Grade;
+use scull_nodes::Grade;
 use scull_notify::{Email, Kind};
-use scull_policy::{
-    hostlist,
-    instructions::OverBudget,
-    job::Timestamp,
-    text::{count, printable},
-};
+use scull_policy::{OverBudget, Timestamp, count, hostlist, printable};
 use scull_report::date;
 use scull_store::Store;
 

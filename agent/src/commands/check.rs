@@ -14,7 +14,7 @@ mod slurm;
 mod source;
 
 use anyhow::{Result, ensure};
-use scull_policy::text::{count, printable};
+use scull_policy::{count, printable};
 use scull_telemetry::Subject;
 use serde::Serialize;
 

@@ -1,7 +1,7 @@
 //! `scull decisions`: the agent's record.
 
 use anyhow::Result;
-use scull_policy::{decision::Decision, job::Timestamp, notice::summary};
+use scull_policy::{Decision, Timestamp, notice::summary};
 use scull_report::date_and_time;
 use scull_store::Store;
 

@@ -13,7 +13,7 @@ use anyhow::{Context as _, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::tz::TimeZone;
 use scull_input::{DateOrder, parse_zone};
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 use scull_slurm::import::{self, Options};
 use scull_store::Store;
 

@@ -8,14 +8,12 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use indicatif::ProgressIterator;
 use scull_policy::{
+    Job, Timestamp,
     dynamic::{
-        PackedSeries,
+        PackedSeries, StepPower,
         backfill::{Grid, backfill},
-        history::StepPower,
     },
-    hostlist,
-    job::{Job, Timestamp},
-    text::printable,
+    hostlist, printable,
 };
 use scull_store::Store;
 use scull_telemetry::{

@@ -1,10 +1,7 @@
 //! `scull jobs`: the stored history.
 
 use anyhow::Result;
-use scull_policy::{
-    job::{Job, State, Timestamp},
-    text::span,
-};
+use scull_policy::{Job, State, Timestamp, span};
 use scull_report::{Columns, SIMULATED, date_and_time};
 use scull_store::Store;
 use serde::Serialize;

@@ -9,11 +9,8 @@ use std::{num::NonZeroU32, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use results::{Gains, IdleResult, Results};
-use scull_policy::dynamic::{
-    history::{Periods, WatchedJob},
-    idle::{IdleRule, Scope},
-};
-use scull_policy::{engine::Settings, level::Level, text::count};
+use scull_policy::dynamic::{IdleRule, Periods, Scope, WatchedJob};
+use scull_policy::{Level, count, engine::Settings};
 use scull_store::{Policy, Store};
 
 use crate::{

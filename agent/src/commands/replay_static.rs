@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use scull_policy::{
-    decision::Moment,
+    Moment,
     static_policy::{FeatureSet, Kind, Site, replay, state_tables, walk_forward},
 };
 use scull_report::static_replay::StaticReplay;

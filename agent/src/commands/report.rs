@@ -2,9 +2,7 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_policy::{
-    decision::Moment, job::Ending, static_policy::StaticModel, stop_outcome::StopOutcome,
-};
+use scull_policy::{Ending, Moment, StopOutcome, static_policy::StaticModel};
 use scull_report::{
     live::Report,
     page::{Curve, Owner, Scenario},

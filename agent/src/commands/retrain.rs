@@ -6,8 +6,7 @@ use anyhow::{Context as _, Result};
 use log::info;
 use scull_inference::Model;
 use scull_policy::{
-    decision::Moment,
-    job::Timestamp,
+    Moment, Timestamp,
     promotion::Showing,
     static_policy::{Kind, Site, StaticModel, showing},
 };

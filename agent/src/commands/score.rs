@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
 use scull_policy::{
+    Level, Thresholds, Verdict,
     dynamic::{Judgement, PowerSeries, describe},
-    level::{Level, Thresholds, Verdict},
-    text::printable,
+    printable,
 };
 use scull_telemetry::power_file;
 use serde::Serialize;

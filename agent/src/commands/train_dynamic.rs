@@ -12,12 +12,8 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use scull_inference::{Card, Data, Model, Period};
 use scull_policy::{
-    dynamic::{
-        SeriesKind,
-        history::{Periods, WatchedJob},
-    },
-    job::Ending,
-    level::Level,
+    Ending, Level,
+    dynamic::{Periods, SeriesKind, WatchedJob},
     tuning::tune_levels,
 };
 use scull_store::Store;

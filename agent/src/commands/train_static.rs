@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use scull_policy::{
-    decision::Moment,
+    Moment,
     static_policy::{FeatureSet, Kind, Site, StaticModel, train},
 };
 use scull_report::static_training::{Trained, Training};

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context as _, Result};
 use clap::{Subcommand, ValueEnum};
-use scull_policy::{level::Level, text::printable};
+use scull_policy::{Level, printable};
 use scull_store::Store;
 
 use crate::{

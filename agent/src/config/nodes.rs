@@ -5,8 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use scull_nodes::{
-    failure::Sieve,
-    placement::Placement,
+    Placement, Sieve,
     withholding::{Brakes, Quarantine},
 };
 use scull_telemetry::sensors::ServerConfig;
@@ -89,7 +88,7 @@ impl Nodes {
             ensure!(span <= Some(LONGEST_QUARANTINE), "nodes.{key} must be at most 30d");
         }
         ensure!(
-            quarantine.size != scull_nodes::fleet::Size::Blade || self.blade_pattern.is_some(),
+            quarantine.size != scull_nodes::Size::Blade || self.blade_pattern.is_some(),
             "to quarantine blades, nodes.blade_pattern must say which nodes share one"
         );
         ensure!(placement.node_hours >= 0.0, "nodes.placement.node_hours must be at least 0");

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use log::LevelFilter;
-use scull_policy::{dynamic::idle::IdleRule, level::Thresholds, rules::Action};
+use scull_policy::{Action, Thresholds, dynamic::IdleRule};
 use serde::Deserialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]

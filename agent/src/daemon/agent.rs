@@ -9,14 +9,8 @@ use std::{
 use anyhow::Result;
 use log::warn;
 use scull_policy::{
-    act::Change,
-    instructions::Choices,
-    inventory::Inventory,
-    job::Timestamp,
-    job_id::RawJobId,
-    queue::{ActiveJob, Allocation},
+    ActiveJob, Allocation, Change, Choices, Inventory, RawJobId, Timestamp, printable,
     static_policy::{History, StaticModel},
-    text::printable,
 };
 use scull_slurm::Client;
 use scull_store::Store;

@@ -3,10 +3,7 @@
 
 use std::collections::HashMap;
 
-use scull_policy::{
-    instructions::{Choice, ChoiceKey, Choices},
-    queue::Allocation,
-};
+use scull_policy::{Allocation, Choice, ChoiceKey, Choices};
 
 /// More jobs and steps than one user starts in two ticks.
 const MOST_FOR_A_USER: usize = 20_000;
@@ -60,7 +57,7 @@ impl Unverified {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::{job_id::RawJobId, queue::ActiveJob};
+    use scull_policy::{ActiveJob, RawJobId};
 
     use super::*;
 

@@ -9,12 +9,10 @@ use anyhow::{Result, ensure};
 use log::warn;
 use scull_notify::{Email, Kind};
 use scull_policy::{
-    act::{Change, Outcome},
-    decision::{Moment, Scope},
+    Change, Moment, Outcome, Scope, Verdict,
     engine::{Effect, Engine, EntryId, Observations, Reply},
-    level::Verdict,
     notice::{Notice, for_owner},
-    text::printable,
+    printable,
 };
 use scull_protocol::{Answer, Exchange};
 use scull_report::date_and_time;

@@ -3,10 +3,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use scull_policy::{
-    instructions::{Choice, ChoiceKey},
-    job_id::RawJobId,
-};
+use scull_policy::{Choice, ChoiceKey, RawJobId};
 use scull_protocol::{Answer, Exchange, Moment};
 
 use super::{agent::lock, metrics::METRICS, verdicts::Verdicts};

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use log::{info, warn};
 use scull_policy::{
-    job::Timestamp,
-    level::Level,
+    Level, Timestamp, printable,
     static_policy::{History, StaticModel},
-    text::printable,
 };
 use scull_slurm::{Windows, import::Row};
 use scull_store::{Arrival, Policy, Store};

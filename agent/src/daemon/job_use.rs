@@ -2,12 +2,9 @@
 
 use anyhow::Result;
 use scull_policy::{
-    dynamic::{
-        PowerSeries, SeriesKind,
-        kind::{from_share, is_quiet},
-    },
+    Target,
+    dynamic::{PowerSeries, SeriesKind, from_share, is_quiet},
     hostlist,
-    target::Target,
 };
 use scull_telemetry::{Owner, Readings, Source, Subject, Ticks};
 

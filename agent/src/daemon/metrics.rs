@@ -6,12 +6,7 @@ use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry,
     core::Collector,
 };
-use scull_policy::{
-    act::Outcome,
-    brakes::Cap,
-    decision::{Decision, Moment},
-    level::Verdict,
-};
+use scull_policy::{Cap, Decision, Moment, Outcome, Verdict};
 
 use crate::agent_status::Snapshot;
 

@@ -10,16 +10,8 @@ mod survey;
 use std::sync::Arc;
 
 use anyhow::Result;
-use scull_nodes::{
-    act::Act,
-    health::{Grade, Health},
-    placement::{Scene, Waiting},
-    withholding,
-};
-use scull_policy::{
-    job_policy::JobPolicy,
-    outage_brake::{Outage, OutageBrake},
-};
+use scull_nodes::{Act, Grade, Health, Scene, Waiting, withholding};
+use scull_policy::{JobPolicy, Outage, OutageBrake};
 use scull_store::Store;
 
 use self::{

@@ -6,11 +6,9 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::Result;
 use log::info;
 use scull_policy::{
-    act::Outcome,
+    Allocation, Choices, Outcome,
     engine::{Effect, Engine, EntryId, Observations, Settings, Sparing},
-    instructions::Choices,
     notice::summary,
-    queue::Allocation,
 };
 use scull_store::{ActId, Store};
 

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use scull_policy::{
-    dynamic::{PackedSeries, PowerSeries, evidence_at, history::StepPower, occupancy::Occupancy},
-    job::Timestamp,
-    target::{Target, TargetId},
+    Target, TargetId, Timestamp,
+    dynamic::{Occupancy, PackedSeries, PowerSeries, StepPower, evidence_at},
 };
 use scull_store::Basis;
 use scull_telemetry::{Owner, Source, Subject, Ticks};

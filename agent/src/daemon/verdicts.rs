@@ -5,16 +5,8 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{Uid, User};
 use scull_policy::{
-    decision::Moment,
-    detector::Finding,
-    engine, hostlist,
-    instructions::{Choices, Instructions},
-    job::Resources,
-    job_id::RawJobId,
-    job_policy::{JobPolicy, Script},
-    level::{Level, Verdict},
-    queue::{ActiveJob, Allocation},
-    rules::Facts,
+    ActiveJob, Allocation, Choices, Facts, Finding, Instructions, JobPolicy, Level, Moment,
+    RawJobId, Resources, Script, Verdict, engine, hostlist,
     static_policy::{MomentModel, StepSubject, Subject},
 };
 use scull_protocol::{self as protocol, Exchange, Request, StepStart, Submission};

@@ -10,13 +10,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use log::{error, info};
 use scull_policy::{
+    Allocation, Choices, Run, Script, Target, Timestamp, by_raw_id,
     engine::{Assessed, Assessment, Engine, Tick},
-    instructions::Choices,
-    job::Timestamp,
-    job_id::Run,
-    job_policy::Script,
-    queue::{Allocation, by_raw_id},
-    target::Target,
 };
 use scull_store::{Policy, Store};
 

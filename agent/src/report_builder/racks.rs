@@ -3,11 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use scull_nodes::{
-    fleet::Fleet,
-    health::{Health, HealthInputs, rank},
-};
-use scull_policy::inventory::Inventory;
+use scull_nodes::{Fleet, Health, HealthInputs, rank};
+use scull_policy::Inventory;
 use scull_report::{
     date, date_and_time,
     page::{Racks, racks},

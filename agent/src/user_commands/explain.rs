@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use scull_checkpoint::Intervention;
-use scull_policy::{job::Timestamp, job_id::JobId};
+use scull_policy::{JobId, Timestamp};
 use scull_report::explanation::explain;
 use serde_json::json;
 

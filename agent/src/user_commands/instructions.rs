@@ -6,13 +6,7 @@ use anyhow::{Result, bail, ensure};
 use nix::unistd::User;
 use scull_checkpoint::{Intervention, Kind};
 use scull_policy::{
-    act::Outcome,
-    decision::{Decision, Scope},
-    dynamic::history::Label,
-    job::Ending,
-    job_id::{JobId, Run},
-    level::Level,
-    notice::subject,
+    Decision, Ending, JobId, Level, Outcome, Run, Scope, dynamic::Label, notice::subject,
 };
 use scull_store::{Opinion, Store};
 use serde_json::json;

@@ -1,6 +1,6 @@
 //! A command, as it travels to the agent.
 
-use scull_policy::level::Level;
+use scull_policy::Level;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -2,12 +2,7 @@
 
 use anyhow::{Context as _, Result, ensure};
 use nix::unistd::{Uid, User, geteuid};
-use scull_policy::{
-    act::Outcome,
-    decision::Decision,
-    job::Timestamp,
-    job_id::{JobId, RawJobId},
-};
+use scull_policy::{Decision, JobId, Outcome, RawJobId, Timestamp};
 use scull_store::Store;
 
 use crate::{agent_status::Snapshot, config::Config};

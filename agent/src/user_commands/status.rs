@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use scull_policy::{
-    instructions::OverBudget,
-    text::{count, printable},
-};
+use scull_policy::{OverBudget, count, printable};
 use scull_report::{date_and_time, table};
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use scull_policy::{decision::Decision, text::number};
+use scull_policy::{Decision, number};
 use scull_store::Store;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! The figures in docs/static.md hold on the public traces.
 
-use scull_policy::level::Level;
+use scull_policy::Level;
 
 use crate::{Admin, public_data};
 

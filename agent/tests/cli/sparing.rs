@@ -3,7 +3,7 @@
 use std::{collections::HashMap, fs};
 
 use scull_policy::{
-    savings::Tally,
+    Tally,
     sparing::{Estimate, Trial, estimate, is_spared},
 };
 use serde_json::Value;

@@ -1,9 +1,6 @@
 //! The hours that checkpoints kept from node failures, and the hours that they took.
 
-use scull_policy::{
-    act::Outcome,
-    job::{Timestamp, Unit},
-};
+use scull_policy::{Outcome, Timestamp, Unit};
 use serde::Serialize;
 
 use crate::{Intervention, Kind};
@@ -72,7 +69,7 @@ impl Kept {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::{job::Resources, job_id::Run};
+    use scull_policy::{Resources, Run};
 
     use super::*;
     use crate::CheckpointedJob;

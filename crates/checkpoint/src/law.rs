@@ -1,7 +1,7 @@
 //! The law of the time between the failures that one job meets.
 
 use scull_nodes::{
-    failure::Failure,
+    Failure,
     law::{Weibull, gaps_hours},
 };
 use serde::{Deserialize, Serialize};

@@ -2,11 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use prost::Message;
-use scull_policy::{
-    dynamic::SeriesKind,
-    job::Timestamp,
-    level::{Level, NOTIFY_ABOVE, Thresholds},
-};
+use scull_policy::{Level, NOTIFY_ABOVE, Thresholds, Timestamp, dynamic::SeriesKind};
 use serde::{Deserialize, Serialize};
 use tract_onnx::pb::{ModelProto, StringStringEntryProto};
 

@@ -11,10 +11,8 @@ pub use card::{Card, Data, Period};
 pub use network::Network;
 use scull_input::MiB;
 use scull_policy::{
-    detector::{Detector, Memory},
+    Detector, Memory, Thresholds, Timestamp,
     dynamic::{Judgement, PowerSeries, SeriesKind},
-    job::Timestamp,
-    level::Thresholds,
 };
 
 const LARGEST: MiB = MiB(256);
@@ -236,7 +234,7 @@ mod tests {
     #[test]
     fn following_a_step_gives_what_judging_all_of_it_does_however_many_ticks_are_skipped() {
         use proptest::{collection::vec, prelude::*, test_runner::*};
-        use scull_policy::dynamic::idle::{IdleRule, Scope};
+        use scull_policy::dynamic::{IdleRule, Scope};
 
         let rule = |nodes| IdleRule { nodes, ticks: 3.try_into().unwrap(), ..IdleRule::default() };
         let [all, any] = [Scope::All, Scope::Any].map(rule);

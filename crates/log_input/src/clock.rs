@@ -5,7 +5,7 @@ use jiff::{
     tz::{AmbiguousTimestamp, TimeZone},
 };
 use scull_input::epoch;
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 
 use crate::layout::Words;
 

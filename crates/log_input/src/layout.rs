@@ -3,7 +3,7 @@
 use std::{borrow::Cow, path::Path, str::FromStr};
 
 use scull_input::epoch;
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 use serde::{Deserialize, de::IntoDeserializer};
 
 use crate::{

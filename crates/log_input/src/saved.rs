@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 
 use crate::{
     Counts, Layout, Line,

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{

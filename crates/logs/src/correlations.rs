@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -1,10 +1,7 @@
 //! From live lines to predictions in words.
 
 use anyhow::Result;
-use scull_policy::{
-    job::Timestamp,
-    text::{percent, span},
-};
+use scull_policy::{Timestamp, percent, span};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
-use scull_policy::{job::Timestamp, text::span};
+use scull_policy::{Timestamp, span};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! Joins lines to jobs: who held a node when it wrote one.
 
-use scull_policy::{hostlist, job::Timestamp};
+use scull_policy::{Timestamp, hostlist};
 
 use crate::{NodeId, Nodes, event::PerNode};
 

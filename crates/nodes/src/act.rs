@@ -1,11 +1,6 @@
 //! The record of an act on nodes, or on a job because of its nodes. It is written before scull acts.
 
-use scull_policy::{
-    act::{Outcome, Record},
-    job::Timestamp,
-    job_id::JobId,
-    text::span,
-};
+use scull_policy::{JobId, Outcome, Record, Timestamp, span};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 

@@ -3,15 +3,11 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use scull_policy::{
-    job::Timestamp,
-    text::{count, number, span},
-};
+use scull_policy::{Timestamp, count, number, span};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DAY_S,
-    failure::Failure,
+    DAY_S, Failure,
     sensors::{Memory, Outlier},
     suspects::Suspect,
 };

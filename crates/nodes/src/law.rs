@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use statrs::function::erf::erfc;
 
-use crate::{HOUR_S, failure::Failure};
+use crate::{Failure, HOUR_S};
 
 /// Fewer gaps than this fit anything.
 pub const FEWEST_GAPS: usize = 5;

@@ -5,9 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use crate::{
-    HOUR_S,
-    failure::Failure,
-    fleet::{Fleet, Size},
+    Failure, Fleet, HOUR_S, Size,
     law::{Weibull, gaps_hours},
 };
 

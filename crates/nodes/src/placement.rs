@@ -9,18 +9,11 @@ use std::{
     time::Duration,
 };
 
-use scull_policy::{
-    job::Timestamp,
-    text::{count, number, span},
-};
+use scull_policy::{Timestamp, count, number, span};
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
-use crate::{
-    DAY_S, HOUR_S,
-    act::{Act, Concerned, NodeAction},
-    health::{Grade, Health},
-};
+use crate::{Act, Concerned, DAY_S, Grade, HOUR_S, Health, NodeAction};
 
 /// The `[nodes.placement]` table.
 #[derive(Debug, Clone, Copy, SmartDefault, Deserialize)]

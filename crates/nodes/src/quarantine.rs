@@ -2,14 +2,10 @@
 
 use std::collections::HashMap;
 
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 use serde::Serialize;
 
-use crate::{
-    DAY_S, HOUR_S,
-    failure::Failure,
-    fleet::{Fleet, Size},
-};
+use crate::{DAY_S, Failure, Fleet, HOUR_S, Size};
 
 /// A failure is a repeat if its node had another within this long.
 pub const REPEAT_WITHIN_S: i64 = 30 * DAY_S;

@@ -5,10 +5,7 @@
 
 use std::collections::HashMap;
 
-use scull_policy::{
-    hostlist,
-    job::{Job, State},
-};
+use scull_policy::{Job, State, hostlist};
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Binomial, DiscreteCDF, Hypergeometric};
 

@@ -6,16 +6,12 @@ use std::{
 };
 
 use itertools::Itertools;
-use scull_policy::{job::Timestamp, text::percent};
+use scull_policy::{Timestamp, percent};
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
 use crate::{
-    HOUR_S,
-    act::{Act, NodeAction},
-    failure::Failure,
-    fleet::{Fleet, Size},
-    health::Health,
+    Act, Failure, Fleet, HOUR_S, Health, NodeAction, Size,
     quarantine::{Rule, Term},
 };
 

@@ -3,10 +3,7 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{
-    job::Timestamp,
-    job_id::{JobId, RawJobId},
-};
+use crate::{JobId, RawJobId, Timestamp};
 
 /// The record of an act. Its JSON has `at`, and `job.id` where it concerns a job.
 pub trait Record: Serialize + DeserializeOwned {

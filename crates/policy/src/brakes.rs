@@ -4,7 +4,7 @@ use std::{collections::HashSet, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{decision::Decision, job::Timestamp};
+use crate::{Decision, Timestamp};
 
 /// How long a stop counts towards the two that the same work may have.
 pub const REPEAT_WINDOW_S: i64 = 30 * 86_400;

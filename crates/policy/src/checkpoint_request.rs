@@ -5,12 +5,8 @@ use std::time::Duration;
 use scull_signal::SignalRequest;
 
 use crate::{
-    act::{Change, Recipient},
-    instructions::Choices,
-    job::Timestamp,
-    level::comment_values,
-    queue::{ActiveJob, Allocation, WholeStep},
-    text::printable,
+    ActiveJob, Allocation, Change, Choices, Recipient, Timestamp, WholeStep, comment_values,
+    printable,
 };
 
 /// The steps that mpiexec and mpirun start. A signal to one may kill it, or never reach its ranks.
@@ -132,11 +128,7 @@ impl<'a> CheckpointRequest<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        instructions::{Choice, ChoiceKey},
-        job_id::RawJobId,
-        queue::ActiveStep,
-    };
+    use crate::{ActiveStep, Choice, ChoiceKey, RawJobId};
 
     fn signals(
         comment: &str,

@@ -3,17 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    act::{Outcome, Record},
-    brakes::{Brake, Cap},
-    detector::Finding,
-    dynamic::SeriesKind,
-    job::{Resources, Timestamp},
-    job_id::{RawJobId, Run},
-    job_policy::JobPolicy,
-    level::{Level, Verdict},
-    queue::ActiveJob,
-    rules::Action,
-    target::TargetId,
+    Action, ActiveJob, Brake, Cap, Finding, JobPolicy, Level, Outcome, RawJobId, Record, Resources,
+    Run, TargetId, Timestamp, Verdict, dynamic::SeriesKind,
 };
 
 /// How long after the plugin asks a job may reach the queue.

@@ -5,9 +5,8 @@ use std::any::Any;
 use anyhow::Result;
 
 use crate::{
+    Level, Text, Thresholds, Timestamp, Verdict,
     dynamic::{Judgement, PowerSeries, SeriesKind, describe, evidence_at, quietest_nodes},
-    job::{Text, Timestamp},
-    level::{Level, Thresholds, Verdict},
 };
 
 /// What a detector has worked out of one series' earlier ticks.
@@ -83,7 +82,7 @@ pub struct Finding {
     pub is_armed: bool,
     /// Why, and on which nodes, in one plain sentence.
     pub reason: String,
-    /// See [`Decision::inputs`](crate::decision::Decision::inputs).
+    /// See [`Decision::inputs`](crate::Decision::inputs).
     pub inputs: Vec<(String, Vec<Option<f32>>)>,
     /// What those inputs measure, where they are a series.
     pub series: SeriesKind,

@@ -27,18 +27,9 @@ use self::{
     open::{Next, Open, Phase},
 };
 use crate::{
-    act::{Alert, Outcome},
-    brakes::{Brake, Cap, HOUR_S},
-    decision::{Decision, Moment, Scope},
-    instructions::{Choices, Instructions},
-    job::Timestamp,
-    job_policy::JobPolicy,
-    level::Verdict,
-    outage_brake::{Outage, OutageBrake},
-    queue::{ActiveJob, Allocation},
-    rules::Action,
+    Action, ActiveJob, Alert, Allocation, Brake, Cap, Choices, Decision, HOUR_S, Instructions,
+    JobPolicy, Moment, Outage, OutageBrake, Outcome, Scope, Target, TargetId, Timestamp, Verdict,
     sparing::is_spared,
-    target::{Target, TargetId},
 };
 
 const SHUTTING_DOWN: &str = "the agent is shutting down";

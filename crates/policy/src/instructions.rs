@@ -4,13 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    decision::Moment,
-    job::Timestamp,
-    job_id::{JobId, RawJobId},
-    level::Level,
-    queue::ActiveJob,
-};
+use crate::{ActiveJob, JobId, Level, Moment, RawJobId, Timestamp};
 
 /// How far the agent's clock may lag slurmctld's.
 const CLOCK_SKEW_S: i64 = 60;

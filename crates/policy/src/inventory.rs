@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::Timestamp;
+use crate::Timestamp;
 
 /// One node's hardware and place.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]

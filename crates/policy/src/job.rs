@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::job_id::JobId;
+use crate::JobId;
 
 /// Text that many jobs repeat, and can share: a history of millions must fit in memory.
 pub type Text = arcstr::ArcStr;

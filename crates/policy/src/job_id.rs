@@ -4,7 +4,7 @@ use std::{borrow::Borrow, fmt, ops::Deref};
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Text, Timestamp};
+use crate::{Text, Timestamp};
 
 /// A job as sacct prints it: `7`, `7_2` for an array task, `8+1` for a heterogeneous component.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -1,11 +1,6 @@
 //! How one job is to be judged, by the site's rules and its owner's instructions.
 
-use crate::{
-    instructions::Instructions,
-    job_id::JobId,
-    level::Level,
-    rules::{Action, Facts, Rulebook},
-};
+use crate::{Action, Facts, Instructions, JobId, Level, Rulebook};
 
 /// Why a job is left alone, in words.
 pub type Skipped = String;

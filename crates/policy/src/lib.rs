@@ -1,34 +1,40 @@
 //! What scull decides about jobs and how it counts the result. No I/O and no clock, so the live
 //! agent and replay run the same code.
 
-pub mod act;
-pub mod brakes;
-pub mod checkpoint_request;
-pub mod decision;
-pub mod detector;
+mod act;
+mod brakes;
+mod checkpoint_request;
+mod decision;
+mod detector;
 pub mod dynamic;
 pub mod engine;
 pub mod hostlist;
-pub mod instructions;
-pub mod inventory;
-pub mod job;
-pub mod job_id;
-pub mod job_policy;
-pub mod level;
+mod instructions;
+mod inventory;
+mod job;
+mod job_id;
+mod job_policy;
+mod level;
 pub mod metrics;
 pub mod notice;
-pub mod outage_brake;
+mod outage_brake;
 pub mod promotion;
-pub mod queue;
-pub mod rules;
-pub mod savings;
+mod queue;
+mod rules;
+mod savings;
 pub mod sparing;
 pub mod static_policy;
-pub mod stop_order;
-pub mod stop_outcome;
-pub mod target;
-pub mod text;
+mod stop_order;
+mod stop_outcome;
+mod target;
+mod text;
 pub mod tuning;
+
+pub use self::{
+    act::*, brakes::*, checkpoint_request::*, decision::*, detector::*, instructions::*,
+    inventory::*, job::*, job_id::*, job_policy::*, level::*, outage_brake::*, queue::*, rules::*,
+    savings::*, stop_order::*, stop_outcome::*, target::*, text::*,
+};
 
 /// For look-ups made once a line or a sample, where the standard hasher would take most of the time.
 /// It is seeded afresh in each process, since anyone may choose the keys.

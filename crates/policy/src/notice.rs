@@ -2,13 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{
-    act::Outcome,
-    decision::{Decision, Moment, Scope},
-    level::Verdict,
-    rules::Action,
-    text::{percent, printable, span},
-};
+use crate::{Action, Decision, Moment, Outcome, Scope, Verdict, percent, printable, span};
 
 /// A warning, a stop before the work runs, or a coming one, for the owner.
 #[derive(Debug, Clone)]

@@ -1,6 +1,6 @@
 //! Holds acts back while so much looks sick at once that the cause is likely elsewhere.
 
-use crate::{act::Alert, text::count};
+use crate::{Alert, count};
 
 /// What looks sick. Each holds back the acts that rest on its own evidence.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -2,13 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    job::Ending,
-    level::Level,
-    metrics::auc,
-    savings::Tally,
-    text::{number, percent},
-};
+use crate::{Ending, Level, Tally, metrics::auc, number, percent};
 
 /// With fewer failures, or fewer good jobs, a comparison is luck.
 const FEWEST_OF_EACH: u64 = 20;

@@ -2,12 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::{
-    act::Change,
-    job::{Job, Resources, Timestamp},
-    job_id::{JobId, RawJobId, Run},
-    rules::Facts,
-};
+use crate::{Change, Facts, Job, JobId, RawJobId, Resources, Run, Timestamp};
 
 /// The components of one srun start within this of each other.
 const SAME_START_S: i64 = 5;

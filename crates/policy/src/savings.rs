@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Ending, Job, Meter, Timestamp};
+use crate::{Ending, Job, Meter, Timestamp};
 
 /// One finished job, with every moment at which a policy could have stopped it.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,12 +1,6 @@
 //! What a stop ends, and how.
 
-use crate::{
-    act::Change,
-    decision::{Decision, Moment, Scope},
-    job_id::Run,
-    queue::Allocation,
-    rules::Action,
-};
+use crate::{Action, Allocation, Change, Decision, Moment, Run, Scope};
 
 /// One stop, or one requeue.
 #[derive(Debug, Clone, PartialEq)]

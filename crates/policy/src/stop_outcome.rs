@@ -1,12 +1,6 @@
 //! What followed a decision to stop: the ending of a job that ran on, or its rerun.
 
-use crate::{
-    act::Outcome,
-    decision::{Decision, Scope},
-    job::{Ending, Job, Meter},
-    savings::{Crossing, Tally},
-    sparing::Trial,
-};
+use crate::{Crossing, Decision, Ending, Job, Meter, Outcome, Scope, Tally, sparing::Trial};
 
 /// A decision, and what is known of its outcome.
 #[derive(Debug, Clone)]

@@ -6,18 +6,9 @@ use anyhow::Result;
 use scull_signal::SignalRequest;
 
 use crate::{
-    act::Change,
-    checkpoint_request::CheckpointRequest,
-    decision::Scope,
-    engine::Settings,
-    hostlist,
-    instructions::{Choices, Instructions},
-    job::{Resources, Timestamp},
-    job_id::Run,
-    job_policy::{JobPolicy, Skipped},
-    level::comment_values,
-    queue::{ActiveJob, Allocation, WholeStep},
-    rules::{Action, Facts},
+    Action, ActiveJob, Allocation, Change, CheckpointRequest, Choices, Facts, Instructions,
+    JobPolicy, Resources, Run, Scope, Skipped, Timestamp, WholeStep, comment_values,
+    engine::Settings, hostlist,
 };
 
 /// Pauses a batch shell. With STOP, Slurm would show the whole job as stopped.
@@ -194,12 +185,7 @@ impl<'a> Target<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        instructions::{Choice, ChoiceKey},
-        job_id::RawJobId,
-        level::{Level, Levels},
-        queue::ActiveStep,
-    };
+    use crate::{ActiveStep, Choice, ChoiceKey, Level, Levels, RawJobId};
 
     fn policy(
         has_plugin: bool,
@@ -224,7 +210,7 @@ mod tests {
         Target { allocation, step: allocation.steps.first() }
             .policy(
                 &Settings {
-                    rules: crate::rules::Rulebook { levels, ..Default::default() },
+                    rules: crate::Rulebook { levels, ..Default::default() },
                     has_plugin,
                     ..Settings::default()
                 },

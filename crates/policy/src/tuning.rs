@@ -10,11 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::{
-    job::Ending,
-    level::{Level, Thresholds},
-    savings::{Exposure, Tally},
-};
+use crate::{Ending, Exposure, Level, Tally, Thresholds};
 
 const RESAMPLES: usize = 400;
 /// The share of resamples in which a budget must hold.
@@ -147,7 +143,7 @@ fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::savings::Chance;
+    use crate::Chance;
 
     /// One job a day from each group of (owner, ending, hours, score, how many).
     fn tuned(groups: &[(u32, Ending, f64, f32, i64)]) -> [bool; 3] {

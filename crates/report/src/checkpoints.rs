@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use scull_checkpoint::{Intervention, Kept, Method, Plan, Spending, replay::Replay};
-use scull_policy::{
-    job::Unit,
-    text::{count, number, printable, span},
-};
+use scull_policy::{Unit, count, number, printable, span};
 use serde::Serialize;
 
 use crate::layout::{Columns, date, date_and_time};

@@ -1,12 +1,7 @@
 //! One decision in full, for the owner of its job.
 
 use itertools::Itertools;
-use scull_policy::{
-    decision::{Decision, Moment},
-    dynamic::SeriesKind,
-    notice,
-    text::{number, printable},
-};
+use scull_policy::{Decision, Moment, dynamic::SeriesKind, notice, number, printable};
 
 use crate::layout::{Columns, date_and_time};
 

@@ -9,12 +9,7 @@ mod text;
 use std::{collections::BTreeMap, ops::AddAssign};
 
 use scull_policy::{
-    act::Outcome,
-    decision::Decision,
-    job::{Timestamp, Unit},
-    level::{Level, Verdict},
-    savings::Tally,
-    stop_outcome::{EndedRun, StopOutcome},
+    Decision, EndedRun, Level, Outcome, StopOutcome, Tally, Timestamp, Unit, Verdict,
 };
 use serde::Serialize;
 use smart_default::SmartDefault;
@@ -176,13 +171,7 @@ impl Report {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::{
-        decision::{Moment, Scope},
-        job::{Ending, Job, Resources},
-        job_id::Run,
-        level::Level,
-        rules::Action,
-    };
+    use scull_policy::{Action, Ending, Job, Level, Moment, Resources, Run, Scope};
 
     use super::*;
 

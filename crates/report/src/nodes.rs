@@ -6,7 +6,7 @@ pub mod quarantine;
 pub mod ranking;
 pub mod sensors;
 
-use scull_policy::{hostlist, text::printable};
+use scull_policy::{hostlist, printable};
 
 const MOST_ROWS: usize = 20;
 const SIZE_UNKNOWN: &str =

@@ -11,11 +11,7 @@ mod spreadsheet;
 mod stop;
 
 use anyhow::Result;
-use scull_policy::{
-    dynamic::history::StepPower,
-    job::{Ending, Job, Timestamp, Unit},
-    static_policy::Branch,
-};
+use scull_policy::{Ending, Job, Timestamp, Unit, dynamic::StepPower, static_policy::Branch};
 use serde::Serialize;
 use serde_json::json;
 

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use scull_policy::{
-    level::Level,
-    savings::Tally,
+    Level, Tally, count, number, percent,
     static_policy::{LevelReplay, Recommendation, Replay, StateTable, WalkForward},
-    text::{count, number, percent},
 };
 use serde::Serialize;
 

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use scull_policy::{
-    decision::Moment,
-    level::{Level, Thresholds},
+    Level, Moment, Thresholds, count, percent,
     static_policy::{Feature, FeatureSet, Fit, Kind, MomentModel, Quality},
-    text::{count, percent},
 };
 use serde::Serialize;
 

@@ -1,11 +1,8 @@
 //! Runs one request: its accounting records, and its steps' power.
 
 use scull_policy::{
-    dynamic::{
-        PackedSeries, PowerSeries,
-        history::{Label, StepPower},
-    },
-    job::{Job, Resources, State, Step, Timestamp},
+    Job, Resources, State, Step, Timestamp,
+    dynamic::{Label, PackedSeries, PowerSeries, StepPower},
 };
 
 use crate::{

@@ -14,7 +14,7 @@ mod user;
 use clap::ValueEnum;
 use dice::Dice;
 pub use job::SimulatedJob;
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 use user::User;
 
 /// 2025-01-01T00:00:00Z.
@@ -54,7 +54,7 @@ pub fn simulate(families: Families, jobs: usize, seed: u64) -> impl Iterator<Ite
 mod tests {
     use std::collections::HashSet;
 
-    use scull_policy::job::{Ending, State};
+    use scull_policy::{Ending, State};
 
     use super::*;
 

@@ -4,12 +4,7 @@
 use std::{thread, time::Duration};
 
 use anyhow::{Result, bail, ensure};
-use scull_policy::{
-    act::{Change, Outcome, Recipient},
-    job::Timestamp,
-    job_id::JobId,
-    stop_order::StopOrder,
-};
+use scull_policy::{Change, JobId, Outcome, Recipient, StopOrder, Timestamp};
 
 use crate::{Client, client::time_argument, drain::REASON};
 

@@ -16,7 +16,7 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 
 const MEANWHILE_EVERY: Duration = Duration::from_secs(1);
 

@@ -1,13 +1,7 @@
 //! Questions about one job that are asked only when it is at stake.
 
 use anyhow::Result;
-use scull_policy::{
-    hostlist,
-    job_id::{JobId, RawJobId},
-    job_policy::Script,
-    queue::ActiveJob,
-    rules::idle_by_design,
-};
+use scull_policy::{ActiveJob, JobId, RawJobId, Script, hostlist, idle_by_design};
 
 use crate::{Client, queue::none_if_purged};
 

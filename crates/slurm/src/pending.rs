@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use scull_nodes::{act::Concerned, placement::Waiting};
-use scull_policy::{job::Timestamp, job_id::JobId, rules::Facts};
+use scull_nodes::{Concerned, Waiting};
+use scull_policy::{Facts, JobId, Timestamp};
 
 use crate::{
     client::{Client, Delimiter},

@@ -3,11 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use scull_policy::{
-    job::Resources,
-    job_id::{JobId, RawJobId},
-    queue::{ActiveJob, ActiveStep, Allocation},
-};
+use scull_policy::{ActiveJob, ActiveStep, Allocation, JobId, RawJobId, Resources};
 
 use crate::{
     client::{Client, Delimiter},

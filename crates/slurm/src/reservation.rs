@@ -2,7 +2,7 @@
 //! admin.
 
 use anyhow::{Context, Result};
-use scull_policy::{hostlist, job::Timestamp};
+use scull_policy::{Timestamp, hostlist};
 
 use crate::{Client, values};
 

@@ -5,11 +5,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use scull_input::Clock;
-use scull_policy::{
-    job::{Step, Timestamp},
-    job_id::{JobId, RawJobId},
-    queue::ActiveJob,
-};
+use scull_policy::{ActiveJob, JobId, RawJobId, Step, Timestamp};
 
 use crate::{
     client::{Client, Delimiter, time_argument},

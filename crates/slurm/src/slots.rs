@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use scull_nodes::placement::Slot;
+use scull_nodes::Slot;
 
 use crate::{client::Client, inventory::gpus};
 

@@ -3,14 +3,9 @@
 use anyhow::Result;
 use rusqlite::{Params, params};
 use scull_checkpoint::Intervention;
-use scull_nodes::act::Act;
+use scull_nodes::Act;
 use scull_policy::{
-    act::Record,
-    brakes::REPEAT_WINDOW_S,
-    decision::{Decision, SUBMIT_DELAY_S},
-    job::Timestamp,
-    job_id::{JobId, RawJobId},
-    queue::ActiveJob,
+    ActiveJob, Decision, JobId, REPEAT_WINDOW_S, RawJobId, Record, SUBMIT_DELAY_S, Timestamp,
 };
 
 use crate::{Store, sql::json_column};

@@ -5,11 +5,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::{
-    instructions::{Choice, ChoiceKey, Choices},
-    job::Timestamp,
-    job_id::RawJobId,
-};
+use scull_policy::{Choice, ChoiceKey, Choices, RawJobId, Timestamp};
 
 use crate::Store;
 

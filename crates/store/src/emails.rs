@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 
 use crate::Store;
 

@@ -1,10 +1,7 @@
 //! What jobs' endings mean, going by their power where that was kept.
 
 use anyhow::Result;
-use scull_policy::{
-    dynamic::history::WatchedJob,
-    job::{Accounting, Ending, Job, State},
-};
+use scull_policy::{Accounting, Ending, Job, State, dynamic::WatchedJob};
 
 use crate::{Store, jobs::job_of};
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 
 use serde::{Serialize, de::DeserializeOwned};
 

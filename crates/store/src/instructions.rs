@@ -2,12 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::{ToSql, params};
-use scull_policy::{
-    brakes::REPEAT_WINDOW_S,
-    instructions::{Instructions, OverBudget},
-    job::Timestamp,
-    level::Level,
-};
+use scull_policy::{Instructions, Level, OverBudget, REPEAT_WINDOW_S, Timestamp};
 
 use crate::Store;
 

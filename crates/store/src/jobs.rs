@@ -2,11 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::{Params, Row, params, types::Type};
-use scull_policy::{
-    Map,
-    job::{Job, Resources, State, Step, Text, Timestamp, Usage},
-    job_id::Run,
-};
+use scull_policy::{Job, Map, Resources, Run, State, Step, Text, Timestamp, Usage};
 
 use crate::Store;
 

@@ -5,12 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use scull_checkpoint::{Fate, Intervention, Kept, Kind};
 use scull_logs::SKEW_S;
-use scull_policy::{
-    act::Outcome,
-    hostlist,
-    job::{State, Timestamp, Unit},
-    job_id::Run,
-};
+use scull_policy::{Outcome, Run, State, Timestamp, Unit, hostlist};
 
 use crate::Store;
 
@@ -58,7 +53,7 @@ impl Store {
 #[cfg(test)]
 mod tests {
     use scull_checkpoint::CheckpointedJob;
-    use scull_policy::job::{Job, Resources};
+    use scull_policy::{Job, Resources};
 
     use super::*;
 

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result};
 
-use scull_policy::{job::Timestamp, static_policy::StaticModel};
+use scull_policy::{Timestamp, static_policy::StaticModel};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 

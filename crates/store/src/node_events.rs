@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_nodes::failure::{Event, LostJob, Sieve, Sifted};
-use scull_policy::job::Timestamp;
+use scull_nodes::{Event, LostJob, Sieve, Sifted};
+use scull_policy::Timestamp;
 
 use crate::Store;
 

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_nodes::{health::Health, sensors::Memory};
-use scull_policy::{inventory::Inventory, job::Timestamp};
+use scull_nodes::{Health, sensors::Memory};
+use scull_policy::{Inventory, Timestamp};
 
 use crate::{Store, sql::json_column};
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::{decision::Decision, job::Timestamp, job_id::Run};
+use scull_policy::{Decision, Run, Timestamp};
 use serde::Serialize;
 
 use crate::Store;

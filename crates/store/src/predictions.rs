@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rusqlite::params;
 use scull_logs::Noted;
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 
 use crate::{Store, sql::json_column};
 

@@ -5,11 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use rusqlite::params;
 use scull_policy::{
-    dynamic::{
-        PackedSeries,
-        history::{Label, StepPower, WatchedJob},
-    },
-    job::{Accounting, Job, Timestamp},
+    Accounting, Job, Timestamp,
+    dynamic::{Label, PackedSeries, StepPower, WatchedJob},
 };
 
 use crate::{Store, sql::json_column};
@@ -88,7 +85,7 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::{dynamic::PowerSeries, job::Ending};
+    use scull_policy::{Ending, dynamic::PowerSeries};
 
     use super::*;
 

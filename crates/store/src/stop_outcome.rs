@@ -5,11 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use rusqlite::params;
 use scull_policy::{
-    act::Outcome,
-    decision::{Decision, SUBMIT_DELAY_S},
-    job::{Accounting, Job},
-    level::Verdict,
-    stop_outcome::{EndedRun, StopOutcome},
+    Accounting, Decision, EndedRun, Job, Outcome, SUBMIT_DELAY_S, StopOutcome, Verdict,
 };
 
 use crate::Store;

@@ -1,10 +1,6 @@
 //! What the store keeps, and what it leaves out of the history.
 
-use scull_policy::{
-    act::Outcome,
-    decision::Decision,
-    job::{Accounting, Job, State, Step},
-};
+use scull_policy::{Accounting, Decision, Job, Outcome, State, Step};
 use scull_store::{Opinion, Store};
 use tempfile::TempDir;
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use scull_input::{Column, DateOrder, Table};
-use scull_nodes::failure::{Event, Failure};
+use scull_nodes::{Event, Failure};
 
 const TIME: Column<'_> = &["time", "timestart", "timestamp", "start", "datetime", "date"];
 pub(crate) const NODE: Column<'_> = &["node", "nodename", "host", "hostname"];

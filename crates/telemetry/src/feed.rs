@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use scull_policy::{dynamic::kind::from_share, job::Timestamp};
+use scull_policy::{Timestamp, dynamic::from_share};
 
 use crate::{
     Ticks,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 
 /// An older sample is stale. The half tick allows for a scrape that came a little late.
 pub(crate) const FRESH_TICKS: f64 = 1.5;

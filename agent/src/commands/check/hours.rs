@@ -1,7 +1,7 @@
 //! The share of what runs now that the agent could judge, found as the agent would find it.
 
 use anyhow::Result;
-use scull_policy::{dynamic::occupancy::Occupancy, queue::Allocation, target::Target};
+use scull_policy::{Allocation, Target, dynamic::Occupancy};
 use scull_report::live::Judged;
 use scull_store::Basis;
 

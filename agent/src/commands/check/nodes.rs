@@ -1,8 +1,8 @@
 //! Whether the nodes' failures and sensors can be read.
 
 use anyhow::Result;
-use scull_nodes::fleet::{Fleet, Size};
-use scull_policy::{hostlist, text::count};
+use scull_nodes::{Fleet, Size};
+use scull_policy::{count, hostlist};
 
 use super::finding::Finding;
 use crate::{

@@ -1,7 +1,7 @@
 //! Whether this user may do what the config asks.
 
 use anyhow::Result;
-use scull_policy::rules::Action;
+use scull_policy::Action;
 use scull_slurm::Rights;
 
 use super::finding::{

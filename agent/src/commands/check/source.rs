@@ -1,7 +1,7 @@
 //! The source of power, as the agent would read it.
 
 use anyhow::{Context as _, Result};
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 use scull_telemetry::Source;
 
 use crate::context::{Context, now};

@@ -11,10 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
-use scull_policy::{
-    job::{Job, Step},
-    text::{count, printable, span},
-};
+use scull_policy::{Job, Step, count, printable, span};
 use scull_slurm::import::Row;
 use scull_store::{Arrival, Store};
 use serde::{Deserialize, Serialize};
@@ -42,7 +39,7 @@ pub struct Counts {
 #[derive(Serialize, Deserialize)]
 enum Staged {
     Job(Job),
-    Step(scull_policy::job_id::JobId, Step),
+    Step(scull_policy::JobId, Step),
 }
 
 pub struct Importer<'a> {

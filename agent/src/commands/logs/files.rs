@@ -7,7 +7,7 @@ use jiff::{civil::Date, tz::TimeZone};
 use scull_input::parse_zone;
 use scull_log_input::{Counts, Layout, Line, Options};
 use scull_logs::{Corpus, Miner, Settings};
-use scull_policy::{hostlist, job::Timestamp, text::count};
+use scull_policy::{Timestamp, count, hostlist};
 use scull_store::Store;
 
 use crate::{context::Context, log_site};

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use scull_logs::Tenancy;
-use scull_policy::{job::Timestamp, text::printable};
+use scull_policy::{Timestamp, printable};
 use scull_report::date_and_time;
 use scull_store::Store;
 use serde::Serialize;

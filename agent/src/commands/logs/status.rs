@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use scull_logs::Noted;
-use scull_policy::{job::Timestamp, text::count};
+use scull_policy::{Timestamp, count};
 use scull_report::{date_and_time, logs::noted};
 use scull_store::Store;
 use serde::Serialize;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use scull_log_input::Counts;
 use scull_logs::{Miner, PhraseId};
-use scull_policy::text::count;
+use scull_policy::count;
 use scull_report::Columns;
 use serde::Serialize;
 

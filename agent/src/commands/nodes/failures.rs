@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, ensure};
 use humantime_serde::re::humantime::parse_duration;
 use scull_nodes::{
-    fleet::Size,
+    Size,
     quarantine::{Replay, Rule, Stakes},
     suspects,
 };

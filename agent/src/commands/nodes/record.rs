@@ -6,16 +6,8 @@ use anyhow::{Context as _, Result, ensure};
 use jiff::tz::TimeZone;
 use regex::Regex;
 use scull_input::{DateOrder, parse_zone};
-use scull_nodes::{
-    failure::{LostJob, Sifted},
-    fleet::Fleet,
-};
-use scull_policy::{
-    hostlist,
-    inventory::Inventory,
-    job::Timestamp,
-    text::{count, printable},
-};
+use scull_nodes::{Fleet, LostJob, Sifted};
+use scull_policy::{Inventory, Timestamp, count, hostlist, printable};
 use scull_store::Store;
 use scull_telemetry::failure_file;
 

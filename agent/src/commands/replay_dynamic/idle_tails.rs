@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use scull_policy::{dynamic::history::WatchedJob, job::Ending};
+use scull_policy::{Ending, dynamic::WatchedJob};
 use serde::Serialize;
 
 const MOST_NAMED: usize = 10;

@@ -1,7 +1,7 @@
 //! A dynamic replay as a page.
 
 use anyhow::Result;
-use scull_policy::{decision::Moment, level::Level};
+use scull_policy::{Level, Moment};
 use scull_report::page::{Curve, Scenario, Stop};
 
 use super::results::{Replayed, Results};

@@ -3,17 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use scull_policy::{
-    dynamic::{
-        Class,
-        idle::IdleRule,
-        replay::{Replay, Stops},
-    },
+    Ending, Level, Tally, Unit,
+    dynamic::{Class, IdleRule, Replay, Stops},
     engine::Settings,
-    job::{Ending, Unit},
-    level::Level,
     metrics::ClassScore,
-    savings::Tally,
-    text::span,
+    span,
 };
 use serde::Serialize;
 

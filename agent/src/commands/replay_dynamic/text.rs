@@ -1,10 +1,6 @@
 //! A dynamic replay as tables.
 
-use scull_policy::{
-    dynamic::Class,
-    level::Level,
-    text::{number, percent},
-};
+use scull_policy::{Level, dynamic::Class, number, percent};
 use scull_report::{SIMULATED, table};
 
 use super::results::{Gains, PROGRESS, Results};

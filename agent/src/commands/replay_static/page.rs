@@ -2,10 +2,8 @@
 
 use itertools::Itertools;
 use scull_policy::{
-    job::{Accounting, Job},
-    level::Level,
+    Accounting, Job, Level, count, number,
     static_policy::{LevelReplay, Recommendation, Replay, ReplayedStop, WalkForward},
-    text::{count, number},
 };
 use scull_report::{
     page::{Curve, Scenario, Stop, Tree},

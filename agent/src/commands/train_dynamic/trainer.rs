@@ -10,8 +10,8 @@ use anyhow::{Result, ensure};
 use indicatif::ProgressIterator;
 use scull_inference::Model;
 use scull_policy::dynamic::{
+    Periods, WatchedJob,
     contract::Contract,
-    history::{Periods, WatchedJob},
     samples::{self, Sample},
 };
 use serde::{Deserialize, Serialize};

@@ -3,14 +3,7 @@
 use anyhow::Result;
 use log::info;
 use scull_checkpoint::{CheckpointedJob, Intervention, Past};
-use scull_policy::{
-    act::Outcome,
-    checkpoint_request::{CheckpointRequest, unmet},
-    instructions::Choices,
-    job_id::Run,
-    queue::Allocation,
-    text::printable,
-};
+use scull_policy::{Allocation, CheckpointRequest, Choices, Outcome, Run, printable, unmet};
 use scull_store::Store;
 
 use crate::daemon::agent::Agent;

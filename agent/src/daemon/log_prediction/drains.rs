@@ -6,10 +6,7 @@ use anyhow::Result;
 use log::info;
 use scull_checkpoint::{CheckpointedJob, Intervention, Kind};
 use scull_logs::Prediction;
-use scull_policy::{
-    act::{Change, Outcome},
-    brakes::HOUR_S,
-};
+use scull_policy::{Change, HOUR_S, Outcome};
 use scull_slurm::NodeState;
 use scull_store::Store;
 

@@ -6,12 +6,7 @@ use anyhow::{Context, Result};
 use scull_checkpoint::{Costs, HALF, Intervention, Kind, Law, Method, Mode, Past, Plan};
 use scull_logs::replay::Replay;
 use scull_policy::{
-    checkpoint_request::{CheckpointRequest, asked_by},
-    instructions::Choices,
-    job::Timestamp,
-    job_id::Run,
-    queue::{ActiveJob, Allocation},
-    text::{number, span},
+    ActiveJob, Allocation, CheckpointRequest, Choices, Run, Timestamp, asked_by, number, span,
 };
 use scull_store::Store;
 

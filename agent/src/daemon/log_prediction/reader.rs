@@ -11,7 +11,7 @@ use anyhow::Result;
 use log::info;
 use scull_log_input::{Arrival, Counts, Stream};
 use scull_logs::{Nodes, Noted, Prediction, Predictor, SKEW_S};
-use scull_policy::{hostlist, job::Timestamp};
+use scull_policy::{Timestamp, hostlist};
 use scull_store::Store;
 use serde::{Deserialize, Serialize};
 

@@ -12,18 +12,8 @@ use log::{info, warn};
 use scull_checkpoint::{Intervention, Kind};
 use scull_logs::{Noted, Prediction};
 use scull_policy::{
-    act::Outcome,
-    brakes::REPEAT_WINDOW_S,
-    checkpoint_request::CheckpointRequest,
-    engine::objection_to_requeue,
-    hostlist,
-    instructions::Choices,
-    job::Timestamp,
-    outage_brake::{Outage, OutageBrake},
-    queue::{ActiveJob, Allocation},
-    rules::Action,
-    stop_order::StopOrder,
-    text::{printable, span},
+    Action, ActiveJob, Allocation, CheckpointRequest, Choices, Outage, OutageBrake, Outcome,
+    REPEAT_WINDOW_S, StopOrder, Timestamp, engine::objection_to_requeue, hostlist, printable, span,
 };
 use scull_slurm::NodeState;
 use scull_store::Store;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use scull_nodes::act::{Act, NodeAction};
-use scull_policy::{act::Change, hostlist};
+use scull_nodes::{Act, NodeAction};
+use scull_policy::{Change, hostlist};
 use scull_slurm::{Client, Reservation};
 use scull_store::ActId;
 

@@ -3,13 +3,9 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use scull_nodes::{
-    act::{Act, Concerned, NodeAction},
-    health::{Grade, Health},
-    withholding::about_outlier,
-};
+use scull_nodes::{Act, Concerned, Grade, Health, NodeAction, withholding::about_outlier};
 use scull_notify::{Email, Kind};
-use scull_policy::{hostlist, job::Timestamp, queue::ActiveJob, text::printable};
+use scull_policy::{ActiveJob, Timestamp, hostlist, printable};
 
 use crate::{config::Nodes, daemon::agent::Agent};
 

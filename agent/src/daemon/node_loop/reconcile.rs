@@ -4,13 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use log::{info, warn};
-use scull_nodes::act::{Act, NodeAction};
-use scull_policy::{
-    act::Outcome,
-    brakes::HOUR_S,
-    job::Timestamp,
-    text::{printable, span},
-};
+use scull_nodes::{Act, NodeAction};
+use scull_policy::{HOUR_S, Outcome, Timestamp, printable, span};
 use scull_report::nodes::acts::state;
 use scull_store::{ActId, Store};
 

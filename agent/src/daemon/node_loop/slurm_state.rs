@@ -3,12 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use scull_nodes::{
-    act::{Act, NodeAction},
-    health::{Grade, Health},
-    placement::Slot,
-};
-use scull_policy::{job::Timestamp, job_id::JobId, queue::ActiveJob};
+use scull_nodes::{Act, Grade, Health, NodeAction, Slot};
+use scull_policy::{ActiveJob, JobId, Timestamp};
 use scull_slurm::{PendingJob, Reservation};
 use scull_store::ActId;
 

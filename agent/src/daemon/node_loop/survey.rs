@@ -5,14 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::Result;
 use log::info;
 use scull_nodes::{
-    failure::Failure,
-    fleet::Fleet,
-    health::{Grade, Health, HealthInputs, rank},
-    placement::Slot,
+    Failure, Fleet, Grade, Health, HealthInputs, Slot, rank,
     sensors::{Findings, Memory, Snapshot},
     suspects::Suspect,
 };
-use scull_policy::{job::Timestamp, text::printable};
+use scull_policy::{Timestamp, printable};
 use scull_store::Store;
 
 use crate::{

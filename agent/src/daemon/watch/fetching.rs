@@ -3,13 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use anyhow::Result;
-use scull_policy::{
-    dynamic::occupancy::Occupancy,
-    job::{Step, Timestamp},
-    job_id::JobId,
-    queue::Allocation,
-    target::Target,
-};
+use scull_policy::{Allocation, JobId, Step, Target, Timestamp, dynamic::Occupancy};
 use scull_store::Store;
 use scull_telemetry::Source;
 

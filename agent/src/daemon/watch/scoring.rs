@@ -5,12 +5,7 @@ use std::{collections::HashMap, path::Path};
 use anyhow::Result;
 use log::{debug, info};
 use scull_policy::{
-    detector::{Finding, Memory, SiteDetector},
-    dynamic::Judgement,
-    job::Timestamp,
-    job_policy::Skipped,
-    level::Level,
-    target::{Target, TargetId},
+    Finding, Level, Memory, SiteDetector, Skipped, Target, TargetId, Timestamp, dynamic::Judgement,
 };
 use scull_store::Basis;
 

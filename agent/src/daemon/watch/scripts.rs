@@ -2,11 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use scull_policy::{
-    job_id::Run,
-    job_policy::{JobPolicy, Script},
-    target::Target,
-};
+use scull_policy::{JobPolicy, Run, Script, Target};
 use scull_slurm::Client;
 
 /// When a file system hangs, every job looks sick at once, and slurmctld has trouble enough.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use scull_policy::job::Timestamp;
+use scull_policy::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Findings, Outlier, Snapshot, findings::OTHER_KINDS};

@@ -4,11 +4,8 @@ use std::{collections::HashMap, ops::Range};
 
 use anyhow::{Context, Result};
 
-use super::{PackedSeries, PowerSeries, SeriesKind, evidence_at, history::StepPower};
-use crate::{
-    hostlist,
-    job::{Job, Timestamp},
-};
+use super::{PackedSeries, PowerSeries, SeriesKind, StepPower, evidence_at};
+use crate::{Job, Timestamp, hostlist};
 
 /// How many ticks of the whole cluster are held at a time.
 const WINDOW_TICKS: usize = 720;
@@ -166,7 +163,7 @@ fn places(ticks: &Range<usize>, window: &Range<usize>) -> Range<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::Step;
+    use crate::Step;
 
     const GRID: Grid = Grid { first: 0, tick_s: 60, ticks: 3000, kind: SeriesKind::Watts };
 

@@ -1,12 +1,12 @@
 //! The evidence in a step's power, as a sentence for its owner.
 
 use super::{
-    PowerSeries,
-    kind::{QUIET, as_share, is_quiet},
+    PowerSeries, is_quiet,
+    kind::{QUIET, as_share},
     series::is_quiet_now,
     tracker::{Tracker, typical_busy},
 };
-use crate::text::{percent, span};
+use crate::{percent, span};
 
 /// A shorter fall is ordinary noise.
 const NOTABLE_TICKS: u32 = 2;
@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn no_load_is_evidence_in_its_own_unit_but_a_lighter_load_or_a_gap_is_not() {
-        use crate::dynamic::kind::{SeriesKind, from_share};
+        use crate::dynamic::{SeriesKind, from_share};
         let said = |shares: &[f32]| {
             let row = shares.iter().copied().map(from_share).collect();
             let series =

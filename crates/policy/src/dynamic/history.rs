@@ -2,11 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Class, PackedSeries, describe, idle::idle_tail};
-use crate::{
-    job::{Accounting, Ending, Job, State, Timestamp, Unit},
-    savings::Crossing,
-};
+use super::{Class, PackedSeries, describe, idle_tail};
+use crate::{Accounting, Crossing, Ending, Job, State, Timestamp, Unit};
 
 /// A job that times out or is cancelled after this many idle ticks has stalled.
 pub const STALLED_AFTER_TICKS: u32 = 30;
@@ -168,7 +165,7 @@ impl WatchedJob {
     pub(super) fn example(start: Timestamp, state: State, watts: &[(f32, usize)]) -> WatchedJob {
         let series = super::PowerSeries::of_runs(&[watts]);
         let elapsed_s = 60 * series.ticks() as i64;
-        let resources = crate::job::Resources { nodes: 1, cpus: 60, ..Default::default() };
+        let resources = crate::Resources { nodes: 1, cpus: 60, ..Default::default() };
         let end = start + elapsed_s;
         let job = Job { start: Some(start), end, elapsed_s, resources, state, ..Job::default() };
         let power = StepPower { step: None, start, tick_s: 60, series: PackedSeries::new(&series) };
@@ -179,7 +176,7 @@ impl WatchedJob {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::Step;
+    use crate::Step;
 
     #[test]
     fn a_timeout_after_a_long_idle_tail_is_a_stall_unless_a_label_says_otherwise() {

@@ -10,10 +10,7 @@ use super::{
     follow::Shared,
     tracker::{Tracker, typical_busy},
 };
-use crate::{
-    detector::{Detector, Memory},
-    level::Thresholds,
-};
+use crate::{Detector, Memory, Thresholds};
 
 /// Which of a step's nodes must be near idle.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,21 +5,22 @@ pub mod contract;
 mod describe;
 mod evidence;
 pub mod follow;
-pub mod history;
-pub mod idle;
+mod history;
+mod idle;
 mod judgement;
-pub mod kind;
+mod kind;
 pub mod matrix;
-pub mod occupancy;
+mod occupancy;
 mod packed;
-pub mod replay;
+mod replay;
 pub mod samples;
 mod series;
 mod tracker;
 
+pub use self::{history::*, idle::*, kind::*, occupancy::*, replay::*};
+
 pub use describe::{describe, quietest_nodes};
 pub use evidence::{NoEvidence, evidence_at};
 pub use judgement::{Class, Judgement, Probabilities};
-pub use kind::SeriesKind;
 pub use packed::PackedSeries;
 pub use series::PowerSeries;

@@ -2,13 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{
-    hostlist,
-    job::{Job, Step, Timestamp},
-    job_id::JobId,
-    queue::Allocation,
-    target::Target,
-};
+use crate::{Allocation, Job, JobId, Step, Target, Timestamp, hostlist};
 
 /// Slurm's times are whole seconds, and a job may be listed a moment after its successor starts.
 const HANDOVER_S: i64 = 1;
@@ -100,7 +94,7 @@ impl Occupancy {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::queue::{ActiveJob, ActiveStep};
+    use crate::{ActiveJob, ActiveStep};
 
     #[test]
     fn other_jobs_and_sibling_steps_are_company_but_the_job_before_is_not() {

@@ -8,17 +8,14 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Class, Probabilities, history::WatchedJob};
+use super::{Class, Probabilities, WatchedJob};
 use crate::{
-    detector::Detector,
+    Chance, Crossing, Detector, Ending, Exposure, Level, Tally, Thresholds,
     engine::{
         Settings,
         replay::{ScoredJob, replay},
     },
-    job::Ending,
-    level::{Level, Thresholds},
     metrics::{ClassScore, auc},
-    savings::{Chance, Crossing, Exposure, Tally},
 };
 
 /// The scores that some jobs got. Those of the first detector are the ones that are measured.
@@ -174,7 +171,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::{dynamic::idle::IdleRule, job::State};
+    use crate::{State, dynamic::IdleRule};
 
     #[test]
     fn hours_are_counted_from_the_end_of_the_grace_period_and_classes_from_the_last_tick() {

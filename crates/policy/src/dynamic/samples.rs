@@ -3,10 +3,9 @@
 use anyhow::Result;
 
 use super::{
-    Class,
+    Class, WatchedJob,
     contract::Contract,
     evidence_at,
-    history::WatchedJob,
     matrix::{Matrix, Planes},
 };
 
@@ -72,7 +71,7 @@ pub fn of_job(contract: &Contract, watched: &WatchedJob) -> Result<Vec<Sample>> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::State;
+    use crate::State;
 
     fn stakes(contract: &Contract, state: State) -> Vec<f32> {
         let watched = WatchedJob::example(0, state, &[(200.0, 40)]);

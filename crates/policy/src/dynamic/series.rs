@@ -1,6 +1,6 @@
 //! One step's readings.
 
-use super::kind::{SeriesKind, is_quiet};
+use super::{SeriesKind, is_quiet};
 
 /// A node's latest reading must be within this many ticks to show that it is quiet.
 const RECENT_TICKS: usize = 2;

@@ -1,13 +1,6 @@
 //! What the engine asks for, and how it hears back.
 
-use crate::{
-    act::{Alert, Change, Outcome},
-    decision::Decision,
-    job_id::JobId,
-    notice::Notice,
-    queue::Allocation,
-    stop_order::StopOrder,
-};
+use crate::{Alert, Allocation, Change, Decision, JobId, Outcome, StopOrder, notice::Notice};
 
 /// Names a decision for as long as one engine lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

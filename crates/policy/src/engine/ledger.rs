@@ -4,14 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::effect::EntryId;
 use crate::{
-    Map,
-    act::Outcome,
-    brakes::{Brake, Brakes, Cap, HOUR_S, REPEAT_WINDOW_S},
-    decision::{Decision, Moment, SUBMIT_DELAY_S, Scope},
-    job::{Text, Timestamp},
-    job_id::Run,
-    level::Verdict,
-    queue::ActiveJob,
+    ActiveJob, Brake, Brakes, Cap, Decision, HOUR_S, Map, Moment, Outcome, REPEAT_WINDOW_S, Run,
+    SUBMIT_DELAY_S, Scope, Text, Timestamp, Verdict,
 };
 
 /// A step that has outlived so many notices is one that the detectors don't understand.

@@ -6,16 +6,8 @@ use super::{
     open::{Next, Open, Phase},
 };
 use crate::{
-    act::{Change, Outcome},
-    checkpoint_request::CheckpointRequest,
-    decision::{Decision, Moment, Scope},
-    detector::Finding,
-    job_policy::{JobPolicy, Script, Skipped},
-    level::Verdict,
-    notice,
-    queue::Allocation,
-    stop_order::StopOrder,
-    target::Target,
+    Allocation, Change, CheckpointRequest, Decision, Finding, JobPolicy, Moment, Outcome, Scope,
+    Script, Skipped, StopOrder, Target, Verdict, notice,
 };
 
 const MOST_ATTEMPTS: u32 = 3;

@@ -3,15 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    brakes::Brakes,
-    decision::Moment,
-    detector::Finding,
-    instructions::{Choices, Instructions},
-    job::Timestamp,
-    job_policy::{JobPolicy, Script, Skipped},
-    queue::{ActiveJob, Allocation},
-    rules::Rulebook,
-    target::Target,
+    ActiveJob, Allocation, Brakes, Choices, Finding, Instructions, JobPolicy, Moment, Rulebook,
+    Script, Skipped, Target, Timestamp,
 };
 
 /// What the site has configured.

@@ -4,11 +4,8 @@ use std::time::Duration;
 
 use super::{Effect, Engine, EntryId};
 use crate::{
-    act::{Change, Outcome},
-    decision::{Decision, Moment, Scope},
-    level::Verdict,
+    Change, Decision, Moment, Outcome, PAUSE_SIGNAL, Scope, Verdict,
     notice::{self, Notice},
-    target::PAUSE_SIGNAL,
 };
 
 /// A spared job goes through its grace period too, in silence: one that recovers in it would not

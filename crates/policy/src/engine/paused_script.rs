@@ -5,13 +5,7 @@ use super::{
     Effect, Engine, Observations,
     open::{Next, Open, Phase},
 };
-use crate::{
-    act::Outcome,
-    decision::{Decision, Scope},
-    notice,
-    queue::{Allocation, WholeStep},
-    target::Target,
-};
+use crate::{Allocation, Decision, Outcome, Scope, Target, WholeStep, notice};
 
 impl Decision {
     /// Its step, if that has ended behind a paused script.

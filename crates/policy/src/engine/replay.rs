@@ -11,17 +11,9 @@ use super::{
     Tick,
 };
 use crate::{
-    act::Outcome,
-    decision::{Decision, Moment},
-    detector::Finding,
-    dynamic::history::WatchedJob,
-    instructions::{Choices, Instructions},
-    job::{Job, Timestamp},
-    job_policy::{JobPolicy, Script},
-    level::{Level, Levels, Thresholds, Verdict},
-    queue::{ActiveJob, Allocation, WholeStep},
-    rules::Action,
-    target::Target,
+    Action, ActiveJob, Allocation, Choices, Decision, Finding, Instructions, Job, JobPolicy, Level,
+    Levels, Moment, Outcome, Script, Target, Thresholds, Timestamp, Verdict, WholeStep,
+    dynamic::WatchedJob,
 };
 
 impl Engine {

@@ -4,15 +4,7 @@ use super::{
     Effect, Engine, Observations, Reply, Request,
     open::{Next, Open},
 };
-use crate::{
-    act::Outcome,
-    brakes::Brake,
-    decision::{Decision, Moment, Scope},
-    job_policy::Script,
-    level::Verdict,
-    rules::Action,
-    stop_order::StopOrder,
-};
+use crate::{Action, Brake, Decision, Moment, Outcome, Scope, Script, StopOrder, Verdict};
 
 impl Engine {
     /// Decides on a request. With no `Answer` among the effects, it passes.

@@ -11,14 +11,7 @@ use super::{
     open::{Next, Open, Phase},
 };
 use crate::{
-    act::Outcome,
-    decision::{Moment, Scope},
-    detector::Finding,
-    job_policy::JobPolicy,
-    level::Verdict,
-    queue::{ActiveJob, Allocation},
-    stop_order::StopOrder,
-    target::Target,
+    ActiveJob, Allocation, Finding, JobPolicy, Moment, Outcome, Scope, StopOrder, Target, Verdict,
 };
 
 /// The rest wait for the next tick.

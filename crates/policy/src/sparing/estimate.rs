@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
-use crate::{level::Budget, savings::Tally, tuning::exponential};
+use crate::{Budget, Tally, tuning::exponential};
 
 /// With fewer spared jobs that have ended, nothing is estimated.
 pub const FEWEST_SPARED: usize = 10;
@@ -123,7 +123,7 @@ pub fn is_over_budget(trials: &[Trial<'_>], budget: Budget, good_jobs: u64) -> b
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::level::Level;
+    use crate::Level;
 
     const USERS: [&str; 5] = ["a", "b", "c", "d", "e"];
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::replay::LevelReplay;
-use crate::{level::Level, tuning::FEWEST_FAILURES};
+use crate::{Level, tuning::FEWEST_FAILURES};
 
 /// A net saving below this share of all hours is not worth any user's trust.
 const WORTHWHILE_SHARE: f64 = 0.001;

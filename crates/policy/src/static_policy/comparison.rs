@@ -10,7 +10,7 @@ use super::{
     tree::Branch,
 };
 use crate::{
-    level::Thresholds,
+    Thresholds,
     metrics::{self, ClassScore, Scored},
 };
 

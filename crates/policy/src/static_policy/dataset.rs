@@ -15,13 +15,8 @@ use super::{
     train::{Settings, Site},
 };
 use crate::{
-    Map,
-    decision::Moment,
-    detector::Finding,
+    Accounting, Crossing, Exposure, Finding, Job, Level, Map, Moment, Thresholds, Timestamp,
     engine::Engine,
-    job::{Accounting, Job, Timestamp},
-    level::{Level, Thresholds},
-    savings::{Crossing, Exposure},
 };
 
 /// An array, or a job with many steps, weighs no more in a fit than this many lone jobs.

@@ -11,7 +11,7 @@ use super::{
     track::{Class, Measure, WINDOWS},
     train::Site,
 };
-use crate::decision::Moment;
+use crate::Moment;
 
 /// How many partitions, node groups and node features each get a feature of their own.
 const MOST_NAMES: usize = 48;

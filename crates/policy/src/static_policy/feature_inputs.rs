@@ -7,10 +7,7 @@ use super::{
     history::{History, Relatives},
     subject::Subject,
 };
-use crate::{
-    inventory::{Hardware, Inventory, Node},
-    job::Usage,
-};
+use crate::{Hardware, Inventory, Node, Usage};
 
 /// A finished run's own figures, which only an analysis after the fact is given.
 #[derive(Debug, Clone, Copy)]

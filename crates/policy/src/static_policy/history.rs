@@ -9,11 +9,7 @@ use super::{
     subject::Subject,
     track::{Class, Finish, Shares, Track},
 };
-use crate::{
-    Map,
-    decision::Moment,
-    job::{Job, Resources, Text},
-};
+use crate::{Job, Map, Moment, Resources, Text};
 
 /// Each name and array is a track, and a large site never stops making them. These take 71 MB.
 const MOST_TRACKS: usize = 450_000;

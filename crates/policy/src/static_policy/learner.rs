@@ -9,7 +9,7 @@ use super::{
     model::{Kind, Predictor},
     track::Class,
 };
-use crate::{level::Thresholds, metrics::Scored, tuning::tune_levels};
+use crate::{Thresholds, metrics::Scored, tuning::tune_levels};
 
 /// The bounds of the folds, as shares of the history. Each is scored by a model fitted on what
 /// came before it.

@@ -16,14 +16,7 @@ use super::{
     subject::Subject,
     tree::{Branch, Tree},
 };
-use crate::{
-    decision::Moment,
-    detector::Finding,
-    inventory::Inventory,
-    job::Timestamp,
-    level::{Level, NOTIFY_ABOVE, Thresholds},
-    text::percent,
-};
+use crate::{Finding, Inventory, Level, Moment, NOTIFY_ABOVE, Thresholds, Timestamp, percent};
 
 /// One model for each moment that had enough history. The others let everything pass.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use super::{
     recent::Comparison,
     track::{Class, Measure},
 };
-use crate::text::{number, percent, printable, span};
+use crate::{number, percent, printable, span};
 
 /// How a feature's value is written.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::{subject::Subject, track::Class};
-use crate::job::{Job, Resources, Timestamp};
+use crate::{Job, Resources, Timestamp};
 
 const REMEMBERED: usize = 64;
 

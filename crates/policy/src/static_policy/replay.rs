@@ -16,10 +16,7 @@ use super::{
     tree::Branch,
 };
 use crate::{
-    decision::Moment,
-    job::{Accounting, Ending, Job, Timestamp, Unit},
-    level::{Level, Thresholds},
-    savings::{Crossing, Exposure, Tally},
+    Accounting, Crossing, Ending, Exposure, Job, Level, Moment, Tally, Thresholds, Timestamp, Unit,
     tuning::intervals,
 };
 

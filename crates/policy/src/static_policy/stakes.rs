@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::feature_inputs::FeatureInputs;
-use crate::job::Unit;
+use crate::Unit;
 
 /// From this chance up, a failure that may be short is stopped like any other.
 const NEARLY_CERTAIN: f32 = 0.9;

@@ -1,11 +1,6 @@
 //! What is known of a job at the moment that it is judged.
 
-use crate::{
-    decision::Moment,
-    hostlist,
-    job::{Job, Resources, Step, Timestamp},
-    job_id::JobId,
-};
+use crate::{Job, JobId, Moment, Resources, Step, Timestamp, hostlist};
 
 /// A job as the models see it. It has no field for how the job ends, so no live feature can read that.
 #[derive(Debug, Clone, Default)]

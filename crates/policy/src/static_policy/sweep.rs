@@ -7,11 +7,7 @@ use super::{
     subject::Subject,
     train::Site,
 };
-use crate::{
-    decision::Moment,
-    inventory::Inventory,
-    job::{Job, Timestamp, Usage},
-};
+use crate::{Inventory, Job, Moment, Timestamp, Usage};
 
 /// One job or step at its moment of decision, by its place in the history.
 #[derive(Debug, Clone, Copy)]

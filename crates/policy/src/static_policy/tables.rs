@@ -12,7 +12,7 @@ use super::{
     track::Class,
     train::{Settings, Site},
 };
-use crate::{decision::Moment, metrics::ClassScore};
+use crate::{Moment, metrics::ClassScore};
 
 /// The scores of one combination of feature sets.
 #[derive(Debug, Clone, Serialize)]

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::{State, Timestamp};
+use crate::{State, Timestamp};
 
 /// The paper's five states.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ impl Class {
         [Class::Completed, Class::Failed, Class::Cancelled, Class::Timeout, Class::NodeFail];
     pub(super) const OF_STEPS: [Class; 3] = [Class::Completed, Class::Failed, Class::Cancelled];
 
-    pub(super) fn of_job(job: &crate::job::Job) -> Class {
+    pub(super) fn of_job(job: &crate::Job) -> Class {
         match job.state {
             _ if job.failed() => Class::Failed,
             State::Completed => Class::Completed,

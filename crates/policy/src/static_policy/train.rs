@@ -13,13 +13,7 @@ use super::{
     model::{Kind, MomentModel},
     stakes::Stakes,
 };
-use crate::{
-    decision::Moment,
-    engine,
-    inventory::Inventory,
-    job::{Accounting, Job, Unit},
-    metrics,
-};
+use crate::{Accounting, Inventory, Job, Moment, Unit, engine, metrics};
 
 /// A cluster's history and nodes.
 #[derive(Debug, Clone, Copy)]

@@ -5,12 +5,7 @@ use super::{
     model::MomentModel,
     train::{Settings, Site},
 };
-use crate::{
-    decision::Moment,
-    job::Timestamp,
-    promotion::Showing,
-    savings::{Exposure, Tally},
-};
+use crate::{Exposure, Moment, Tally, Timestamp, promotion::Showing};
 
 /// How a model does on the finished jobs that were submitted after `since`.
 pub fn showing(

@@ -16,13 +16,8 @@ use super::{
     train::{Settings, Site},
 };
 use crate::{
-    brakes::Brakes,
-    decision::Moment,
-    detector::Finding,
+    Brakes, Ending, Finding, Level, Moment, Tally, Timestamp, Unit,
     engine::{self, Engine},
-    job::{Ending, Timestamp, Unit},
-    level::Level,
-    savings::Tally,
 };
 
 const WEEK_S: i64 = 7 * 86_400;

@@ -1,13 +1,7 @@
 //! What holds a stop back, however sure the detectors are.
 
 use scull_policy::{
-    act::Outcome,
-    brakes::{Brake, Brakes, Cap},
-    decision::Moment,
-    engine::Settings,
-    instructions::OverBudget,
-    level::Level,
-    rules::Action,
+    Action, Brake, Brakes, Cap, Level, Moment, Outcome, OverBudget, engine::Settings,
 };
 
 use crate::site::{HUNG, Site, settings};

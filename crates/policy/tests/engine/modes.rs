@@ -3,19 +3,12 @@
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use scull_policy::{
-    act::Outcome,
-    decision::Decision,
-    dynamic::{
-        PackedSeries, PowerSeries,
-        history::{StepPower, WatchedJob},
-    },
+    Accounting, Action, Decision, Job, Level, Outcome,
+    dynamic::{PackedSeries, PowerSeries, StepPower, WatchedJob},
     engine::{
         Settings,
         replay::{ScoredJob, replay},
     },
-    job::{Accounting, Job},
-    level::Level,
-    rules::Action,
 };
 
 use crate::{

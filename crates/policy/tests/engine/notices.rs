@@ -1,12 +1,10 @@
 //! From a finding to a stop, and all that comes between.
 
 use scull_policy::{
-    act::Outcome::*,
-    decision::Scope,
+    Action, Choices,
+    Outcome::*,
+    Scope, Script,
     engine::{Settings, Sparing, objection_to_requeue},
-    instructions::Choices,
-    job_policy::Script,
-    rules::Action,
 };
 
 use crate::site::{HUNG, MINUTE, Site, finding, settings};
@@ -230,8 +228,7 @@ fn a_step_in_company_is_stopped_alone() {
 fn of_detectors_side_by_side_one_that_may_stop_the_job_comes_first() {
     let mut site = Site::enforcing();
     let [warned, stopped] = [(); 2].map(|()| site.hang("ann", ""));
-    let rule =
-        scull_policy::detector::Finding { lasted_s: Some(1800), ..finding("idle-rule", 1.0, true) };
+    let rule = scull_policy::Finding { lasted_s: Some(1800), ..finding("idle-rule", 1.0, true) };
     site.jobs[warned].findings = Some(vec![finding("cnn", HUNG, false)]);
     site.jobs[stopped].findings = Some(vec![finding("cnn", HUNG, false), rule]);
     site.ticks(5);

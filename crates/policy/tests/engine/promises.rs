@@ -5,13 +5,8 @@ use std::collections::HashMap;
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use scull_policy::{
-    act::Outcome,
-    brakes::Brakes,
-    decision::{Decision, Moment},
+    Action, Brakes, Decision, Moment, Outcome, Rulebook, Script, Verdict,
     engine::{Settings, Sparing},
-    job_policy::Script,
-    level::Verdict,
-    rules::{Action, Rulebook},
 };
 
 use crate::site::{Faults, HUNG, MINUTE, Site, finding, settings};

@@ -1,12 +1,8 @@
 //! Work that is judged before it runs.
 
 use scull_policy::{
-    act::Outcome,
-    brakes::Brake,
-    decision::{Moment, Scope},
+    Action, Brake, Moment, Outcome, Scope, Script,
     engine::{Settings, Sparing},
-    job_policy::Script,
-    rules::Action,
 };
 
 use crate::site::{HUNG, Site, settings};

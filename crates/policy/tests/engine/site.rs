@@ -7,23 +7,14 @@ use std::{
 };
 
 use scull_policy::{
-    act::{Alert, Change, Outcome, Recipient},
-    brakes::Brakes,
-    decision::{Decision, Moment},
-    detector::Finding,
+    Action, ActiveJob, ActiveStep, Alert, Allocation, Brakes, Change, Choices, Decision, Finding,
+    Instructions, JobPolicy, Level, Moment, Outcome, PAUSE_SIGNAL, RawJobId, Recipient, Script,
+    StopOrder, Target, Thresholds, Verdict,
     engine::{
         Assessed, Assessment, Effect, Engine, EntryId, Now, Observations, Reply, Request, Settings,
         Tick,
     },
-    instructions::{Choices, Instructions},
-    job_id::RawJobId,
-    job_policy::{JobPolicy, Script},
-    level::{Level, Thresholds, Verdict},
     notice::for_owner,
-    queue::{ActiveJob, ActiveStep, Allocation},
-    rules::Action,
-    stop_order::StopOrder,
-    target::{PAUSE_SIGNAL, Target},
 };
 
 pub const MINUTE: Duration = Duration::from_secs(60);

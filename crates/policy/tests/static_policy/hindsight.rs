@@ -5,9 +5,7 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 use scull_policy::{
-    decision::Moment,
-    inventory::{Hardware, Inventory, Node},
-    job::{Job, Resources, State, Step, Timestamp},
+    Hardware, Inventory, Job, Moment, Node, Resources, State, Step, Timestamp,
     static_policy::{Feature, sweep_features},
 };
 

@@ -3,10 +3,7 @@
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use scull_policy::{
-    decision::Moment,
-    inventory::Inventory,
-    job::{Accounting, Job, Resources, State},
-    level::Thresholds,
+    Accounting, Inventory, Job, Moment, Resources, State, Thresholds,
     static_policy::{Replay, Settings, Site, replay},
 };
 

@@ -3,10 +3,7 @@
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use scull_policy::{
-    brakes::Brakes,
-    decision::Moment,
-    job::{Job, State, Unit},
-    level::Level,
+    Brakes, Job, Level, Moment, State, Unit,
     static_policy::{
         FeatureSet, History, Kind, Recommendation, Subject, state_tables, train, walk_forward,
     },

@@ -3,13 +3,7 @@
 
 use std::collections::HashSet;
 
-use scull_policy::{
-    act::Outcome,
-    decision::Scope,
-    job_id::JobId,
-    job_id::Run,
-    stop_outcome::{EndedRun, StopOutcome},
-};
+use scull_policy::{EndedRun, JobId, Outcome, Run, Scope, StopOutcome};
 
 /// The runs whose hours are in the report already.
 #[derive(Default)]

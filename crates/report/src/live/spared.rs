@@ -3,13 +3,8 @@
 use std::collections::BTreeMap;
 
 use scull_policy::{
-    act::Outcome,
-    decision::Decision,
-    job::{Ending, Meter, Unit},
-    level::Level,
+    Decision, Ending, Level, Meter, Outcome, StopOutcome, Unit, count, number,
     sparing::{Estimate, FEWEST_SPARED, estimate},
-    stop_outcome::StopOutcome,
-    text::{count, number},
 };
 use serde::Serialize;
 

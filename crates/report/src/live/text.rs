@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use scull_policy::text::{count, number};
+use scull_policy::{count, number};
 
 use super::{Bounds, Figures, Report, Section, breakdown};
 use crate::layout::{Columns, date_and_time};

@@ -1,7 +1,7 @@
 //! Acts on nodes, and on jobs because of their nodes.
 
-use scull_nodes::act::Act;
-use scull_policy::{act::Outcome, hostlist, job::Timestamp, text::printable};
+use scull_nodes::Act;
+use scull_policy::{Outcome, Timestamp, hostlist, printable};
 use serde::Serialize;
 
 use super::clipped;

@@ -4,17 +4,13 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use scull_nodes::{
-    failure::Sifted,
-    fleet::Fleet,
+    Fleet, Sifted,
     law::Laws,
     locality::{self, Company},
     quarantine::Score,
     suspects::Suspect,
 };
-use scull_policy::{
-    job::Timestamp,
-    text::{count, number, percent, printable, span},
-};
+use scull_policy::{Timestamp, count, number, percent, printable, span};
 use serde::Serialize;
 
 use super::{MOST_ROWS, SIZE_UNKNOWN};

@@ -2,14 +2,7 @@
 
 use std::collections::HashMap;
 
-use scull_policy::{
-    act::Outcome,
-    decision::Moment,
-    job::Unit,
-    level::{Level, Thresholds},
-    savings::{Exposure, Tally},
-    stop_outcome::StopOutcome,
-};
+use scull_policy::{Exposure, Level, Moment, Outcome, StopOutcome, Tally, Thresholds, Unit};
 use serde::Serialize;
 
 /// No lower score is put on record.

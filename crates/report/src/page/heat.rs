@@ -3,7 +3,7 @@
 use std::collections::{HashMap, hash_map::Entry};
 
 use anyhow::Result;
-use scull_policy::{dynamic::history::StepPower, job::Timestamp};
+use scull_policy::{Timestamp, dynamic::StepPower};
 use serde::Serialize;
 
 const MOST_ROWS: usize = 24;

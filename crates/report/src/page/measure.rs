@@ -2,10 +2,7 @@
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use scull_policy::{
-    job::{Meter, Resources, Unit},
-    text::{count, number},
-};
+use scull_policy::{Meter, Resources, Unit, count, number};
 use serde::{Deserialize, Serialize};
 
 pub(super) const BASES: usize = 4;

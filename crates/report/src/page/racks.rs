@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use scull_nodes::{
-    fleet::{Fleet, Size},
-    health::{Grade, Health},
-};
+use scull_nodes::{Fleet, Grade, Health, Size};
 use serde::Serialize;
 
 /// The nodes of each rack.

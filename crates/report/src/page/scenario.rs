@@ -4,12 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use scull_policy::{
-    job::{Ending, Unit},
-    level::Level,
-    savings::Tally,
-    stop_outcome::StopOutcome,
-    text::{count, number, percent},
-    tuning::intervals_of,
+    Ending, Level, StopOutcome, Tally, Unit, count, number, percent, tuning::intervals_of,
 };
 
 use super::{

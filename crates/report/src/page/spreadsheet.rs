@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use itertools::Itertools;
 use regex::Regex;
-use scull_policy::{job::Unit, text::printable};
+use scull_policy::{Unit, printable};
 
 use super::{
     Scenario,

@@ -1,12 +1,7 @@
 //! One stop, made or replayed, and what it came to in every base.
 
 use scull_policy::{
-    decision::{Decision, Moment},
-    job::{Ending, Job, Resources, Timestamp},
-    level::Level,
-    savings::{Crossing, Tally},
-    stop_outcome::EndedRun,
-    text::percent,
+    Crossing, Decision, EndedRun, Ending, Job, Level, Moment, Resources, Tally, Timestamp, percent,
 };
 use serde_json::{Value, json};
 

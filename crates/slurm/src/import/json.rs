@@ -7,7 +7,7 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use scull_policy::job::{Job, Resources, State, Step, Text, Usage};
+use scull_policy::{Job, Resources, State, Step, Text, Usage};
 use serde_json::Value;
 
 use super::{

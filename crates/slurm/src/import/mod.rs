@@ -13,7 +13,7 @@ use std::io::{BufRead, BufReader, Cursor, Read};
 use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use scull_input::DateOrder;
-use scull_policy::job::{Job, Step};
+use scull_policy::{Job, Step};
 
 pub(crate) use columns::{Layout, WIDTH, fields};
 
@@ -28,7 +28,7 @@ pub enum Row {
     /// A finished srun step.
     Step {
         /// As [`Job::id`].
-        job_id: scull_policy::job_id::JobId,
+        job_id: scull_policy::JobId,
         /// The step.
         step: Step,
     },

@@ -2,10 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use scull_input::{Clock, Readings};
-use scull_policy::{
-    hostlist,
-    job::{Job, Resources, State, Step, Timestamp, Usage},
-};
+use scull_policy::{Job, Resources, State, Step, Timestamp, Usage, hostlist};
 
 use super::{
     Row,

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use scull_input::{Clock, DateOrder, Header, Splitter, UnknownDateOrder};
-use scull_policy::job_id::JobId;
+use scull_policy::JobId;
 
 use super::{
     OneCluster, Options, Row,
@@ -230,7 +230,7 @@ impl Table {
                 Row::Job(job)
             }
             Row::Job(job) if job.id == *last_job => {
-                let step = scull_policy::job::Step {
+                let step = scull_policy::Step {
                     number: 0,
                     name: job.name,
                     start: job.start.unwrap_or(job.end),

@@ -5,7 +5,7 @@ mod swf;
 mod tables;
 
 use jiff::tz::TimeZone;
-use scull_policy::job::Job;
+use scull_policy::Job;
 use scull_slurm::import::{Options, Row, read};
 
 fn options() -> Options {

@@ -1,6 +1,6 @@
 //! Standard Workload Format.
 
-use scull_policy::job::State;
+use scull_policy::State;
 
 use crate::{jobs, rows};
 

@@ -9,7 +9,7 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 use scull_input::DateOrder;
-use scull_policy::job::State;
+use scull_policy::State;
 use scull_slurm::import::{Options, Row};
 
 use crate::{jobs, options, rows, try_rows};

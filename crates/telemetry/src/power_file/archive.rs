@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use scull_policy::dynamic::SeriesKind;
-use scull_policy::job::{Job, Resources, State, Timestamp};
+use scull_policy::{Job, Resources, State, Timestamp};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::grid::{Readings, Recording};

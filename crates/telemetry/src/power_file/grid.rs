@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, ensure};
-use scull_policy::{dynamic::PowerSeries, job::Timestamp};
+use scull_policy::{Timestamp, dynamic::PowerSeries};
 
 /// These bound the memory that one stray date can cost: 2,000 nodes for a month, or two years.
 const MOST_CELLS: f64 = 1e8;
@@ -50,7 +50,7 @@ impl Readings {
             "its times run from {} to {}, which for {} is past the limit of {MOST_TICKS} ticks or {MOST_CELLS} node-ticks; correct them, or split the file",
             date(first),
             date(last),
-            scull_policy::text::count(self.0.len() as u64, "node")
+            scull_policy::count(self.0.len() as u64, "node")
         );
         let rows = self.0.into_iter().map(|(node, readings)| {
             let mut sums = vec![(0.0, 0.0); tick(last) as usize + 1];
