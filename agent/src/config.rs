@@ -23,18 +23,22 @@ use scull_protocol::Munge;
 use scull_report::page::Rates;
 use scull_slurm::Client;
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 pub use self::{checkpoint::Checkpoint, logs::Logs, nodes::Nodes, operations::*, tables::*};
 
 const LARGEST: MiB = MiB(16);
 const DEFAULT_PATH: &str = "/etc/scull/scull.toml";
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    #[default(Mode::Shadow)]
     pub mode: Mode,
+    #[default("/var/lib/scull")]
     pub state_dir: PathBuf,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(60))]
     pub tick: Duration,
     pub log: Log,
     pub slurm: Slurm,
@@ -43,6 +47,7 @@ pub struct Config {
     pub stop: Stop,
     #[serde(rename = "rule")]
     pub rules: Vec<Rule>,
+    #[default(true)]
     pub exempt_idle_by_design: bool,
     pub brakes: Brakes,
     pub sparing: Sparing,
@@ -65,41 +70,6 @@ pub struct Config {
     pub metrics: Metrics,
     pub digest: Digest,
     pub retention: Retention,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Config {
-            mode: Mode::Shadow,
-            state_dir: "/var/lib/scull".into(),
-            tick: Duration::from_secs(60),
-            log: Log::default(),
-            slurm: Slurm::default(),
-            plugin: None,
-            levels: Levels::default(),
-            stop: Stop::default(),
-            rules: Vec::new(),
-            exempt_idle_by_design: true,
-            brakes: Brakes::default(),
-            sparing: Sparing::default(),
-            access: Access::default(),
-            mail: None,
-            webhook: None,
-            retrain: Retrain::default(),
-            path: None,
-            hours: Accounting::default(),
-            static_policy: StaticPolicy::default(),
-            dynamic: DynamicPolicy::default(),
-            power: None,
-            nodes: None,
-            logs: Logs::default(),
-            checkpoint: Checkpoint::default(),
-            rates: Rates::default(),
-            metrics: Metrics::default(),
-            digest: Digest::default(),
-            retention: Retention::default(),
-        }
-    }
 }
 
 impl Config {

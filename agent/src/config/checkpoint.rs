@@ -5,16 +5,18 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use scull_checkpoint::{Law, Mode};
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 const LONGEST_SPAN: Duration = Duration::from_secs(3650 * 86_400);
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Checkpoint {
     pub enabled: bool,
     pub mode: Mode,
     pub lazy: bool,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(60))]
     pub cost: Duration,
     #[serde(with = "humantime_serde")]
     pub restart: Option<Duration>,
@@ -22,25 +24,11 @@ pub struct Checkpoint {
     pub mtbf: Option<Duration>,
     pub shape: Option<f64>,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(600))]
     pub shortest_interval: Duration,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(60))]
     pub warm_up: Duration,
-}
-
-impl Default for Checkpoint {
-    fn default() -> Self {
-        Checkpoint {
-            enabled: false,
-            mode: Mode::default(),
-            lazy: false,
-            cost: Duration::from_secs(60),
-            restart: None,
-            mtbf: None,
-            shape: None,
-            shortest_interval: Duration::from_secs(600),
-            warm_up: Duration::from_secs(60),
-        }
-    }
 }
 
 impl Checkpoint {

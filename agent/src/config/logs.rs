@@ -4,38 +4,24 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use super::checkpoint::Checkpoint;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Logs {
     pub act: bool,
     pub trust_simulated: bool,
     pub drain: bool,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(1800))]
     pub drain_for: Duration,
     pub requeue: bool,
     pub names: Option<PathBuf>,
     pub cabinets_in_a_row: Option<u32>,
     pub intake: scull_log_input::Config,
     pub predict: scull_logs::Settings,
-}
-
-impl Default for Logs {
-    fn default() -> Self {
-        Logs {
-            act: false,
-            trust_simulated: false,
-            drain: false,
-            drain_for: Duration::from_secs(1800),
-            requeue: false,
-            names: None,
-            cabinets_in_a_row: None,
-            intake: Default::default(),
-            predict: Default::default(),
-        }
-    }
 }
 
 impl Logs {

@@ -10,6 +10,7 @@ use scull_nodes::{
 };
 use scull_telemetry::sensors::ServerConfig;
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 const LONGEST_QUARANTINE: Duration = Duration::from_secs(30 * 86_400);
 
@@ -28,29 +29,20 @@ pub struct Nodes {
     pub prometheus: Option<ServerConfig>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sensors {
+    #[default(5.0)]
     pub sigma: f64,
+    #[default(3)]
     pub readings: u32,
+    #[default(8)]
     pub min_peers: usize,
     pub ignore: Vec<String>,
     pub model: Option<PathBuf>,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(300))]
     pub every: Duration,
-}
-
-impl Default for Sensors {
-    fn default() -> Self {
-        Sensors {
-            sigma: 5.0,
-            readings: 3,
-            min_peers: 8,
-            ignore: Vec::new(),
-            model: None,
-            every: Duration::from_secs(300),
-        }
-    }
 }
 
 impl Nodes {

@@ -7,47 +7,35 @@ use std::{
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 /// How far back nodes' failures count.
 pub const RECORD_S: i64 = 90 * 86_400;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Metrics {
+    #[default(true)]
     pub enabled: bool,
+    #[default((Ipv4Addr::LOCALHOST, 7452).into())]
     pub listen: SocketAddr,
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
-        Metrics { enabled: true, listen: (Ipv4Addr::LOCALHOST, 7452).into() }
-    }
-}
-
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Digest {
+    #[default(true)]
     pub enabled: bool,
 }
 
-impl Default for Digest {
-    fn default() -> Self {
-        Digest { enabled: true }
-    }
-}
-
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(730 * 86_400))]
     pub history: Duration,
+    #[default(20)]
     pub models: usize,
-}
-
-impl Default for Retention {
-    fn default() -> Self {
-        Retention { history: Duration::from_secs(730 * 86_400), models: 20 }
-    }
 }
 
 impl Retention {

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use log::LevelFilter;
 use scull_policy::{Action, Thresholds, dynamic::IdleRule};
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -14,17 +15,13 @@ pub enum Mode {
     Enforce,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
+    #[default(LogTarget::Stderr)]
     pub target: LogTarget,
+    #[default(LevelFilter::Info)]
     pub level: LevelFilter,
-}
-
-impl Default for Log {
-    fn default() -> Self {
-        Log { target: LogTarget::Stderr, level: LevelFilter::Info }
-    }
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -34,19 +31,14 @@ pub enum LogTarget {
     Syslog,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Slurm {
     pub conf: Option<PathBuf>,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(20))]
     pub timeout: Duration,
     pub node_group_pattern: Option<String>,
-}
-
-impl Default for Slurm {
-    fn default() -> Self {
-        Slurm { conf: None, timeout: Duration::from_secs(20), node_group_pattern: None }
-    }
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -56,43 +48,30 @@ pub struct Plugin {
     pub munge_socket: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stop {
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(300))]
     pub grace: Duration,
+    #[default(Action::CancelJob)]
     pub action: Action,
 }
 
-impl Default for Stop {
-    fn default() -> Self {
-        Stop { grace: Duration::from_secs(300), action: Action::CancelJob }
-    }
-}
-
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StaticPolicy {
+    #[default(true)]
     pub enabled: bool,
+    #[default(5)]
     pub depth: usize,
+    #[default(100)]
     pub min_leaf: usize,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(60))]
     pub shortest_failure: Duration,
     pub trust_model: Option<String>,
     pub thresholds: StaticThresholds,
-}
-
-impl Default for StaticPolicy {
-    fn default() -> Self {
-        StaticPolicy {
-            enabled: true,
-            depth: 5,
-            min_leaf: 100,
-            shortest_failure: Duration::from_secs(60),
-            trust_model: None,
-            thresholds: StaticThresholds::default(),
-        }
-    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -103,9 +82,10 @@ pub struct StaticThresholds {
     pub step: Thresholds,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DynamicPolicy {
+    #[default(true)]
     pub enabled: bool,
     pub detectors: Option<Vec<DetectorName>>,
     pub model: Option<PathBuf>,
@@ -113,21 +93,8 @@ pub struct DynamicPolicy {
     pub trust_model: Option<String>,
     pub thresholds: Thresholds,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(90 * 86_400))]
     pub keep_power: Duration,
-}
-
-impl Default for DynamicPolicy {
-    fn default() -> Self {
-        DynamicPolicy {
-            enabled: true,
-            detectors: None,
-            model: None,
-            idle_rule: None,
-            trust_model: None,
-            thresholds: Thresholds::default(),
-            keep_power: Duration::from_secs(90 * 86_400),
-        }
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -149,54 +116,33 @@ impl DynamicPolicy {
     }
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sparing {
+    #[default(0.1)]
     pub share: f32,
 }
 
-impl Default for Sparing {
-    fn default() -> Self {
-        Sparing { share: 0.1 }
-    }
-}
-
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Access {
     pub listen: Option<SocketAddr>,
     pub munge_socket: Option<PathBuf>,
     pub agent: Option<String>,
+    #[default("slurm")]
     pub agent_user: String,
     pub admins: Vec<String>,
+    #[default(100)]
     pub requests_per_second: u32,
 }
 
-impl Default for Access {
-    fn default() -> Self {
-        Access {
-            listen: None,
-            munge_socket: None,
-            agent: None,
-            agent_user: "slurm".to_owned(),
-            admins: Vec::new(),
-            requests_per_second: 100,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retrain {
     #[serde(with = "humantime_serde")]
     pub every: Option<Duration>,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(7 * 86_400))]
     pub trial: Duration,
     pub dynamic: bool,
-}
-
-impl Default for Retrain {
-    fn default() -> Self {
-        Retrain { every: None, trial: Duration::from_secs(7 * 86_400), dynamic: false }
-    }
 }

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::{Decision, Timestamp};
 
@@ -16,35 +17,28 @@ const SMALLEST_SHARE_CAP: usize = 5;
 const FEWEST_SICK_USERS: usize = 3;
 
 /// Caps on how much scull may stop.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Brakes {
     /// Over the whole cluster.
+    #[default(60)]
     pub stops_per_hour: usize,
     /// Of one user's work.
+    #[default(20)]
     pub stops_per_user_per_hour: usize,
     /// The stops in an hour, as a share of the jobs that are running.
+    #[default(0.05)]
     pub share_of_running_per_hour: f64,
     /// With this share of the scored jobs looking sick, the cause is likely not in the jobs.
+    #[default(0.25)]
     pub sick_share: f64,
     /// And at least this many.
+    #[default(10)]
     pub sick_jobs: usize,
     /// A job this close to its limit, or within the last tenth if that is shorter, runs on.
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(900))]
     pub near_limit: Duration,
-}
-
-impl Default for Brakes {
-    fn default() -> Self {
-        Brakes {
-            stops_per_hour: 60,
-            stops_per_user_per_hour: 20,
-            share_of_running_per_hour: 0.05,
-            sick_share: 0.25,
-            sick_jobs: 10,
-            near_limit: Duration::from_secs(900),
-        }
-    }
 }
 
 /// A limit on the stops in an hour.

@@ -1,6 +1,7 @@
 //! Jobs and steps as Slurm accounts for them, and what their endings mean.
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::JobId;
 
@@ -113,19 +114,15 @@ impl Unit {
 }
 
 /// How a site counts hours.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Accounting {
     /// The unit of every budget and figure.
+    #[default(Unit::Cpu)]
     pub unit: Unit,
     /// Many jobs run to their limit on purpose and restart from a checkpoint.
+    #[default(true)]
     pub timeout_is_good: bool,
-}
-
-impl Default for Accounting {
-    fn default() -> Self {
-        Accounting { unit: Unit::Cpu, timeout_is_good: true }
-    }
 }
 
 /// What a job holds while it runs.

@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::Tally;
 
@@ -91,19 +92,16 @@ impl FromStr for Level {
 }
 
 /// The level that a site gives a job, and the range that its owner may choose from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[allow(missing_docs)]
 pub struct Levels {
+    #[default(Level::Notify)]
     pub default: Level,
+    #[default(Level::Off)]
     pub lowest: Level,
+    #[default(Level::Aggressive)]
     pub highest: Level,
-}
-
-impl Default for Levels {
-    fn default() -> Self {
-        Levels { default: Level::Notify, lowest: Level::Off, highest: Level::Aggressive }
-    }
 }
 
 impl Levels {
