@@ -104,6 +104,11 @@ impl Cli {
             (Err(error), Command::Nodes(nodes::Args::Check(_))) => {
                 return nodes::check::pass_in_doubt(&error, self.json);
             }
+            (Err(error), Command::Check | Command::User(user::Args::Status)) => {
+                return Err(error.context(
+                    "the config is bad, so a reload is refused and a running agent keeps its old one",
+                ));
+            }
             (_, Command::Reference(_)) => Config::default(),
             (loaded, _) => loaded?,
         };

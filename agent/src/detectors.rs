@@ -55,10 +55,8 @@ pub fn why_nothing_can_stop(
     detectors: &[SiteDetector],
     static_model: Option<&(String, StaticModel)>,
 ) -> Option<String> {
-    let highest =
-        config.rules.iter().filter_map(|rule| rule.highest).fold(config.levels.highest, Level::max);
-    let mut actions =
-        config.rules.iter().filter_map(|rule| rule.action).chain([config.stop.action]);
+    let (rules, Config { brakes, sparing, .. }) = (config.rulebook(), config);
+    let highest = rules.possible(|it| it.highest, rules.levels.highest).into_iter().max()?;
     let stops = |thresholds: Thresholds| {
         Level::STOPPING.iter().any(|&it| it <= highest && thresholds.of(it).is_some())
     };
@@ -84,15 +82,18 @@ pub fn why_nothing_can_stop(
             (!all.any(stops)).then(|| format!("{name} has no threshold"))
         }
     };
-    if !config.enforces() {
-        None
-    } else if highest <= Level::Notify {
-        Some(format!("levels.highest is {highest}"))
-    } else if actions.all(|it| it == Action::Notify) {
-        Some("stop.action is notify".to_owned())
-    } else {
-        Some(format!("{}, and {}", running?, waiting?))
-    }
+    let actions = rules.possible(|it| it.action, rules.action);
+    let by_config = [
+        (highest <= Level::Notify, "levels.highest, or a rule, allows no level above notify"),
+        (actions.iter().all(|&it| it == Action::Notify), "stop.action, or a rule, is notify"),
+        (!rules.possible(|it| it.exempt, false).contains(&false), "a rule exempts every job"),
+        (brakes.stops_per_hour.min(brakes.stops_per_user_per_hour) == 0, "a cap in [brakes] is 0"),
+        (sparing.share >= 1.0, "sparing.share is 1"),
+    ];
+    let by_config = by_config.into_iter().find(|it| it.0).map(|it| it.1.to_owned());
+    by_config
+        .or_else(|| Some(format!("{}, and {}", running?, waiting?)))
+        .filter(|_| config.enforces())
 }
 
 #[cfg(test)]
@@ -127,13 +128,18 @@ mod tests {
             [why("dynamic.trust_model = 'shipped-1'"), why("dynamic.idle_rule = {}")],
             [None, None]
         );
-        assert_eq!(
-            why("dynamic.idle_rule = {}\nstop.action = 'notify'").unwrap(),
-            "stop.action is notify"
-        );
-        assert_eq!(
-            why("dynamic.idle_rule = {}\nlevels.highest = 'notify'").unwrap(),
-            "levels.highest is notify"
-        );
+        for (setting, named) in [
+            ("stop.action = 'notify'", "stop.action"),
+            ("rule = [{ action = 'notify' }]", "stop.action"),
+            ("levels.highest = 'notify'", "levels.highest"),
+            ("rule = [{ highest = 'notify' }, { highest = 'balanced' }]", "levels.highest"),
+            ("rule = [{ exempt = true }]", "exempts"),
+            ("brakes.stops_per_hour = 0", "cap"),
+            ("sparing.share = 1.0", "sparing"),
+        ] {
+            assert!(why(&format!("dynamic.idle_rule = {{}}\n{setting}")).unwrap().contains(named));
+        }
+        let but_one = "rule = [{ qos = ['a'], exempt = false }, { exempt = true }]";
+        assert_eq!(why(&format!("dynamic.idle_rule = {{}}\n{but_one}")), None);
     }
 }

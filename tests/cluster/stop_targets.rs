@@ -79,6 +79,21 @@ fn a_heterogeneous_job_is_stopped_whole_when_one_component_hangs() {
 }
 
 #[test]
+fn a_warning_signal_reaches_each_component_of_a_step_once() {
+    let cluster = Cluster::shared();
+    let _agent = Agent::enforcing(&cluster, IDLE_RULE);
+    let task = "trap 'echo signal on $SLURMD_NODENAME' USR1; while :; do sleep 600 & wait; done";
+    cluster.write("home/alice/task.sh", task);
+    let options = "--comment=scull-signal=USR1 -w n1 --exclusive : -w n2 --exclusive";
+    let job = cluster.submit("alice", options, "srun bash task.sh : bash task.sh; echo went on");
+
+    assert_eq!([job.part("+0").ending(), job.part("+1").ending()], ["CANCELLED"; 2]);
+    let counts =
+        ["signal on n1", "signal on n2", "went on"].map(|it| job.output().matches(it).count());
+    assert_eq!(counts, [1, 1, 0], "{}", job.output());
+}
+
+#[test]
 fn a_job_with_no_srun_step_is_judged_as_a_whole() {
     let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, IDLE_RULE);

@@ -72,6 +72,7 @@ fn overview(scores: &Scores, last: Option<&Judgement>) -> String {
     let (minutes, nodes) = (scores.p_failed.len(), scores.nodes);
     let size = format!("Nodes: {nodes}. Minutes scored: {} of {minutes}.", scored().count());
     match (scored().max_by(|a, b| a.0.total_cmp(&b.0)), last) {
+        (Some(_), Some(Judgement::Lasted { .. })) => size + "\n",
         (Some((p, minute)), _) => {
             format!("{size} Highest P(failed): {p:.3}, at minute {minute}.\n")
         }

@@ -107,7 +107,7 @@ impl Agent {
 
     /// Makes a change whose failure is only worth a line in the log, and says whether Slurm took it.
     pub fn try_to(&self, change: &Change) -> bool {
-        let complain = |error: &_| warn!("{}", printable(&format!("{error:#}, on {change:?}")));
+        let complain = |error: &_| warn!("{}", printable(&format!("{error:#}")));
         self.slurm.apply(change).inspect_err(complain).is_ok()
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use log::warn;
 use scull_notify::{Email, Kind};
 use scull_policy::{
-    Change, Moment, Outcome, Scope, Verdict,
+    Change, Moment, Outcome, Scope, State, Verdict,
     engine::{Effect, Engine, EntryId, Observations, Reply},
     notice::{Notice, for_owner},
     printable,
@@ -104,6 +104,12 @@ impl Decider {
             Effect::LookAgain(id, job) => {
                 let found = agent.slurm.allocation_of(&job).map_err(|error| complain(&job, error));
                 return Some((id, found.map_or(Reply::NoAnswer, Reply::Found)));
+            }
+            Effect::AskEnding(id, job, number) => {
+                let steps = agent.slurm.finished_steps(&[&job]).map_err(|it| complain(&job.id, it));
+                let own = steps.into_iter().flatten().find(|(_, step)| step.number == number);
+                let succeeded = own.map(|(_, step)| step.state == State::Completed);
+                return Some((id, succeeded.map_or(Reply::NoAnswer, Reply::Succeeded)));
             }
             Effect::Stop(id, order) => {
                 let ended =

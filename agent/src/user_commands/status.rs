@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use scull_policy::{OverBudget, count, printable};
 use scull_report::{date_and_time, table};
+use scull_store::Store;
 use serde_json::json;
 
 use super::session::{Output, Session};
@@ -51,6 +52,8 @@ impl Session<'_> {
                 .many_sick
                 .then(|| "Many jobs look sick at once, so it stops nothing.".to_owned()),
         );
+        let is_full = Store::is_disk_full(self.store.state_dir());
+        lines.extend(is_full.then(|| "Its disk is full, so it stops nothing.".to_owned()));
         lines.extend(snapshot.warnings());
         lines.extend(over_budget.iter().map(OverBudget::words));
         lines.extend(

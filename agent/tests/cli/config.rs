@@ -25,6 +25,7 @@ fn a_broken_config_does_not_disable_the_pause() {
     admin.text("import jobs.txt");
     admin.write("scull.toml", "mode = 'enfo");
     admin.text("pause --config scull.toml");
+    assert!(admin.complaint("status --config scull.toml", 1).contains("a reload is refused"));
     assert_eq!(admin.json("status")["paused"], true);
 }
 

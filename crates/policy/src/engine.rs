@@ -28,8 +28,8 @@ use self::{
 };
 use crate::{
     Action, ActiveJob, Alert, Allocation, Brake, Cap, Choices, Decision, HOUR_S, Instructions,
-    JobPolicy, Moment, Outage, OutageBrake, Outcome, Scope, Target, TargetId, Timestamp, Verdict,
-    sparing::is_spared,
+    JobPolicy, Moment, Outage, OutageBrake, Outcome, Scope, Script, Target, TargetId, Timestamp,
+    Verdict, sparing::is_spared,
 };
 
 const SHUTTING_DOWN: &str = "the agent is shutting down";
@@ -229,7 +229,7 @@ impl Engine {
             self.caps_reached.insert(cap, decision.at);
             self.effects.push(Effect::Alert(Alert {
                 headline: format!("{} is reached, first for a job of {}", cap.key(), decision.user),
-                advice: Some("Jobs past it are only warned until the hour has passed. `scull decisions` lists them."),
+                advice: Some("Work that would pass it, which may be that user's alone, is only warned. `scull decisions` lists them."),
             }));
         }
         Some(Open { may_opt_out: policy.may_opt_out, ..Open::new(id, decision, Phase::Acting) })
@@ -264,11 +264,15 @@ pub fn objection_to_requeue(
     allocation: &Allocation,
     instructions: &Instructions,
     choices: &Choices,
-    sees_outage: bool,
+    (script, sees_outage): (Script, bool),
 ) -> Option<String> {
     let leader = allocation.leader();
-    let of_target = |target: Target<'_>| match target.policy(settings, instructions, choices) {
+    let policy_of = |it: Target<'_>| it.policy(settings, instructions, choices)?.given(script);
+    let of_target = |target: Target<'_>| match policy_of(target) {
         Err(why) => Some(why),
+        Ok(policy) if policy.script_may_exempt && script == Script::Unread => {
+            Some("its script, which may exempt it, can't be read".to_owned())
+        }
         Ok(policy) if policy.action == Action::Notify => {
             Some("a rule says only to notify".to_owned())
         }

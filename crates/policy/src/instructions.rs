@@ -33,6 +33,12 @@ impl Instructions {
             .is_some_and(|it| it.contains(id.whole()) || it.contains(id.submission()))
     }
 
+    /// A job's id; or its raw id if it is kept under that, as release 0.1.0 would have it.
+    pub(crate) fn kept_as(&self, job: &ActiveJob) -> JobId {
+        let raw = self.kept.get(&job.user).and_then(|ids| ids.get(&job.raw_id.0.to_string()));
+        raw.map_or_else(|| job.id.clone(), |id| id.as_str().into())
+    }
+
     /// Whether a verdict on this user's work of this name has been called wrong.
     pub fn was_called_wrong(&self, user: &str, name: &str) -> bool {
         self.called_wrong.get(user).is_some_and(|names| names.contains(name))

@@ -55,6 +55,8 @@ pub struct ActiveJob {
 pub struct ActiveStep {
     /// As [`ActiveJob::id`].
     pub job_id: JobId,
+    /// Its job's own number, once [`Allocation::group`] has found that.
+    pub raw_id: RawJobId,
     /// Its place in the job, from 0.
     pub number: u32,
     /// Its program's, unless the owner gave another.
@@ -140,9 +142,13 @@ impl WholeStep {
         WholeStep { number, start: 0, parts: vec![part] }
     }
 
-    /// Its id in each component.
+    /// Its id in each component, for scancel, which takes `8+1.0` for `8+0.0`.
     pub fn ids(&self) -> Vec<String> {
-        self.parts.iter().map(|part| format!("{}.{}", part.job_id, part.number)).collect()
+        let id = |part: &ActiveStep| match part.job_id.leader() {
+            Some(_) => format!("{}.{}", part.raw_id.0, part.number),
+            None => format!("{}.{}", part.job_id, part.number),
+        };
+        self.parts.iter().map(id).collect()
     }
 }
 
@@ -155,8 +161,10 @@ impl Allocation {
             by_id.entry(job.id.whole().to_owned()).or_insert_with(empty).components.push(job);
         }
         steps.sort_by(|a, b| (a.number, &a.job_id).cmp(&(b.number, &b.job_id)));
-        for part in steps {
+        for mut part in steps {
             let Some(allocation) = by_id.get_mut(part.job_id.whole()) else { continue };
+            let Some(job) = allocation.component(&part.job_id) else { continue };
+            part.raw_id = job.raw_id;
             let is_same = |step: &&mut WholeStep| {
                 step.number == part.number && (step.start - part.start).abs() <= SAME_START_S
             };

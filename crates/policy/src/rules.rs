@@ -105,6 +105,10 @@ impl Rule {
             .any(|(least, most)| least > most)
     }
 
+    fn has_no_condition(&self) -> bool {
+        self.job_name.is_none() && self.applies(&Facts::default()) == Some(true)
+    }
+
     /// `None` if that turns on something that isn't known.
     fn applies(&self, job: &Facts<'_>) -> Option<bool> {
         let among = |names: &[String], own: Option<&str>| {
@@ -190,6 +194,15 @@ pub struct Ruling {
 }
 
 impl Rulebook {
+    /// The values of a setting that some job may get.
+    pub fn possible<T>(&self, of: fn(&Rule) -> Option<T>, site: T) -> Vec<T> {
+        let is_last = |rule: &Rule| of(rule).is_some() && rule.has_no_condition();
+        match self.rules.iter().position(is_last) {
+            Some(last) => self.rules[..=last].iter().filter_map(of).collect(),
+            None => self.rules.iter().filter_map(of).chain([site]).collect(),
+        }
+    }
+
     /// Each setting comes from the first rule that applies and names it. While a rule may or may
     /// not apply, the job is not stopped, nor judged at all if that rule would exempt it.
     pub fn rule_on(&self, job: &Facts<'_>) -> Ruling {

@@ -142,7 +142,8 @@ impl<'a> Target<'a> {
                 can_requeue: Some(leader.can_requeue),
                 ..job.facts()
             };
-            all.push(JobPolicy::of(&settings.rules, instructions, &facts, Some(&job.id), flag)?);
+            let id = instructions.kept_as(job);
+            all.push(JobPolicy::of(&settings.rules, instructions, &facts, Some(&id), flag)?);
         }
         let policy = all
             .into_iter()

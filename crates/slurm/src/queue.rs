@@ -149,6 +149,7 @@ impl Client {
                     name: name.to_owned(),
                     start: start.parse()?,
                     node_list: nodes.to_owned(),
+                    ..ActiveStep::default()
                 }))
             },
         )

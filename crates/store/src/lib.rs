@@ -75,8 +75,7 @@ impl Store {
             )
         })?;
         Self::connect(state_dir).with_context(|| {
-            let is_full = statvfs(state_dir).is_ok_and(|disk| disk.blocks_available() == 0);
-            let why = if is_full { ", whose disk is full" } else { "" };
+            let why = if Store::is_disk_full(state_dir) { ", whose disk is full" } else { "" };
             format!("can't open the store {}{why}", state_dir.join(FILE_NAME).display())
         })
     }
@@ -140,6 +139,11 @@ impl Store {
     pub fn is_writable(state_dir: &Path) -> bool {
         // Not by opening it: closing a file drops the locks that SQLite holds on it.
         nix::unistd::access(&state_dir.join(FILE_NAME), nix::unistd::AccessFlags::W_OK).is_ok()
+    }
+
+    /// Whether a folder's disk has no room left.
+    pub fn is_disk_full(state_dir: &Path) -> bool {
+        statvfs(state_dir).is_ok_and(|disk| disk.blocks() > 0 && disk.blocks_available() == 0)
     }
 
     /// Fails if SQLite finds the file damaged.

@@ -27,6 +27,10 @@ pub fn check_store(context: &Context) -> Result<Option<Finding>> {
         let fix = "start the service, which makes it; or as root, `install -d -m 700 -o USER` it";
         return Ok(Some(Finding::of(made, Status::Failed, fix)));
     }
+    if Store::is_disk_full(&context.state_dir) {
+        let full = anyhow!("the disk of {folder} is full, so no job is judged or stopped");
+        return Ok(Some(Finding::of(Err(full), Status::Failed, "free some space")));
+    }
     let verified = Store::open(&context.state_dir)
         .and_then(|store| store.verify())
         .map(|()| format!("{folder} is whole"));

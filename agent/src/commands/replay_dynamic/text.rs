@@ -1,6 +1,10 @@
 //! A dynamic replay as tables.
 
-use scull_policy::{Level, dynamic::Class, number, percent};
+use scull_policy::{
+    Detector, Level,
+    dynamic::{Class, IdleRule},
+    number, percent,
+};
 use scull_report::{SIMULATED, table};
 
 use super::results::{Gains, PROGRESS, Results};
@@ -16,6 +20,13 @@ pub fn render(results: &Results, model: &str) -> String {
     ];
     let origin = if results.simulated { SIMULATED } else { "" };
     origin.to_owned() + &sections.join("\n")
+}
+
+impl Results {
+    /// A rule has no chances, and so no thresholds.
+    fn is_of_a_rule(&self) -> bool {
+        self.model == IdleRule::default().name()
+    }
 }
 
 fn overview(results: &Results, model: &str) -> String {
@@ -38,22 +49,25 @@ fn classes(results: &Results) -> String {
             [score.precision, score.recall, score.f1].map(|s| format!("{s:.2}"));
         [class.name().to_owned(), precision, recall, f1, number(score.support as f64)]
     });
+    let score = if results.is_of_a_rule() { "the rule" } else { "P(failed)" };
     let auc = results.auc.map_or("unknown".to_owned(), |auc| format!("{auc:.3}"));
     let table = table(["Class", ">Precision", ">Recall", ">F1", ">Steps"], rows);
-    format!("On whole series, the AUC of P(failed) is {auc}.\n{table}")
+    format!("On whole series, the AUC of {score} is {auc}.\n{table}")
 }
 
 fn hours(results: &Results) -> String {
     let levels = results.levels.iter().map(|(level, result)| {
         let name = match result.threshold {
             None => format!("{level}: only notifies"),
+            Some(_) if results.is_of_a_rule() && result.keeps_budget => level.to_string(),
+            Some(_) if results.is_of_a_rule() => format!("{level}: over budget"),
             Some(at) if result.keeps_budget => format!("{level} ({at})"),
             Some(at) => format!("{level} ({at}): over budget"),
         };
         row(name, &result.stops)
     });
-    let curve =
-        results.curve.iter().map(|at| row(format!("threshold {}", at.threshold), &at.stops));
+    let curve = results.curve.iter().filter(|_| !results.is_of_a_rule());
+    let curve = curve.map(|at| row(format!("threshold {}", at.threshold), &at.stops));
     let idle = results.idle_rules.iter().map(|idle| row(idle.rule.to_string(), &idle.stops));
     let everything = [row("stop everything".to_owned(), &results.stop_everything)];
     let titles = [

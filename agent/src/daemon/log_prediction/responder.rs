@@ -284,16 +284,12 @@ impl Responder {
             _ => (agent.slurm.node_state(node)? == NodeState::InService)
                 .then(|| format!("{node} is not drained")),
         };
+        let (settings, seen) =
+            (&config.engine_settings(), (agent.slurm.script_of(leader), sees_outage));
         let propose = || {
             let (instructions, choices) =
                 (&store.instructions(Some(&job.user), now())?, &agent.choices(store)?);
-            let objection = objection_to_requeue(
-                &config.engine_settings(),
-                allocation,
-                instructions,
-                choices,
-                sees_outage,
-            );
+            let objection = objection_to_requeue(settings, allocation, instructions, choices, seen);
             Ok(Some(Intervention {
                 at: now(),
                 kind: Kind::Requeue,

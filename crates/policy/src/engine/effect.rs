@@ -1,6 +1,8 @@
 //! What the engine asks for, and how it hears back.
 
-use crate::{Alert, Allocation, Change, Decision, JobId, Outcome, StopOrder, notice::Notice};
+use crate::{
+    ActiveJob, Alert, Allocation, Change, Decision, JobId, Outcome, StopOrder, notice::Notice,
+};
 
 /// Names a decision for as long as one engine lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,6 +22,8 @@ pub enum Effect {
     Email(EntryId, Notice),
     /// Fetch the job as it stands now, and reply `Found`.
     LookAgain(EntryId, JobId),
+    /// Find out how this step of a job ended, and reply `Succeeded` or `NoAnswer`.
+    AskEnding(EntryId, ActiveJob, u32),
     /// End it, see that it is gone, and reply `Ended`.
     Stop(EntryId, StopOrder),
     /// Send a job the signals that it asked for, and reply `Delivered`: false only if none was.
@@ -42,6 +46,7 @@ impl Effect {
             | Answer(id, _)
             | Email(id, _)
             | LookAgain(id, _)
+            | AskEnding(id, ..)
             | Stop(id, _)
             | Signal(id, ..)
             | Resume(id, _)
@@ -58,6 +63,8 @@ pub enum Reply {
     Delivered(bool),
     /// `None` if the job is gone.
     Found(Option<Allocation>),
+    /// Whether the step completed.
+    Succeeded(bool),
     /// Slurm didn't say.
     NoAnswer,
     /// `Done` if it is gone now, `Overtaken` if it had ended by itself, and else `Failed`.

@@ -79,6 +79,7 @@ impl Engine {
             }
             Err(Doubt::Passing(_)) => return Next::Wait,
         };
+        open.was_unwatched = false;
         if !finding.is_armed {
             Next::CallOff("scull only warns now".into())
         } else if !is_due && finding.thresholds.of(policy.level).is_some() {
@@ -111,6 +112,8 @@ impl Engine {
                 return Next::CallOff(SHUTTING_DOWN.into());
             }
             (Phase::Closing, _) => {}
+            (_, Reply::Succeeded(true)) => return Next::CallOff("its step has completed".into()),
+            (_, Reply::Succeeded(false)) => open.was_unwatched = false,
             (Phase::Signalling, Reply::Delivered(false)) => {
                 (open.decision.signalled, open.decision.script_paused) = (false, false);
                 self.record(open.id, &open.decision);
@@ -178,6 +181,10 @@ impl Engine {
         };
         let decision = Decision { at, spare_chance, signalled, script_paused, ..latest };
         open.decision = self.with_scope(decision, policy, Some(target.allocation));
+        // Whatever a paused script's children have started since rests on a step that was cut short.
+        if ended.is_some() {
+            open.decision.scope = Scope::Job;
+        }
         self.settle(open, Outcome::Acting);
         if open.attempts == 0 {
             self.tell(open, notice::acting);

@@ -20,6 +20,8 @@ pub(super) struct Open {
     /// Those that the job asked for, to be sent once its owner has been told.
     pub signals: Vec<Change>,
     pub attempts: u32,
+    /// Whether ticks were missed since its step was last seen sick, so that it may have recovered.
+    pub was_unwatched: bool,
 }
 
 pub(super) enum Phase {
@@ -51,7 +53,8 @@ pub(super) enum Next {
 impl Open {
     pub fn new(id: EntryId, decision: Decision, phase: Phase) -> Open {
         let (wait, signals) = (Duration::ZERO, Vec::new());
-        Open { id, decision, phase, may_opt_out: false, wait, signals, attempts: 0 }
+        let was_unwatched = matches!(phase, Phase::Inherited);
+        Open { id, decision, phase, may_opt_out: false, wait, signals, attempts: 0, was_unwatched }
     }
 
     pub fn is_spared(&self) -> bool {

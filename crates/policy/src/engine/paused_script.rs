@@ -1,5 +1,6 @@
 //! A job whose step has ended since its warning signal. Its paused script would take that for
-//! success and release dependents, so only the owner or a rule lets it go on.
+//! success and release dependents, so only the owner or a rule lets it go on; or a step that
+//! completed while scull wasn't watching.
 
 use super::{
     Effect, Engine, Observations,
@@ -34,6 +35,9 @@ impl Engine {
         }
         if matches!(open.phase, Phase::Inherited) {
             (open.phase, open.wait) = (Phase::Grace(self.now.uptime), self.settings.grace);
+        }
+        if let Some(step) = it.step.filter(|_| open.was_unwatched) {
+            self.effects.push(Effect::AskEnding(open.id, target.job().clone(), step));
         } else if open.is_due(self.now.uptime) && self.halt_of(said, it).is_none() {
             open.phase = Phase::Due(it.clone().into());
             self.effects.push(Effect::LookAgain(open.id, target.allocation.leader().id.clone()));

@@ -48,6 +48,7 @@ impl Engine {
                         allocations.iter().find(|it| it.component(&job).is_some()).cloned(),
                     ),
                 ),
+                Effect::AskEnding(id, ..) => (id, Reply::NoAnswer),
                 Effect::Stop(id, _) => (id, Reply::Ended(Outcome::Done)),
                 Effect::Email(..) | Effect::Apply(..) | Effect::Alert(_) => continue,
             };
@@ -82,7 +83,6 @@ impl Engine {
             job,
             allocation: None,
             step,
-
             policy,
             script,
             was_warned: false,

@@ -89,7 +89,7 @@ impl Engine {
         let restarts = was_cut_off && !self.is_stale();
         for open in self.open.values_mut().filter(|_| restarts) {
             if let Phase::Grace(since) = &mut open.phase {
-                *since = self.now.uptime;
+                (*since, open.was_unwatched) = (self.now.uptime, true);
             }
         }
     }

@@ -3,7 +3,7 @@
 use scull_policy::{
     Action, Choices,
     Outcome::*,
-    Scope, Script,
+    Scope, Script, WholeStep,
     engine::{Settings, Sparing, objection_to_requeue},
 };
 
@@ -143,7 +143,9 @@ fn a_job_or_step_that_ends_by_itself_takes_nothing_with_it() {
 #[test]
 fn a_step_that_its_signal_ends_takes_its_job_with_it_unless_the_owner_objects() {
     type Event = fn(&mut Site);
-    let cases: [(Event, _); 6] = [
+    let cases: [(Event, _); 7] = [
+        // A script that the paused one had started goes on to its next srun.
+        (|site| site.jobs[0].now.steps.push(WholeStep::of(&"0".into(), 1)), Some("CANCELLED")),
         (|_| (), Some("CANCELLED")),
         (Site::restart, Some("CANCELLED")),
         (Site::shut_down, Some("CANCELLED")),
@@ -158,6 +160,7 @@ fn a_step_that_its_signal_ends_takes_its_job_with_it_unless_the_owner_objects() 
         site.tick();
         assert_eq!((site.jobs[0].now.steps.len(), site.jobs[0].ending), (0, None));
         assert!(site.jobs[0].was_told("even if the step ends"));
+        site.score(0, 0.1);
         event(&mut site);
         site.ticks(5);
         assert_eq!(site.jobs[0].ending, ending);
@@ -290,6 +293,7 @@ fn a_spared_job_is_told_nothing_and_counts_only_if_it_would_have_been_stopped() 
 fn what_forbids_a_stop_forbids_a_requeue_off_a_failing_node() {
     let objection = |comment, event: fn(&mut Site)| {
         let mut site = Site::enforcing();
+        site.settings.rules.exempt_idle_by_design = true;
         site.hang("ann", comment);
         event(&mut site);
         objection_to_requeue(
@@ -297,11 +301,41 @@ fn what_forbids_a_stop_forbids_a_requeue_off_a_failing_node() {
             &site.jobs[0].now,
             &site.instructions,
             &Choices::new(),
-            false,
+            (site.jobs[0].script, false),
         )
     };
     assert_eq!(objection("", |_| ()), None);
     assert_eq!(objection("scull=notify", |_| ()).unwrap(), "its level is notify");
     assert!(objection("", |site| site.keep(0, false)).unwrap().contains("kept"));
     assert!(objection("", |site| site.call_wrong(0)).unwrap().contains("wrong"));
+    assert!(objection("", |site| site.jobs[0].script = Script::IdleByDesign("a head")).is_some());
+    assert!(objection("", |site| site.jobs[0].script = Script::Unread).is_some());
+}
+
+#[test]
+fn a_task_that_the_first_release_kept_under_its_raw_id_stays_kept() {
+    let mut site = Site::enforcing();
+    let tasks = ["7_0", "7_1"].map(|id| site.start(id, ("ann", "sweep"), "scull=balanced", 1));
+    tasks.into_iter().for_each(|task| site.score(task, HUNG));
+    let raw_id = site.jobs[0].now.leader().raw_id.0.to_string();
+    site.instructions.kept.insert("ann".into(), [raw_id].into());
+    site.ticks(5);
+    assert_eq!(tasks.map(|task| site.jobs[task].ending), [None, Some("CANCELLED")]);
+}
+
+#[test]
+fn a_signalled_step_that_completes_while_scull_is_not_watching_lets_its_script_go_on() {
+    let outages: [fn(&mut Site); 2] = [Site::restart, |site| {
+        site.faults.slurm_is_down = true;
+        site.tick();
+        site.faults.slurm_is_down = false;
+    }];
+    for outage in outages {
+        let mut site = under_notice("scull-signal=USR1");
+        outage(&mut site);
+        site.jobs[0].now.steps.clear();
+        site.ticks(5);
+        assert_eq!((site.jobs[0].ending, site.jobs[0].is_shell_paused), (None, false));
+        assert_eq!(site.outcomes(0), [Withdrawn]);
+    }
 }

@@ -127,7 +127,7 @@ impl Site {
     ) -> usize {
         let job = ActiveJob {
             id: id.into(),
-            raw_id: RawJobId(self.jobs.len() as u32),
+            raw_id: RawJobId(id.parse().unwrap_or(5000 + self.jobs.len() as u32)),
             user: user.into(),
             name: name.into(),
             comment: comment.into(),
@@ -251,7 +251,6 @@ impl Site {
                     job: leader,
                     allocation: Some(&allocation),
                     step,
-
                     policy,
                     script,
                     was_warned: false,
@@ -363,6 +362,7 @@ impl Site {
                         .map(|it| it.now.clone()),
                 )
             }
+            Effect::AskEnding(..) => Reply::Succeeded(!self.jobs[place].dies_of_signals),
             Effect::Stop(_, order) => Reply::Ended(self.stop(place, &decision, &order)),
             Effect::Signal(.., changes) => {
                 changes.into_iter().for_each(|change| self.apply(place, change));
@@ -415,7 +415,8 @@ impl Site {
         self.check_objections(place, decision);
         let job = &mut self.jobs[place];
         let noticed = job.noticed.get(&decision.step).expect("its owner was told");
-        let died_of_signal = job.now.steps.is_empty() && job.is_shell_paused;
+        let died_of_signal =
+            job.is_shell_paused && job.now.steps.iter().all(|it| Some(it.number) != decision.step);
         if decision.moment == Moment::Tick {
             let waited = self.now.uptime - self.reachable_since.max(*noticed);
             assert!(waited >= self.settings.grace, "its owner had {waited:?} to object");
