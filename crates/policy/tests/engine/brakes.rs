@@ -4,7 +4,7 @@ use scull_policy::{
     Action, Brake, Brakes, Cap, Level, Moment, Outcome, OverBudget, engine::Settings,
 };
 
-use crate::site::{HUNG, Site, settings};
+use crate::site::{Event, HUNG, Site, settings};
 
 fn site_with(brakes: Brakes) -> Site {
     Site::new(Settings { brakes: Some(brakes), ..settings() }, true)
@@ -114,7 +114,7 @@ fn when_many_look_sick_none_is_warned_or_stopped_until_ten_ticks_after() {
 
 #[test]
 fn a_job_near_its_limit_or_at_a_level_over_its_budget_or_in_a_pause_is_only_warned() {
-    let cases: [(fn(&mut Site), Brake); 3] = [
+    let cases: [(Event, Brake); 3] = [
         (|site| site.jobs[0].now.components[0].time_limit_s = Some(190), Brake::NearLimit),
         (|site| site.instructions.is_paused = true, Brake::Paused),
         (

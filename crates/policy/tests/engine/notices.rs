@@ -7,7 +7,7 @@ use scull_policy::{
     engine::{Settings, Sparing, objection_to_requeue},
 };
 
-use crate::site::{HUNG, MINUTE, Site, finding, settings};
+use crate::site::{Event, HUNG, MINUTE, Site, finding, settings};
 
 /// A site whose one job has just had its notice.
 fn under_notice(comment: &str) -> Site {
@@ -30,7 +30,7 @@ fn a_hung_job_is_told_and_is_cancelled_when_its_grace_period_is_up() {
 
 #[test]
 fn each_objection_and_each_doubt_calls_a_stop_off_and_says_why() {
-    let cases: [(fn(&mut Site), &str); 10] = [
+    let cases: [(Event, &str); 10] = [
         (|site| site.keep(0, false), "kept with `scull keep`"),
         (|site| site.faults.keeps_at_last_look = true, "kept with `scull keep`"),
         (|site| site.call_wrong(0), "scull was wrong"),
@@ -142,7 +142,6 @@ fn a_job_or_step_that_ends_by_itself_takes_nothing_with_it() {
 
 #[test]
 fn a_step_that_its_signal_ends_takes_its_job_with_it_unless_the_owner_objects() {
-    type Event = fn(&mut Site);
     let cases: [(Event, _); 7] = [
         // A script that the paused one had started goes on to its next srun.
         (|site| site.jobs[0].now.steps.push(WholeStep::of(&"0".into(), 1)), Some("CANCELLED")),

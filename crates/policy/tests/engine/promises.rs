@@ -62,20 +62,20 @@ pub fn observe(site: &mut Site, rng: &mut ChaCha8Rng) {
             site.jobs[job].script =
                 scripts.get(rng.random_range(0..12)).copied().unwrap_or(Script::Ordinary);
         }
-        ..24 => site.score(job, *[0.1, 0.6, 0.8, HUNG, HUNG].choose(rng).unwrap()),
-        ..26 => {
+        14..24 => site.score(job, *[0.1, 0.6, 0.8, HUNG, HUNG].choose(rng).unwrap()),
+        24..26 => {
             site.jobs[job].findings =
                 Some(vec![finding("cnn", HUNG, false), finding("rule", rng.random(), true)])
         }
-        ..28 => site.jobs[job].findings = None,
-        ..30 => site.keep(job, rng.random()),
-        ..32 => site.call_wrong(job),
-        ..36 => site.instructions.is_paused = rng.random_bool(0.25),
-        ..38 => site.jobs[job].ending = Some("COMPLETED"),
-        ..39 => site.jobs[job].now.steps.clear(),
-        ..40 => site.jobs[job].now.components[0].comment = "scull=notify".to_owned(),
-        ..41 => site.now.time += rng.random_range(0..600),
-        ..46 => {
+        26..28 => site.jobs[job].findings = None,
+        28..30 => site.keep(job, rng.random()),
+        30..32 => site.call_wrong(job),
+        32..36 => site.instructions.is_paused = rng.random_bool(0.25),
+        36..38 => site.jobs[job].ending = Some("COMPLETED"),
+        38 => site.jobs[job].now.steps.clear(),
+        39 => site.jobs[job].now.components[0].comment = "scull=notify".to_owned(),
+        40 => site.now.time += rng.random_range(0..600),
+        41..46 => {
             let which = rng.random_range(0..3);
             (site.faults.slurm_is_down, site.faults.slurm_is_slow, site.faults.power_is_down) =
                 (which == 0, which == 1, which == 2);

@@ -45,6 +45,8 @@ pub fn finding(detector: &str, score: f32, is_armed: bool) -> Finding {
     }
 }
 
+pub type Event = fn(&mut Site);
+
 pub struct Job {
     pub now: Allocation,
     /// What the detectors hold against each of its steps; `None` with no evidence.
@@ -372,7 +374,10 @@ impl Site {
                 gets_through.then(|| self.apply(place, change));
                 Reply::Delivered(gets_through)
             }
-            Effect::Apply(_, change) => return Some(self.apply(place, change)).and(None),
+            Effect::Apply(_, change) => {
+                self.apply(place, change);
+                return None;
+            }
             Effect::Email(..) | Effect::Record(..) | Effect::Alert(_) => return None,
         };
         Some((id, reply))
