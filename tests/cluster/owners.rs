@@ -85,6 +85,7 @@ fn a_job_gets_the_signal_that_it_asks_for_and_the_ending_that_follows_is_sculls(
     agent.wait_for_stop(&plain.id, "grace");
     cluster.run("carol", &format!("scancel {}", plain.id));
     shell.wait_for_output("saved");
+    shell.ending();
     step.wait_for_output("User defined signal 1");
     agent.end_with("TERM");
     agent.start();

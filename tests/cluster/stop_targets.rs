@@ -82,7 +82,7 @@ fn a_heterogeneous_job_is_stopped_whole_when_one_component_hangs() {
 fn a_warning_signal_reaches_each_component_of_a_step_once() {
     let cluster = Cluster::shared();
     let _agent = Agent::enforcing(&cluster, IDLE_RULE);
-    let task = "trap 'echo signal on $SLURMD_NODENAME' USR1; while :; do sleep 600 & wait; done";
+    let task = "trap 'echo signal on $SLURMD_NODENAME' USR1; sleep 600 & wait; sleep 1; exit 1";
     cluster.write("home/alice/task.sh", task);
     let options = "--comment=scull-signal=USR1 -w n1 --exclusive : -w n2 --exclusive";
     let job = cluster.submit("alice", options, "srun bash task.sh : bash task.sh; echo went on");

@@ -111,8 +111,8 @@ impl Engine {
         let waiting = self.open.values().filter(|it| it.is_announced() && it.attempts == 0);
         for id in waiting.map(|it| it.id).collect::<Vec<_>>() {
             self.advance(id, |engine, open| {
-                let paused = open.decision.job.as_ref().filter(|_| open.decision.script_paused);
-                let Some(run) = paused else { return Next::CallOff(SHUTTING_DOWN.into()) };
+                let signalled = open.decision.job.as_ref().filter(|_| open.decision.signalled);
+                let Some(run) = signalled else { return Next::CallOff(SHUTTING_DOWN.into()) };
                 engine.effects.push(Effect::LookAgain(id, run.id.clone()));
                 open.phase = Phase::Closing;
                 Next::Wait

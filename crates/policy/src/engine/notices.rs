@@ -107,7 +107,7 @@ impl Engine {
             (Phase::Resuming, Reply::Delivered(true)) => return Next::Resumed,
             (Phase::Resuming, _) => open.phase = Phase::Resuming,
             (Phase::Closing, Reply::Found(Some(job)))
-                if open.decision.ended_step(&job).is_none() =>
+                if !job.leader().completing && open.decision.ended_step(&job).is_none() =>
             {
                 return Next::CallOff(SHUTTING_DOWN.into());
             }
