@@ -110,6 +110,8 @@ class World(NamedTuple):
             row = options["--format"].replace("%c", "64").replace("%m", "256000")
             row = row.replace("%G", "(null)").replace("%f", "(null)")
             return "".join(row.replace("%N", f"n{node:06}") + "\n" for node in nodes)
+        if "batch_script" in arguments:
+            return "#!/bin/sh\nsrun ./solve\n"
         if "nodes" in arguments:
             return "".join(
                 f"NodeName=n{node:06} State=ALLOCATED CurrentWatts={job.watts(node, now)}\n"
