@@ -56,6 +56,11 @@ impl Snapshot {
         Ok(store.json_fact("snapshot")?.unwrap_or_default())
     }
 
+    /// `None` if the agent seems to be down.
+    pub fn load_fresh(store: &Store) -> Result<Option<Snapshot>> {
+        Ok(Some(Snapshot::load(store)?).filter(Snapshot::is_fresh))
+    }
+
     /// What keeps the agent from acting as its admin expects.
     pub fn warnings(&self) -> Vec<String> {
         let refused = self.reload_refused.iter().map(|why| {

@@ -17,8 +17,7 @@ impl Session<'_> {
     pub(super) fn explain(&self, id: &JobId) -> Result<Output> {
         let mut decisions = self.decisions_under(id)?;
         let earlier = decisions.drain(..decisions.len().saturating_sub(MOST_DECISIONS)).count();
-        let snapshot =
-            Some(Snapshot::load(self.store)?).filter(Snapshot::is_fresh).unwrap_or_default();
+        let snapshot = Snapshot::load_fresh(self.store)?.unwrap_or_default();
         let now: Vec<_> = snapshot
             .watched
             .iter()

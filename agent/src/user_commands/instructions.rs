@@ -41,10 +41,8 @@ impl Session<'_> {
     /// The stops that were under way before an objection, and a sentence that says so. To be asked
     /// after the objection is written, so that a stop either sees it or is seen here.
     fn too_late_for(&self, job: &JobId) -> Result<(Vec<Decision>, String)> {
-        let since = Some(Snapshot::load(self.store)?)
-            .filter(Snapshot::is_fresh)
-            .map_or(now(), |it| it.at)
-            .min(now() - STILL_LISTED_S);
+        let since =
+            Snapshot::load_fresh(self.store)?.map_or(now(), |it| it.at).min(now() - STILL_LISTED_S);
         let mut late = self.decisions_under(job)?;
         late.retain(|it| it.stopped() && (it.outcome == Outcome::Acting || it.outcome_at >= since));
         let mut what: Vec<_> = late.iter().take(5).map(subject).collect();

@@ -60,10 +60,7 @@ impl Session<'_> {
     pub(super) fn present_job(&self, spelling: &str) -> Result<(JobId, String)> {
         let id = checked(spelling)?;
         // A job under notice needs no answer from Slurm, which may be just what is failing.
-        let rows = Some(Snapshot::load(self.store)?)
-            .filter(Snapshot::is_fresh)
-            .unwrap_or_default()
-            .watched;
+        let rows = Snapshot::load_fresh(self.store)?.unwrap_or_default().watched;
         let noticed = rows
             .into_iter()
             .filter(|row| row.has_notice)

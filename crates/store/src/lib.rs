@@ -101,6 +101,8 @@ impl Store {
             sleep(RETRY.0);
             tries < RETRY.1
         }))?;
+        // Every statement goes through the cache, which by default holds only 16.
+        connection.set_prepared_statement_cache_capacity(128);
         // A decision must be on disk before scull acts on it.
         connection.pragma_update(None, "synchronous", "FULL")?;
         let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
