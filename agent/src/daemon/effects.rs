@@ -109,7 +109,7 @@ impl Decider {
                 let steps = agent.slurm.finished_steps(&[&job]).map_err(|it| complain(&job.id, it));
                 let own = steps.into_iter().flatten().find(|(_, step)| step.number == number);
                 let succeeded = own.map(|(_, step)| step.state == State::Completed);
-                return Some((id, succeeded.map_or(Reply::NoAnswer, Reply::Succeeded)));
+                return Some((id, Reply::Succeeded(succeeded)));
             }
             Effect::Stop(id, order) => {
                 let ended =

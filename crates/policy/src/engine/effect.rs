@@ -22,7 +22,7 @@ pub enum Effect {
     Email(EntryId, Notice),
     /// Fetch the job as it stands now, and reply `Found`.
     LookAgain(EntryId, JobId),
-    /// Find out how this step of a job ended, and reply `Succeeded` or `NoAnswer`.
+    /// Find out how this step of a job ended, and reply `Succeeded`.
     AskEnding(EntryId, ActiveJob, u32),
     /// End it, see that it is gone, and reply `Ended`.
     Stop(EntryId, StopOrder),
@@ -63,8 +63,8 @@ pub enum Reply {
     Delivered(bool),
     /// `None` if the job is gone.
     Found(Option<Allocation>),
-    /// Whether the step completed.
-    Succeeded(bool),
+    /// Whether the step completed; `None` if the accounts don't say.
+    Succeeded(Option<bool>),
     /// Slurm didn't say.
     NoAnswer,
     /// `Done` if it is gone now, `Overtaken` if it had ended by itself, and else `Failed`.

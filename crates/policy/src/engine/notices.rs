@@ -112,8 +112,10 @@ impl Engine {
                 return Next::CallOff(SHUTTING_DOWN.into());
             }
             (Phase::Closing, _) => {}
-            (_, Reply::Succeeded(true)) => return Next::CallOff("its step has completed".into()),
-            (_, Reply::Succeeded(false)) => open.was_unwatched = false,
+            (_, Reply::Succeeded(Some(true))) => {
+                return Next::CallOff("its step has completed".into());
+            }
+            (_, Reply::Succeeded(known)) => open.was_unwatched = known.is_none(),
             (Phase::Signalling, Reply::Delivered(false)) => {
                 (open.decision.signalled, open.decision.script_paused) = (false, false);
                 self.record(open.id, &open.decision);

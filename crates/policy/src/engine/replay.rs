@@ -48,7 +48,7 @@ impl Engine {
                         allocations.iter().find(|it| it.component(&job).is_some()).cloned(),
                     ),
                 ),
-                Effect::AskEnding(id, ..) => (id, Reply::NoAnswer),
+                Effect::AskEnding(id, ..) => (id, Reply::Succeeded(None)),
                 Effect::Stop(id, _) => (id, Reply::Ended(Outcome::Done)),
                 Effect::Email(..) | Effect::Apply(..) | Effect::Alert(_) => continue,
             };

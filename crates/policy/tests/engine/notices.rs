@@ -338,3 +338,14 @@ fn a_signalled_step_that_completes_while_scull_is_not_watching_lets_its_script_g
         assert_eq!(site.outcomes(0), [Withdrawn]);
     }
 }
+
+#[test]
+fn a_step_that_the_accounts_lack_holds_up_no_other_stop() {
+    let mut site = under_notice("scull-signal=USR1");
+    site.restart();
+    site.jobs[0].now.steps.clear();
+    site.faults.accounts_lack_steps = true;
+    site.hang("bob", "");
+    site.ticks(5);
+    assert_eq!([site.jobs[0].ending, site.jobs[1].ending], [None, Some("CANCELLED")]);
+}

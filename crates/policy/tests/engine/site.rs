@@ -71,6 +71,7 @@ pub struct Faults {
     pub power_is_down: bool,
     pub messages_are_lost: bool,
     pub cancels_fail: bool,
+    pub accounts_lack_steps: bool,
     /// The agent is killed after so many more effects.
     pub killed_after: Option<usize>,
     /// Each owner keeps their job between the tick and the last look.
@@ -364,7 +365,10 @@ impl Site {
                         .map(|it| it.now.clone()),
                 )
             }
-            Effect::AskEnding(..) => Reply::Succeeded(!self.jobs[place].dies_of_signals),
+            Effect::AskEnding(..) => Reply::Succeeded(
+                Some(!self.jobs[place].dies_of_signals)
+                    .filter(|_| !self.faults.accounts_lack_steps),
+            ),
             Effect::Stop(_, order) => Reply::Ended(self.stop(place, &decision, &order)),
             Effect::Signal(.., changes) => {
                 changes.into_iter().for_each(|change| self.apply(place, change));
