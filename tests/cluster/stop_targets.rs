@@ -81,7 +81,9 @@ fn a_heterogeneous_job_is_stopped_whole_when_one_component_hangs() {
 #[test]
 fn a_warning_signal_reaches_each_component_of_a_step_once() {
     let cluster = Cluster::shared();
-    let _agent = Agent::enforcing(&cluster, IDLE_RULE);
+    // Above any reading, or the handler's own CPU use would sometimes pass for a recovery.
+    let rule = "dynamic.idle_rule = { nodes = 'any', ticks = 4, below_watts = 1000 }";
+    let _agent = Agent::enforcing(&cluster, rule);
     let task = "trap 'echo signal on $SLURMD_NODENAME' USR1; sleep 600 & wait; sleep 1; exit 1";
     cluster.write("home/alice/task.sh", task);
     let options = "--comment=scull-signal=USR1 -w n1 --exclusive : -w n2 --exclusive";
