@@ -15,8 +15,9 @@ pub fn is_gap(text: &str) -> bool {
 }
 
 /// A decimal comma is read as one, unless it might as well separate thousands.
+#[inline]
 pub fn number(text: &str) -> Option<f64> {
-    let parsed = text.parse().ok().or_else(|| {
+    let parsed = fast_float2::parse(text).ok().or_else(|| {
         let (_, decimals) = text.split_once(',')?;
         text.replace(',', ".").parse().ok().filter(|_| decimals.len() != 3)
     });

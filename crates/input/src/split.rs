@@ -34,19 +34,6 @@ impl Splitter {
     ) -> &'a str {
         let mark = self.delimiter.as_bytes();
         fields.clear();
-        // Most rows have no quote, and need one pass.
-        if let (&[mark], Some(ending)) = (mark, ending) {
-            let bytes = text.as_bytes();
-            let end = memchr::memchr2(ending, b'"', bytes).unwrap_or(bytes.len());
-            if bytes.get(end) != Some(&b'"') {
-                let mut start = 0;
-                for (at, _) in bytes[..end].iter().enumerate().filter(|it| *it.1 == mark) {
-                    fields.push(text[std::mem::replace(&mut start, at + 1)..at].into());
-                }
-                fields.push(text[start..end].into());
-                return text.get(end + 1..).unwrap_or_default();
-            }
-        }
         loop {
             let mut field = Cow::Borrowed("");
             while self.quotes

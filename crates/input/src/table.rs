@@ -1,12 +1,12 @@
 //! Tables with named columns, as people save them: any common delimiter, a title above the header,
 //! empty rows, and headers repeated where files were joined.
 
-use std::{borrow::Cow, ops::Range, sync::OnceLock};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 
-use crate::{Clock, DateOrder, Splitter, cell};
+use crate::{Block, Clock, DateOrder, Row, Splitter, cell, rows::Rows};
 
 const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 const MOST_TITLE_ROWS: usize = 20;
@@ -49,21 +49,14 @@ impl Header {
     }
 }
 
-/// A table that is held whole, and whose header has been found.
+/// A table whose header has been found, with all of its rows or the first of them.
 pub struct Table<'a> {
     /// Its header.
     pub header: Header,
     text: &'a str,
-    body: Rows,
+    pub(crate) body: Block<'a>,
     has_decimal_commas: OnceLock<bool>,
 }
-
-/// Some of its rows, by their place in the text.
-#[derive(Clone)]
-pub struct Rows(Range<usize>);
-
-/// One row of it.
-pub struct Row<'a>(&'a [Cow<'a, str>]);
 
 impl<'a> Table<'a> {
     /// `None` if no line near the top names all of these columns.
@@ -78,7 +71,8 @@ impl<'a> Table<'a> {
             rest = rest.trim_start_matches('\n');
             let splitters = DELIMITERS.map(|it| Splitter { delimiter: it.into(), quotes: true });
             if let Some(header) = Header::at_start_of(rest, splitters.into_iter(), names_all) {
-                let body = Rows(text.len() - rest.len() + header.length..text.len());
+                let (above, rows) = text.split_at(text.len() - rest.len() + header.length);
+                let body = Block { text: rows, first_line: above.lines().count() + 1 };
                 return Some(Table { header, text, body, has_decimal_commas: OnceLock::new() });
             }
             rest = rest.split_once('\n')?.1;
@@ -86,12 +80,24 @@ impl<'a> Table<'a> {
         None
     }
 
+    /// Whether [`Table::number`] needs all of the rows.
+    #[inline]
+    pub fn may_have_decimal_commas(&self) -> bool {
+        self.header.splitter.delimiter == ";"
+    }
+
     /// A number from one of its cells. Where semicolons part the cells, a comma is a decimal one,
     /// and beside such commas a point might separate thousands.
+    #[inline]
     pub fn number(&self, text: &str) -> Option<f64> {
-        if self.header.splitter.delimiter != ";" {
-            return cell::number(text);
+        if self.may_have_decimal_commas() {
+            self.number_among_semicolons(text)
+        } else {
+            cell::number(text)
         }
+    }
+
+    fn number_among_semicolons(&self, text: &str) -> Option<f64> {
         let is_decimal = |it: &[u8]| matches!(it, [b'0'..=b'9', b',', b'0'..=b'9']);
         let has_commas = || {
             *self.has_decimal_commas.get_or_init(|| self.text.as_bytes().windows(3).any(is_decimal))
@@ -108,94 +114,69 @@ impl<'a> Table<'a> {
         zone: TimeZone,
         mut order: Option<DateOrder>,
     ) -> Clock {
+        let mut last = String::new();
         // A bad row is reported when the table is read.
         let _ = self.each_row("", |row| {
-            order = order.or_else(|| DateOrder::proved_by(row.get(column)));
+            if row.get(column) != last {
+                row.get(column).clone_into(&mut last);
+                order = order.or_else(|| DateOrder::proved_by(&last));
+            }
             ensure!(order.is_none(), "no more rows need be read");
             Ok(())
         });
         Clock::new(zone, order)
     }
 
-    /// All of its rows.
-    pub fn rows(&self) -> Rows {
-        self.body.clone()
-    }
-
-    /// The rows in two halves, unless a quote might hide where one ends.
-    pub fn halves(&self) -> Option<[Rows; 2]> {
-        let (Range { start, end }, bytes) = (self.body.0.clone(), self.text.as_bytes());
-        let middle = start.midpoint(end);
-        let cut = middle + memchr::memchr(b'\n', &bytes[middle..])? + 1;
-        memchr::memchr(b'"', &bytes[start..cut])
-            .is_none()
-            .then_some([Rows(start..cut), Rows(cut..end)])
-    }
-
     /// Visits each row. An error names `file` and the line.
     pub fn each_row(&self, file: &str, visit: impl FnMut(Row<'_>) -> Result<()>) -> Result<()> {
-        self.each_of(self.rows(), file, visit)
+        self.each_of(self.body, file, visit)
     }
 
     /// The same for some of them.
     pub fn each_of(
         &self,
-        Rows(rows): Rows,
+        block: Block<'_>,
         file: &str,
         mut visit: impl FnMut(Row<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (Header { splitter, titles, .. }, mut row) = (&self.header, Vec::new());
-        let mut rest = &self.text[rows.clone()];
-        while !rest.is_empty() {
-            let start = rows.end - rest.len();
-            rest = splitter.take_row(rest, Some(b'\n'), &mut row);
-            let fields = || row.iter().map(|it| it.trim().trim_start_matches('\u{feff}'));
-            let (width, own_width) = (titles.len(), row.len());
-            let first = Row(&row).get(Some(0)).trim_start_matches('\u{feff}');
-            let is_blank =
-                first.starts_with('#') || first.is_empty() && fields().all(str::is_empty);
-            let is_header = first.eq_ignore_ascii_case(&titles[0])
-                && own_width == width
-                && fields().zip(titles).all(|(a, b)| a.eq_ignore_ascii_case(b));
-            if is_blank || is_header {
+        let (width, mut rows) = (self.header.titles.len(), Rows::of(block, &self.header.splitter));
+        while let Some(row) = rows.next() {
+            if self.is_aside(&row) {
                 continue;
             }
-            let mut read = || {
+            let (line, own_width) = (row.line, row.width());
+            let read = || {
                 ensure!(
-                    own_width <= width || fields().skip(width).all(str::is_empty),
+                    (width..own_width).all(|place| field(&row, place).is_empty()),
                     "the row has {own_width} fields, and the header {width}"
                 );
-                visit(Row(&row))
+                visit(row)
             };
-            read().with_context(|| format!("{file}:{}", self.text[..start].lines().count() + 1))?;
+            read().with_context(|| format!("{file}:{line}"))?;
         }
         Ok(())
     }
-}
 
-impl<'a> Row<'a> {
-    /// Empty where the table has no such column, or the row ends before it.
-    #[inline]
-    pub fn get(&self, place: Option<usize>) -> &'a str {
-        let cell = place.and_then(|place| self.0.get(place)).map_or("", |cell| cell);
-        let is_trimmed = [cell.bytes().next(), cell.bytes().next_back()]
-            .iter()
-            .all(|end| end.is_none_or(|byte| byte.is_ascii_graphic()));
-        if is_trimmed { cell } else { cell.trim() }
+    /// An empty row, a comment, Markdown's fence, or the header again.
+    #[inline(always)]
+    fn is_aside(&self, row: &Row<'_>) -> bool {
+        let (titles, first) = (&self.header.titles, field(row, 0));
+        let fields = || (0..row.width()).map(|place| field(row, place));
+        first.starts_with('#')
+            || first.starts_with("```")
+            || first.is_empty() && fields().all(str::is_empty)
+            || first.eq_ignore_ascii_case(&titles[0])
+                && row.width() == titles.len()
+                && fields().zip(titles).all(|(a, b)| a.eq_ignore_ascii_case(b))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cell_is_trimmed_as_by_the_plain_trim() {
-        let ends = ["", " ", "\t", "\u{a0}", "\u{b}", "x", "°"];
-        for (start, end) in ends.iter().flat_map(|start| ends.map(|end| (start, end))) {
-            for cell in [format!("{start}4 2{end}"), format!("{start}{end}")] {
-                assert_eq!(Row(&[Cow::from(&cell)]).get(Some(0)), cell.trim());
-            }
-        }
+/// Where files were joined, a byte order mark may stand before it.
+#[inline(always)]
+fn field<'a>(row: &Row<'a>, place: usize) -> &'a str {
+    let mut field = row.get(Some(place));
+    while let Some(rest) = field.strip_prefix("\u{feff}") {
+        field = rest;
     }
+    field
 }

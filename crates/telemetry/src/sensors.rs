@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use scull_input::DateOrder;
+use scull_input::{DateOrder, LARGEST_TEXT, TextReader};
 use scull_nodes::sensors::Snapshot;
 pub use server::{SensorServer, ServerConfig};
 use walkdir::WalkDir;
@@ -52,7 +52,7 @@ pub fn read_files(paths: &[PathBuf], order: Option<DateOrder>) -> Result<Snapsho
 /// The same for the text of one file of this name.
 pub fn parse(text: &str, name: &str) -> Result<Snapshot> {
     let mut reader = Reader::default();
-    reader.add_text(Path::new(name), text.to_owned())?;
+    reader.add_text(Path::new(name), TextReader::new(text.as_bytes())?)?;
     reader.finish()
 }
 
@@ -80,7 +80,7 @@ impl Reader {
     fn add_file(&mut self, path: &Path) -> Result<()> {
         let name = path.to_string_lossy().to_lowercase();
         if ![".tar", ".tar.gz", ".tgz"].iter().any(|ending| name.ends_with(ending)) {
-            return self.add_text(path, scull_input::text_at(path)?);
+            return self.add_text(path, TextReader::open(path)?);
         }
         let (mut archive, mut bytes) =
             (tar::Archive::new(scull_input::unpacked(File::open(path)?)?), 0u64);
@@ -90,16 +90,21 @@ impl Reader {
             ensure!(bytes <= MOST_ARCHIVE_BYTES, "it unpacks to more than the limit of 8 GiB");
             let member = entry.path()?.into_owned();
             if entry.header().entry_type().is_file() && !is_aside(&member) {
-                (scull_input::text_of(entry).and_then(|text| self.add_text(&member, text)))
+                let add = |bytes: Vec<_>| self.add_text(&member, TextReader::new(&*bytes)?);
+                LARGEST_TEXT
+                    .read(entry)
+                    .and_then(add)
                     .with_context(|| member.display().to_string())?;
             }
         }
         Ok(())
     }
 
-    fn add_text(&mut self, path: &Path, text: String) -> Result<()> {
+    fn add_text(&mut self, path: &Path, text: TextReader<'_>) -> Result<()> {
         let name = Path::new(path.file_name().unwrap_or_default());
-        if !table::add(&mut self.snapshot, &text, &name.to_string_lossy(), self.order)? {
+        if let Some(text) =
+            table::add(&mut self.snapshot, text, &name.to_string_lossy(), self.order)?
+        {
             let kept = self.latest.entry(ipmitool::node_at(path)).or_default();
             if kept.0.as_path() <= name {
                 *kept = (name.to_owned(), text);

@@ -48,6 +48,7 @@ impl Quantity {
 
     /// A BMC or an exporter gives 0, 255, 65535 or -999 for a sensor that it can't read. A fan may
     /// really stand still.
+    #[inline]
     pub fn can_be(self, value: f64) -> bool {
         match self {
             Quantity::Inlet | Quantity::Temperature => value > 0.0 && value < 250.0,

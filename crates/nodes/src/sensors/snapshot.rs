@@ -40,6 +40,7 @@ impl Sensor {
         nodes.iter().map(|&node| self.value(node).unwrap_or(f64::NAN)).collect()
     }
 
+    #[inline]
     fn set(&mut self, node: usize, value: f64) {
         if self.values.is_empty() {
             self.first_node = node;
@@ -87,7 +88,8 @@ impl Snapshot {
             return place;
         }
         self.node_places.insert(name.to_owned(), self.nodes.len());
-        self.nodes.push(Node { name: name.to_owned(), ..Node::default() });
+        let listed = Vec::with_capacity(self.nodes.last().map_or(0, |last| last.listed.len()));
+        self.nodes.push(Node { name: name.to_owned(), listed, ..Node::default() });
         self.nodes.len() - 1
     }
 
@@ -119,7 +121,7 @@ impl Snapshot {
     }
 
     /// The same by the sensor's number.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, node: usize, place: usize, reading: Reading<'_>) -> Result<()> {
         ensure!(
             self.nodes.len() * self.sensors.len() <= MOST_CELLS,
@@ -139,31 +141,6 @@ impl Snapshot {
         }
         own.alarms.retain(|alarm| alarm.0 != place);
         own.alarms.extend(value.filter(|_| reading.alarm).map(|value| (place, value)));
-        Ok(())
-    }
-
-    /// Adds the readings of another, in place of earlier ones. `sensor_of` numbers its sensors here.
-    pub fn merge(
-        &mut self,
-        later: Snapshot,
-        mut sensor_of: impl FnMut(&str, &mut Snapshot) -> usize,
-    ) -> Result<()> {
-        let places: Vec<_> = later.sensors.iter().map(|it| sensor_of(&it.name, self)).collect();
-        for (theirs, node) in later.nodes.iter().enumerate() {
-            let own = self.add_node(&node.name);
-            if !node.declared.is_empty() {
-                self.declare(own, &node.declared);
-            }
-            for place in node.listed.iter().map(|&it| it as usize) {
-                let (sensor, alarm) =
-                    (&later.sensors[place], node.alarms.iter().any(|it| it.0 == place));
-                self.set(
-                    own,
-                    places[place],
-                    Reading { value: sensor.value(theirs), unit: &sensor.unit, alarm },
-                )?;
-            }
-        }
         Ok(())
     }
 

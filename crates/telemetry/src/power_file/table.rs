@@ -66,7 +66,8 @@ mod tests {
     use super::*;
 
     fn rows(text: &str) -> Result<String> {
-        let series = parse(&scull_input::text_of(text.as_bytes())?, "f.csv", 60, None)?.series;
+        let text = scull_input::TextReader::new(text.as_bytes())?.rest_after(String::new())?;
+        let series = parse(&text, "f.csv", 60, None)?.series;
         Ok(format!("{:?}", series.rows().collect::<Vec<_>>()))
     }
 

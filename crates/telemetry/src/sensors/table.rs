@@ -1,175 +1,150 @@
 //! A table of readings: a row for each (`node,sensor,value`), or a column for each sensor.
 
+mod batch;
+
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
-use jiff::tz::TimeZone;
-use scull_input::{Clock, Column, DateOrder, Rows, Table};
+use scull_input::{BLOCK_BYTES, DateOrder, Table, TextReader};
 use scull_nodes::sensors::{Reading, Snapshot};
 use scull_policy::Map;
 
+use self::batch::{Batch, Cell, Group, Layout, TIME};
 use crate::failure_file::NODE;
 
-const COLUMNS: [Column<'_>; 6] = [
-    NODE,
-    &["time", "timestamp", "datetime"],
-    &["kind", "model"],
-    &["sensor", "sensorname", "metric", "sensorid"],
-    &["value", "reading"],
-    &["unit", "units"],
-];
-/// What a spreadsheet puts under the nodes.
-const SUMMARIES: [&str; 5] = ["total", "grand total", "sum", "average", "mean"];
 /// A reading so much older than the table's newest is from a sensor that has gone silent.
 const STALE_AFTER_S: i64 = 86_400;
 
-/// Whether the text is such a table.
+/// Gives the text back if it is no such table.
 pub fn add(
     snapshot: &mut Snapshot,
-    text: &str,
+    mut input: TextReader<'_>,
     file: &str,
     order: Option<DateOrder>,
-) -> Result<bool> {
-    let Some(table) = Table::find(text, &[NODE]) else {
+) -> Result<Option<String>> {
+    let mut text = input.lines(BLOCK_BYTES)?;
+    // Any row may settle how the dates or the numbers of the others are read.
+    let is_plain = |it: Table| it.header.place(TIME).is_none() && !it.may_have_decimal_commas();
+    if !Table::find(&text, &[NODE]).is_some_and(is_plain) {
+        text = input.rest_after(text)?;
+    }
+    let Some(table) = Table::find(&text, &[NODE]) else {
         let is_meant_as_one = [".csv", ".tsv"].iter().any(|it| file.to_lowercase().ends_with(it));
         ensure!(!is_meant_as_one, "no line names the column node; add a header");
-        return Ok(false);
+        // Ten thousand such files are held at once.
+        text.shrink_to_fit();
+        return Ok(Some(text));
     };
-    let mut places = COLUMNS.map(|names| table.header.place(names));
-    places[3] = places[3].or(places[4].and(table.header.place(&["name"])));
-    let [_, time, _, sensor, value, _] = places;
-    ensure!(sensor.is_none() || value.is_some(), "it has a column sensor, and none named value");
-    let is_sensor = |&(place, title): &(_, &str)| {
-        !title.is_empty() && (!places.contains(&Some(place)) || value == Some(place))
-    };
-    let columns: Vec<_> =
-        table.header.titles.iter().map(String::as_str).enumerate().filter(is_sensor).collect();
-    // Only the order of the times matters, so any zone will do.
-    let clock = time.map(|_| table.clock(time, TimeZone::UTC, order));
-    let mut newest = None;
-    if let Some(clock) = &clock {
-        table.each_row(file, |row| {
-            newest = newest.max(clock.instant(row.get(time)).ok().flatten());
-            Ok(())
-        })?;
+    let layout = Layout::of(&table, file, order)?;
+    let mut merger = Merger::new(&layout, snapshot);
+    table.parse_blocks(&mut input, |block| layout.parse(block), |batch| merger.add(batch?))?;
+    merger.forget_stale().map(|()| None)
+}
+
+/// Puts the batches into a snapshot, in the order of the file.
+struct Merger<'a> {
+    layout: &'a Layout<'a>,
+    snapshot: &'a mut Snapshot,
+    /// Each spelling's sensor, which is named as it was first spelled.
+    spellings: Map<String, usize>,
+    /// For each node, its sensors in order, each with the time of the reading that is kept.
+    times: Vec<Vec<(usize, Option<i64>)>>,
+    seen: HashSet<(usize, Option<i64>)>,
+}
+
+impl<'a> Merger<'a> {
+    fn new(layout: &'a Layout<'a>, snapshot: &'a mut Snapshot) -> Self {
+        Merger { layout, snapshot, spellings: Map::default(), times: vec![], seen: HashSet::new() }
     }
-    // With times, a row's worth depends on those before it.
-    let halves = table.halves().filter(|_| sensor.is_some() && clock.is_none());
-    let reader = Reader { table: &table, file, places, columns, clock, newest };
-    let Some([first, second]) = halves else {
-        return reader.add(table.rows(), snapshot).map(|_| true);
-    };
-    let mut later = Snapshot::default();
-    let (sensors, rest) =
-        rayon::join(|| reader.add(first, snapshot), || reader.add(second, &mut later));
-    let (mut sensors, _) = (sensors?, rest?);
-    snapshot.merge(later, |name, snapshot| sensors.number_of(name, snapshot))?;
-    Ok(true)
-}
 
-struct Reader<'a> {
-    table: &'a Table<'a>,
-    file: &'a str,
-    /// Of `COLUMNS`.
-    places: [Option<usize>; 6],
-    /// Those that are sensors, where no column names the sensor.
-    columns: Vec<(usize, &'a str)>,
-    clock: Option<Clock>,
-    newest: Option<i64>,
-}
-
-impl Reader<'_> {
-    fn add(&self, rows: Rows, snapshot: &mut Snapshot) -> Result<SensorNames> {
-        let Reader { table, file, places, columns, clock, newest } = self;
-        let [_, _, _, sensor, value, unit] = *places;
-        let is_in_doubt = sensor.is_none() && value.is_some();
-        let (mut latest, mut sensors, mut seen) =
-            (Map::default(), SensorNames::default(), HashSet::new());
-        // A node's rows mostly come together: its name and kind, and its number.
-        let mut last = (String::new(), String::new(), 0);
-        table.each_of(rows, file, |row| {
-            let [name, time, kind] = [0, 1, 2].map(|column| row.get(places[column]));
-            if name.is_empty() || last.0 != name || last.1 != kind {
-                let label = if name.is_empty() { row.get(Some(0)) } else { name };
-                if SUMMARIES.iter().any(|word| label.eq_ignore_ascii_case(word)) {
-                    return Ok(());
+    fn add(&mut self, mut batch: Batch) -> Result<()> {
+        let sensors: Vec<_> =
+            batch.sensors.iter().map(|(name, unit)| (self.sensor(name), unit.as_str())).collect();
+        for group in &batch.groups {
+            let place = || format!("{}:{}", self.layout.file, group.line);
+            let node = self.node(group, &batch.names).with_context(place)?;
+            for number in group.cells.clone() {
+                let Cell { sensor, value, has_unit } = batch.cells[number];
+                let (sensor, unit) = sensors[sensor as usize];
+                if !self.is_latest(node, sensor, group.time) {
+                    continue;
                 }
-                ensure!(!name.is_empty(), "the row names no node");
-                last = (name.to_owned(), kind.to_owned(), snapshot.add_node(name));
-                if !kind.is_empty() {
-                    snapshot.declare(last.2, kind);
+                if value.is_nan()
+                    && let Some(error) = batch.errors.remove(&number)
+                {
+                    return Err(error);
+                }
+                let (value, unit) = (Some(value), if has_unit { unit } else { "" });
+                let reading = Reading { value, unit, alarm: false };
+                self.snapshot.set(node, sensor, reading).with_context(place)?;
+            }
+            let lacking = if self.layout.is_wide() { &sensors[group.cells.len()..] } else { &[] };
+            for &(sensor, _) in lacking {
+                if self.is_latest(node, sensor, group.time) {
+                    self.snapshot.set(node, sensor, Reading::default()).with_context(place)?;
                 }
             }
-            ensure!(
-                !is_in_doubt || seen.insert((name.to_owned(), time.to_owned())),
-                "{name} has several values, and no column named sensor tells them apart"
-            );
-            let (node, title) = (last.2, row.get(sensor));
-            ensure!(sensor.is_none() || !title.is_empty(), "the row names no sensor");
-            let own = sensor.map(|_| sensors.number_of(title, snapshot));
-            let mut is_stale = false;
-            if let Some(clock) = clock {
-                let time = clock.instant(time).with_context(|| format!("time {time:?}"))?;
-                let kept = latest.entry((node, own)).or_insert(time);
-                *kept = time.max(*kept);
-                if time < *kept {
-                    return Ok(());
-                }
-                is_stale =
-                    time.zip(*newest).is_some_and(|(time, newest)| newest - time > STALE_AFTER_S);
-            }
-            let unit = row.get(unit);
-            let fresh = |it: Reading<'_>| it.value.filter(|_| !is_stale);
-            match own {
-                Some(own) => {
-                    let it = reading(table, title, row.get(value), unit)?;
-                    snapshot.set(node, own, Reading { value: fresh(it), ..it })
-                }
-                None => columns.iter().try_for_each(|&(place, title)| {
-                    let it = reading(table, title, row.get(Some(place)), unit)?;
-                    snapshot.add(node, title, Reading { value: fresh(it), ..it })
-                }),
-            }
-        })?;
-        Ok(sensors)
+        }
+        Ok(())
     }
-}
 
-/// A cell, which may end in its own unit.
-#[inline(always)]
-fn reading<'a>(
-    table: &Table<'_>,
-    sensor: &str,
-    cell: &'a str,
-    unit: &'a str,
-) -> Result<Reading<'a>> {
-    let value = table.number(cell);
-    let parts = value.is_none().then(|| cell.split_once(char::is_whitespace)).flatten();
-    let (value, text, unit) =
-        parts.map_or((value, cell, unit), |(text, unit)| (table.number(text), text, unit));
-    let is_digits = |text: &str| {
-        text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b',' | b'.' | b'-'))
-            && text.bytes().any(|byte| byte.is_ascii_digit())
-    };
-    ensure!(
-        !(value.is_none() && is_digits(text) || is_digits(unit)),
-        "{sensor} {cell:?} could be read in two ways, or is no plain number; save numbers like 1250.5"
-    );
-    Ok(Reading { value, unit: if value.is_some() { unit } else { "" }, alarm: false })
-}
+    fn node(&mut self, group: &Group, names: &str) -> Result<usize> {
+        let (name, kind) = group.node_and_kind(names);
+        let node = self.snapshot.add_node(name);
+        if !kind.is_empty() {
+            self.snapshot.declare(node, kind);
+        }
+        ensure!(
+            !self.layout.has_unnamed_values() || self.seen.insert((node, group.time)),
+            "{name} has several values, and no column named sensor tells them apart"
+        );
+        Ok(node)
+    }
 
-/// Each spelling's sensor, which is named as it was first spelled in any letter case.
-#[derive(Default)]
-struct SensorNames(Map<String, usize>);
-
-impl SensorNames {
-    fn number_of(&mut self, name: &str, snapshot: &mut Snapshot) -> usize {
-        self.0.get(name).copied().unwrap_or_else(|| {
+    fn sensor(&mut self, name: &str) -> usize {
+        if self.layout.is_wide() {
+            return self.snapshot.add_sensor(name);
+        }
+        self.spellings.get(name).copied().unwrap_or_else(|| {
+            let plain = name.to_lowercase().replace('\u{a0}', " ");
             let number =
-                *self.0.entry(name.to_lowercase()).or_insert_with(|| snapshot.add_sensor(name));
-            self.0.insert(name.to_owned(), number);
+                *self.spellings.entry(plain).or_insert_with(|| self.snapshot.add_sensor(name));
+            self.spellings.insert(name.to_owned(), number);
             number
         })
+    }
+
+    #[inline(always)]
+    fn is_latest(&mut self, node: usize, sensor: usize, time: Option<i64>) -> bool {
+        if !self.layout.has_times() {
+            return true;
+        }
+        if node >= self.times.len() {
+            let usual = self.times.last().map_or(0, Vec::len);
+            self.times.resize_with(node, Vec::new);
+            self.times.push(Vec::with_capacity(usual));
+        }
+        let own = &mut self.times[node];
+        let is_last = own.last().is_none_or(|last| last.0 < sensor);
+        let place = if is_last { own.len() } else { own.partition_point(|it| it.0 < sensor) };
+        if own.get(place).is_none_or(|it| it.0 != sensor) {
+            own.insert(place, (sensor, time));
+        }
+        let kept = &mut own[place].1;
+        *kept = time.max(*kept);
+        *kept == time
+    }
+
+    fn forget_stale(self) -> Result<()> {
+        let newest = self.times.iter().flatten().filter_map(|it| it.1).max();
+        for (node, times) in self.times.iter().enumerate() {
+            for &(sensor, time) in times {
+                if time.zip(newest).is_some_and(|(time, newest)| newest - time > STALE_AFTER_S) {
+                    self.snapshot.set(node, sensor, Reading::default())?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -179,7 +154,7 @@ mod tests {
 
     fn read(text: &str) -> Result<[Option<f64>; 2]> {
         let mut snapshot = Snapshot::default();
-        assert!(add(&mut snapshot, text, "f.csv", None)?);
+        assert_eq!(add(&mut snapshot, TextReader::new(text.as_bytes())?, "f.csv", None)?, None);
         Ok(["a", "b"].map(|node| snapshot.value(node, "Battery")))
     }
 
@@ -196,7 +171,7 @@ mod tests {
         }
         let late =
             "node,sensor,value\na,Battery,2\nb,Fan,9000\nb,Fan,9100\nb,BATTERY,3\na,battery,4\n";
-        assert_eq!(read(late).unwrap(), [Some(4.0), Some(3.0)], "the halves disagree");
+        assert_eq!(read(late).unwrap(), [Some(4.0), Some(3.0)]);
         let error = read(&format!("{late},Fan,1\n")).unwrap_err();
         assert_eq!(format!("{error:#}"), "f.csv:7: the row names no node");
         let unnamed = read("node,probe,value\na,Battery,3\na,Fan,9000\n").unwrap_err();
@@ -204,5 +179,42 @@ mod tests {
         assert!(read("node;Battery;Fan\na;3,1;9.100\n").is_err());
         let error = read("node,Battery\na,\"3,125\"\n").unwrap_err();
         assert!(format!("{error:#}").starts_with("f.csv:2: Battery \"3,125\" could be read"));
+    }
+
+    #[test]
+    fn what_stands_blocks_apart_is_read_as_if_it_stood_together() {
+        let rows = BLOCK_BYTES / 4;
+        let apart = |first: &str, filler: &str, last: &str| {
+            read(&[first, &filler.repeat(rows), last].concat()).map_err(|it| format!("{it:#}"))
+        };
+        let (first, filler) = ("node,sensor,value\na,Battery,2\nb,Battery,3\n", "c,Fan,9000\r\n");
+        assert_eq!(apart(first, filler, "a,BATTERY,4"), Ok([Some(4.0), Some(3.0)]));
+        let error = apart(first, "c,\"Fan\n1\",9000\n", ",Fan,1\n").unwrap_err();
+        assert_eq!(error, format!("f.csv:{}: the row names no node", 2 * rows + 4));
+        let error = apart("node,sensor,value\n,Fan,1\n", "c,,9000\n", "").unwrap_err();
+        assert_eq!(error, "f.csv:2: the row names no node");
+
+        let (first, filler) =
+            ("time,node,Battery\n02/01/2026 10:00,a,2\n", "01/01/2026 10:00,b,3\n");
+        assert_eq!(apart(first, filler, "13/01/2026 10:00,b,4\n"), Ok([None, Some(4.0)]));
+        assert!(apart(first, filler, "").unwrap_err().contains("day-first or month-first"));
+        let error = apart("node;Battery\na;3.125\n", "c;300000\n", "b;3,1\n").unwrap_err();
+        assert!(error.starts_with("f.csv:2: Battery \"3.125\" could be read"), "{error}");
+    }
+
+    #[test]
+    fn a_later_row_that_ends_early_has_no_reading_and_an_older_one_is_not_looked_at() {
+        assert_eq!(read("node,Fan,Battery\na,1,2\nb,1,3\na,1\n").unwrap(), [None, Some(3.0)]);
+        let newest_first = "time,node,Battery\n1700000060,a,3\n1700000000,a,\"3,125\"\n";
+        assert_eq!(read(newest_first).unwrap(), [Some(3.0), None]);
+    }
+
+    #[test]
+    fn a_table_pasted_from_a_page_has_the_same_nodes_and_sensors() {
+        let mut snapshot = Snapshot::default();
+        let text = "```csv\nnode,sensor,value\na,CPU Temp,40\nb,CPU\u{a0}Temp,41\n```\n";
+        add(&mut snapshot, TextReader::new(text.as_bytes()).unwrap(), "f.csv", None).unwrap();
+        assert_eq!(snapshot.node_names().collect::<Vec<_>>(), ["a", "b"]);
+        assert_eq!(snapshot.value("b", "CPU Temp"), Some(41.0));
     }
 }
