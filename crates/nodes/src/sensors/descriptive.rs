@@ -30,7 +30,8 @@ impl Moments {
             second += square;
             third += square * (value - mean);
             fourth += square * square;
-            (least, most) = (least.min(value), most.max(value));
+            least = if value < least { value } else { least };
+            most = if value > most { value } else { most };
         }
         let [second, third, fourth] = [second, third, fourth].map(|sum| sum / count);
         let if_varied = |moment: f64| if least < most { moment } else { 0.0 };

@@ -1,6 +1,6 @@
 //! What monitoring finds, and how it is put in words.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem::take};
 
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,17 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// Of kinds that share no node.
+    pub(super) fn joined(mut kinds: Vec<Findings>) -> Findings {
+        Findings {
+            outliers: kinds.iter_mut().flat_map(|it| take(&mut it.outliers)).collect(),
+            crowds: kinds.iter_mut().flat_map(|it| take(&mut it.crowds)).collect(),
+            missing: kinds.iter_mut().flat_map(|it| take(&mut it.missing)).collect(),
+            furthest: kinds.into_iter().flat_map(|it| it.furthest).collect(),
+            ..Findings::default()
+        }
+    }
+
     pub(super) fn add_missing(&mut self, node: &str, sensor: &str) {
         self.missing.entry(node.to_owned()).or_default().push(sensor.to_owned());
     }

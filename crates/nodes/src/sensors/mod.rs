@@ -1,5 +1,6 @@
 //! Sensor outliers: a model is learned from the nodes of each kind, and readings are held to it.
 
+mod correlation;
 mod descriptive;
 mod findings;
 mod kinds;

@@ -1,5 +1,7 @@
 //! Learning: what is normal for each sensor on each kind of hardware.
 
+use std::cell::LazyCell;
+
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use rayon::prelude::*;
@@ -7,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
+    correlation::Summed,
     descriptive::{Moments, robust},
     kinds::{self, Signature},
     quantity::Quantity,
-    relation::{Relation, correlation},
+    relation::Relation,
     snapshot::{Sensor, Snapshot},
 };
 
@@ -188,8 +191,11 @@ impl Learner<'_> {
         sensors.sort_by_key(|sensor| &sensor.name);
         let is_load =
             |it: &&&Sensor| self.recipe.engine == Engine::Auto && it.quantity.drives(Quantity::Fan);
-        let loads: Vec<_> =
-            sensors.iter().filter(is_load).map(|&it| (it, it.values_of(nodes))).collect();
+        let loads: Vec<_> = sensors
+            .iter()
+            .filter(is_load)
+            .map(|&it| (it, Summed::of(it.values_of(nodes))))
+            .collect();
         let judged = sensors.par_iter().filter(|sensor| self.recipe.judges(sensor));
         let norms = judged.filter_map(|sensor| self.norm(sensor, nodes, &loads)).collect();
         let first = nodes.iter().map(|&node| self.snapshot.nodes[node].name.as_str()).min();
@@ -201,14 +207,10 @@ impl Learner<'_> {
         Kind { name, nodes: nodes.len(), signature, norms }
     }
 
-    fn norm(
-        &self,
-        sensor: &Sensor,
-        nodes: &[usize],
-        loads: &[(&Sensor, Vec<f64>)],
-    ) -> Option<Norm> {
+    fn norm(&self, sensor: &Sensor, nodes: &[usize], loads: &[(&Sensor, Summed)]) -> Option<Norm> {
         let with_gaps = sensor.values_of(nodes);
-        let values: Vec<_> = with_gaps.iter().copied().filter(|value| !value.is_nan()).collect();
+        let mut values = with_gaps.clone();
+        values.retain(|value| !value.is_nan());
         let moments = (values.len() >= self.recipe.min_peers).then(|| Moments::of(&values))?;
         let (centre, spread, least_noise) = match self.recipe.scale {
             Scale::Classic => (moments.mean, moments.deviation, None),
@@ -229,10 +231,8 @@ impl Learner<'_> {
             Some((other, degree)) => Some(fit(other, degree)?),
             None if self.recipe.engine == Engine::Auto => {
                 let loads = loads.iter().filter(|(it, _)| it.quantity.drives(sensor.quantity));
-                let closeness = loads.map(|(load, xs)| {
-                    let pairs = xs.iter().copied().zip(with_gaps.iter().copied());
-                    (correlation(pairs.filter(|(x, y)| !(x + y).is_nan())), load)
-                });
+                let own = LazyCell::new(|| Summed::of(with_gaps));
+                let closeness = loads.map(|(load, xs)| (xs.correlation(&own), load));
                 let closest = closeness.max_by(|a, b| a.0.total_cmp(&b.0));
                 closest.filter(|it| it.0 >= LEAST_CORRELATION).and_then(|(_, load)| fit(load, 1))
             }

@@ -1,8 +1,12 @@
 //! Holding readings to a model: which of them break it, and whether it fits them at all.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cell::LazyCell,
+    collections::{HashMap, HashSet},
+};
 
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::Serialize;
 use statrs::function::erf::erfc;
 
@@ -79,6 +83,7 @@ impl Column<'_> {
         }
     }
 
+    #[inline]
     fn miss(&self, node: usize) -> Option<Miss> {
         let (norm, value) = (self.norm, self.sensor?.value(node)?);
         let Some(relation) = &norm.relation else {
@@ -105,58 +110,12 @@ impl Model {
     /// The readings that lie more than `threshold` σ off or, under the Bayesian engine, are as
     /// improbable as that. With 0, every reading.
     pub fn monitor(&self, snapshot: &Snapshot, threshold: f64) -> Findings {
-        let mut findings = Findings::default();
-        let mut furthest = vec![None::<f64>; snapshot.nodes.len()];
+        let members = self.members(snapshot);
+        let kinds = self.kinds.par_iter().zip(&members);
+        let found = kinds.map(|(kind, nodes)| self.monitor_kind(snapshot, kind, nodes, threshold));
+        let mut findings = Findings::joined(found.collect());
         let mut has_kind = vec![false; snapshot.nodes.len()];
-        let is_auto = self.recipe.engine == Engine::Auto && threshold > 0.0;
-        for (kind, nodes) in self.kinds.iter().zip(self.members(snapshot)) {
-            nodes.iter().for_each(|&node| has_kind[node] = true);
-            let loads = Loads::of(snapshot, &nodes);
-            for column in kind.columns(snapshot) {
-                let is_usually_read =
-                    column.norm.moments.count as f64 > USUALLY_READ * kind.nodes as f64;
-                let mut sides = [Vec::new(), Vec::new()];
-                for &node in &nodes {
-                    let name = &snapshot.nodes[node].name;
-                    let Some(miss) = column.miss(node) else {
-                        let has_own = column.sensor.is_some_and(|it| it.value(node).is_some());
-                        let given = column.norm.relation.as_ref().filter(|_| has_own);
-                        let lacking = given.map_or(&column.norm.sensor, |it| &it.against);
-                        if is_usually_read {
-                            findings.add_missing(name, lacking);
-                        }
-                        continue;
-                    };
-                    let (is_off, sigma) = (miss.sigma().abs() >= threshold, miss.sigma());
-                    if is_off
-                        && is_auto
-                        && let Some(excuse) = column.excuse(&loads, node, &miss)
-                    {
-                        if let Excuse::Unread(load) = excuse {
-                            findings.add_missing(name, load);
-                        }
-                        continue;
-                    }
-                    furthest[node] = Some(furthest[node].unwrap_or(0.0).max(sigma.abs()));
-                    if is_off {
-                        let outlier = self.describe(snapshot, &column, node, &miss);
-                        let is_rare =
-                            outlier.probability.is_none_or(|p| p <= normal_tail(threshold));
-                        sides[usize::from(sigma > 0.0)].extend(is_rare.then_some(outlier));
-                    }
-                }
-                let crowd = FEW.max((CROWD_SHARE * nodes.len() as f64) as usize);
-                for (side, is_high) in sides.into_iter().zip([false, true]) {
-                    if is_auto && side.len() > crowd {
-                        let (kind, sensor) = (kind.name.clone(), column.norm.sensor.clone());
-                        let nodes = side.into_iter().map(|outlier| outlier.node).collect();
-                        findings.crowds.push(Crowd { kind, sensor, is_high, nodes });
-                    } else {
-                        findings.outliers.extend(side);
-                    }
-                }
-            }
-        }
+        members.iter().flatten().for_each(|&node| has_kind[node] = true);
 
         let batteries = self.batteries(snapshot);
         for (place, node) in snapshot.nodes.iter().enumerate() {
@@ -169,11 +128,69 @@ impl Model {
                     .outliers
                     .extend(self.low_batteries(snapshot, &batteries, place, threshold));
             }
-            findings.furthest.extend(furthest[place].map(|sigma| (node.name.clone(), sigma)));
         }
         self.add_alarms(snapshot, &mut findings);
         findings.put_in_order();
         findings
+    }
+
+    fn monitor_kind(
+        &self,
+        snapshot: &Snapshot,
+        kind: &Kind,
+        nodes: &[usize],
+        threshold: f64,
+    ) -> Findings {
+        let (mut findings, mut furthest) = (Findings::default(), vec![None::<f64>; nodes.len()]);
+        let is_auto = self.recipe.engine == Engine::Auto && threshold > 0.0;
+        let loads = LazyCell::new(|| Loads::of(snapshot, nodes));
+        let name = |node: usize| &snapshot.nodes[node].name;
+        for column in kind.columns(snapshot) {
+            let is_usually_read =
+                column.norm.moments.count as f64 > USUALLY_READ * kind.nodes as f64;
+            let mut sides = [Vec::new(), Vec::new()];
+            for (&node, furthest) in nodes.iter().zip(&mut furthest) {
+                let Some(miss) = column.miss(node) else {
+                    let has_own = column.sensor.is_some_and(|it| it.value(node).is_some());
+                    let given = column.norm.relation.as_ref().filter(|_| has_own);
+                    let lacking = given.map_or(&column.norm.sensor, |it| &it.against);
+                    if is_usually_read {
+                        findings.add_missing(name(node), lacking);
+                    }
+                    continue;
+                };
+                let sigma = miss.sigma();
+                let is_off = sigma.abs() >= threshold;
+                if is_off
+                    && is_auto
+                    && let Some(excuse) = column.excuse(&loads, node, &miss)
+                {
+                    if let Excuse::Unread(load) = excuse {
+                        findings.add_missing(name(node), load);
+                    }
+                    continue;
+                }
+                *furthest = Some(furthest.unwrap_or(0.0).max(sigma.abs()));
+                if is_off {
+                    let outlier = self.describe(snapshot, &column, node, &miss);
+                    let is_rare = outlier.probability.is_none_or(|p| p <= normal_tail(threshold));
+                    sides[usize::from(sigma > 0.0)].extend(is_rare.then_some(outlier));
+                }
+            }
+            let crowd = FEW.max((CROWD_SHARE * nodes.len() as f64) as usize);
+            for (side, is_high) in sides.into_iter().zip([false, true]) {
+                if is_auto && side.len() > crowd {
+                    let (kind, sensor) = (kind.name.clone(), column.norm.sensor.clone());
+                    let nodes = side.into_iter().map(|outlier| outlier.node).collect();
+                    findings.crowds.push(Crowd { kind, sensor, is_high, nodes });
+                } else {
+                    findings.outliers.extend(side);
+                }
+            }
+        }
+        let judged =
+            nodes.iter().zip(furthest).filter_map(|(&node, it)| Some((name(node).clone(), it?)));
+        Findings { furthest: judged.collect(), ..findings }
     }
 
     /// A coin cell is the same part in any server. So where the kinds agree on it, a node with no

@@ -5,7 +5,10 @@
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::descriptive::{Moments, robust};
+use super::{
+    correlation::Summed,
+    descriptive::{Moments, robust},
+};
 
 /// A robust fit leaves out the points that lie so many spreads from its last try.
 const TRIM_BEYOND: f64 = 3.5;
@@ -27,17 +30,6 @@ pub struct Relation {
     pub degrees_of_freedom: usize,
 }
 
-/// In one pass. Sums about the first point keep their digits, and are 0 where nothing varies.
-pub(super) fn correlation(mut points: impl Iterator<Item = (f64, f64)>) -> f64 {
-    let (x0, y0) = points.next().unwrap_or_default();
-    let [count, x, y, xx, xy, yy] = points.fold([1.0, 0.0, 0.0, 0.0, 0.0, 0.0], |sums, point| {
-        let (x, y, [count, sx, sy, xx, xy, yy]) = (point.0 - x0, point.1 - y0, sums);
-        [count + 1.0, sx + x, sy + y, xx + x * x, xy + x * y, yy + y * y]
-    });
-    let spreads = (xx - x * x / count) * (yy - y * y / count);
-    if spreads > 0.0 { (xy - x * y / count) / spreads.sqrt() } else { 0.0 }
-}
-
 impl Relation {
     /// `None` where the points don't settle a polynomial of this degree. `least_noise` is given for
     /// a robust fit.
@@ -56,9 +48,10 @@ impl Relation {
                 points.iter().copied().filter(|p| (residual(p) - centre).abs() <= reach).collect();
             relation = Relation::least_squares(&kept, degree)?;
         }
+        let (xs, ys) = points.iter().copied().unzip();
         Some(Relation {
             against: against.to_owned(),
-            correlation: correlation(points.iter().copied()),
+            correlation: Summed::of(xs).correlation(&Summed::of(ys)),
             noise: relation.noise.max(least_noise.unwrap_or(0.0)),
             ..relation
         })
