@@ -16,7 +16,8 @@ use crate::{
 
 const NO_AGENT: &str = "\
 this host doesn't know where scull's agent runs. Ask your cluster's admins to set access.agent in /etc/scull/scull.toml here.
-Meanwhile, scull's notices are in your job's output, and `scontrol update JobId=JOB Comment=scull=notify` keeps it from stopping a job";
+Meanwhile, scull's notices are in your job's output, `scontrol update JobId=JOB Comment=scull=notify` keeps it from stopping a job, \
+and `scontrol update JobId=JOB StartTime=now` releases one that it holds";
 
 #[derive(Subcommand)]
 pub enum Args {

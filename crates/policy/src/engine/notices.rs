@@ -113,7 +113,9 @@ impl Engine {
         } else if !finding.is_armed {
             Next::CallOff("scull only warns now".into())
         } else if open.decision.is_timed() && is_under {
-            call_off("it has shown signs of work since the notice")
+            call_off(
+                "it has shown signs of work since the notice, or could not be seen for a while",
+            )
         } else if !is_due && finding.thresholds.of(policy.level).is_some() {
             // Near the threshold a score wavers, so only the last one has to reach it.
             Next::Wait
