@@ -19,8 +19,6 @@ use crate::{
 };
 
 const LONGEST_S: f64 = 1000.0 * 365.0 * 86_400.0;
-/// Each of a replay's checkpoints is followed, so this bounds its time.
-const LONGEST_RECORD_S: i64 = 50 * 365 * 86_400;
 
 #[derive(Subcommand)]
 pub enum Args {
@@ -166,10 +164,6 @@ fn plan(args: PlanArgs, context: &Context) -> Result<()> {
 fn replay(ReplayArgs { file, job }: ReplayArgs, context: &Context) -> Result<()> {
     let record = job.record.load(file.as_deref(), context)?;
     let failures = &record.sifted.failures;
-    ensure!(
-        failures.first().zip(failures.last()).is_none_or(|(a, b)| b.at - a.at <= LONGEST_RECORD_S),
-        "the record is past the limit of 50 years; is one of its dates wrong?"
-    );
     let replay = Replay::of(failures, job.share_of(&record)?, job.costs(context), job.epsilon);
     let why = "the first half of the record has too few failures to estimate their rate";
     context.print(&replay.context(why)?, replayed)

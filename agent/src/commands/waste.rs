@@ -91,7 +91,7 @@ fn read(history: &HistoryFiles) -> Result<JobTable> {
     history.read(&mut counts, |row, counts| {
         counts.jobs += u64::from(matches!(row, Row::Job(_)));
         match row {
-            Row::Job(job) => nodes.admit(&job.node_list).map(|()| table.add_job(&job))?,
+            Row::Job(job) => nodes.admit_input(&job.node_list).map(|()| table.add_job(&job))?,
             Row::Step { job_id, step } => table.add_step(&job_id, &step),
             Row::ShellStep(Some((job_id, polled))) => table.add_polled(&job_id, &polled),
             _ => {}

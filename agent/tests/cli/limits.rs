@@ -98,11 +98,51 @@ fn small_files_that_stand_for_millions_of_nodes_or_cells_are_refused() {
     for line in ["import jobs.txt", "waste jobs.txt"] {
         assert!(refusal(&admin, line).contains("limit of 1000000 different nodes"));
     }
+    let overlapping = (1..=60).fold(crate::history(60), |jobs, it| {
+        (0..4).fold(jobs, |jobs, rack| {
+            jobs.replace(&format!("rack{rack}n{it}|"), &format!("n[{it}-999999]|"))
+        })
+    });
+    admin.write("jobs.txt", &overlapping);
+    assert!(
+        refusal(&admin, "import jobs.txt").contains("average more than the limit of 20000 nodes")
+    );
+    for header in ["time,node", "TimeStart,NodeName,State"] {
+        admin
+            .write("failures.csv", &format!("{header}\n{}", "1700000000,n[1-999999]\n".repeat(60)));
+        assert!(
+            refusal(&admin, "nodes failures failures.csv")
+                .contains("failures.csv:3: the host lists")
+        );
+    }
     let rows: String = (0..10_100).map(|it| format!("n{it},s{it},1\n")).collect();
     admin.write("sensors.csv", &format!("node,sensor,value\n{rows}"));
     assert!(
         refusal(&admin, "nodes sensors sensors.csv").contains("nodes × sensors is past the limit")
     );
+}
+
+#[test]
+fn an_import_that_takes_the_store_past_the_limit_of_nodes_stores_nothing() {
+    let admin = Admin::new();
+    admin.write("first.txt", &crate::history(1).replace("n1|", "n[1-999999]|"));
+    admin.write("second.txt", &crate::history(2).replace("n2|", "m[1-30000]|"));
+    admin.text("import first.txt");
+    assert!(refusal(&admin, "import second.txt").contains("limit of 1000000 different nodes"));
+    assert_eq!(admin.json("jobs").as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_record_of_failures_with_a_mistyped_year_is_refused_by_its_dates() {
+    let admin = Admin::new();
+    admin.write("f.csv", "time,node\n2026-03-01 10:00,a\n2026-03-05 10:00,b\n2206-03-09 10:00,c\n");
+    for line in ["nodes failures f.csv", "checkpoint replay f.csv --nodes 400 --cost 5m"] {
+        let complaint = refusal(&admin, line);
+        assert!(
+            complaint.contains("2206-03-09") && complaint.contains("limit of 50 years"),
+            "{complaint}"
+        );
+    }
 }
 
 #[test]

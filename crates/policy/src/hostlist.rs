@@ -8,6 +8,10 @@ use nodeset::NodeSet;
 /// Several times the largest cluster there is.
 const MOST_NODES: u64 = 1_000_000;
 const MOST_MIB_OF_NAMES: u64 = 64;
+/// More than the largest clusters that run Slurm have.
+const LARGE_CLUSTER: u64 = 20_000;
+/// So many names are expanded in a second or two, however few the jobs.
+const NAMES_FOR_FREE: u64 = 5 * MOST_NODES;
 
 /// The names in a host list, sorted.
 pub fn expand(list: &str) -> Result<Vec<String>> {
@@ -43,9 +47,26 @@ pub struct DistinctNodes {
     /// Hashes of the lists and the names that it has seen.
     lists: HashSet<u64>,
     names: HashSet<u64>,
+    /// Of the lists that were read: how many, and their nodes added up.
+    read: (u64, u64),
 }
 
 impl DistinctNodes {
+    /// The same as [`Self::admit`] for input, of which a few bytes could stand for hours of work.
+    pub fn admit_input(&mut self, list: &str) -> Result<()> {
+        self.read = (self.read.0 + 1, self.read.1.saturating_add(count(list)));
+        ensure!(
+            self.read.1 <= NAMES_FOR_FREE + self.read.0 * LARGE_CLUSTER,
+            "the history's jobs average more than the limit of {LARGE_CLUSTER} nodes; is its NodeList right?"
+        );
+        self.admit(list)
+    }
+
+    /// Whether there are more than a real history is likely to have.
+    pub fn are_many(&self) -> bool {
+        self.names.len() as u64 > LARGE_CLUSTER
+    }
+
     /// Adds the nodes of one job or step.
     pub fn admit(&mut self, list: &str) -> Result<()> {
         let hasher = self.names.hasher().clone();

@@ -145,6 +145,11 @@ impl Store {
         Ok(last)
     }
 
+    /// Each different one among the stored jobs'.
+    pub fn node_lists(&self) -> Result<Vec<Text>> {
+        self.rows("SELECT DISTINCT node_list FROM jobs", [], |row| text_of(row, 0))
+    }
+
     /// The place of the oldest job that has not been forgotten.
     pub fn first_arrival(&self) -> Result<Arrival> {
         self.value("SELECT coalesce(min(arrival), 0) FROM jobs", []).map(Arrival)

@@ -4,9 +4,12 @@ use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use scull_input::{Column, DateOrder, Table};
 use scull_nodes::{Event, Failure};
+use scull_policy::hostlist;
 
 const TIME: Column<'_> = &["time", "timestart", "timestamp", "start", "datetime", "date"];
 pub(crate) const NODE: Column<'_> = &["node", "nodename", "host", "hostname"];
+/// A few bytes of a host list may stand for a million rows.
+const MOST_LISTED_NODES: u64 = 1_000_000;
 
 /// What a file holds.
 #[derive(Debug, PartialEq)]
@@ -27,6 +30,7 @@ pub fn parse(text: &str, file: &str, zone: TimeZone, order: Option<DateOrder>) -
     let is_slurms =
         table.header.place(&["timestart"]).is_some() && table.header.place(&["state"]).is_some();
     let (clock, mut events) = (table.clock(places[0], zone, order), Vec::new());
+    let mut listed = 0u64;
     table.each_row(file, |row| {
         let [start, node, end, state, reason] = places.map(|place| row.get(place));
         // The cluster's own events name no node.
@@ -36,8 +40,16 @@ pub fn parse(text: &str, file: &str, zone: TimeZone, order: Option<DateOrder>) -
         ensure!(!node.is_empty(), "the row names no node");
         let time = |text| clock.instant(text).with_context(|| format!("time {text:?}"));
         let (start, end) = (time(start)?.context("the row has no time")?, time(end)?);
-        let (node, state) = (node.to_owned(), state.to_ascii_uppercase());
-        events.push(Event { node, start, end, state, reason: reason.to_owned() });
+        let is_list = node.contains('[');
+        listed = listed.saturating_add(if is_list { hostlist::count(node) } else { 0 });
+        ensure!(
+            listed <= MOST_LISTED_NODES,
+            "the host lists up to here name more than the limit of {MOST_LISTED_NODES} nodes in all"
+        );
+        for node in if is_list { hostlist::expand(node)? } else { vec![node.to_owned()] } {
+            let (state, reason) = (state.to_ascii_uppercase(), reason.to_owned());
+            events.push(Event { node, start, end, state, reason });
+        }
         Ok(())
     })?;
     if is_slurms {
@@ -68,6 +80,12 @@ mod tests {
             format!("{error:#}")
                 .starts_with("f.csv:2: time \"02/01/2026 10:00\": could be day-first")
         );
+    }
+
+    #[test]
+    fn a_host_list_is_a_failure_of_each_node() {
+        let each = read("time,node\n1700000000,n09\n1700000000,n10\n");
+        assert_eq!(read("time,node\n1700000000,n[09-10]\n").unwrap(), each.unwrap());
     }
 
     #[test]

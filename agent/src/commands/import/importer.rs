@@ -29,6 +29,7 @@ pub struct Importer<'a> {
     /// Hashes of the runs and steps read so far, since overlapping exports repeat them.
     seen: HashSet<u64>,
     nodes: DistinctNodes,
+    has_stored_nodes: bool,
     scratch: BufWriter<File>,
     staged: u64,
     kept_from: Timestamp,
@@ -45,6 +46,7 @@ impl<'a> Importer<'a> {
             stored_before: store.last_arrival()?,
             seen: HashSet::new(),
             nodes: DistinctNodes::default(),
+            has_stored_nodes: false,
             scratch: BufWriter::new(tempfile::tempfile_in(store.state_dir())?),
             staged: 0,
             kept_from,
@@ -57,7 +59,7 @@ impl<'a> Importer<'a> {
         let staged = match row {
             Row::Job(job) => {
                 self.refuse_twin(&job)?;
-                self.nodes.admit(&job.node_list)?;
+                self.nodes.admit_input(&job.node_list)?;
                 let is_first = self.first_sight((&job.id, job.start.unwrap_or(-job.end)), counts);
                 counts.jobs += is_first;
                 self.overdue += is_first * u64::from(job.end < self.kept_from);
@@ -65,7 +67,7 @@ impl<'a> Importer<'a> {
                 Staged::Job(job)
             }
             Row::Step { job_id, step } => {
-                self.nodes.admit(&step.node_list)?;
+                self.nodes.admit_input(&step.node_list)?;
                 counts.steps += self.first_sight((&job_id, step.start, step.number), counts);
                 Staged::Step(job_id, step)
             }
@@ -79,6 +81,7 @@ impl<'a> Importer<'a> {
 
     /// Stores what has been taken since the last commit.
     pub fn commit(&mut self, counts: &mut Counts) -> Result<()> {
+        self.add_stored_nodes().context("nothing more was stored; counting the stored jobs too")?;
         let Importer { store, scratch, staged, .. } = self;
         scratch.rewind().context("can't write to the state folder")?;
         let mut rows = rmp_serde::Deserializer::new(BufReader::new(scratch.get_ref()));
@@ -96,6 +99,14 @@ impl<'a> Importer<'a> {
             .context("not all was stored; the same import again stores the rest")?;
         store.forget_placeholders()?;
         Ok(scratch.rewind()?)
+    }
+
+    /// It reads the whole store, which a usual import is spared.
+    fn add_stored_nodes(&mut self) -> Result<()> {
+        if !self.nodes.are_many() || std::mem::replace(&mut self.has_stored_nodes, true) {
+            return Ok(());
+        }
+        self.store.node_lists()?.iter().try_for_each(|list| self.nodes.admit(list))
     }
 
     fn first_sight(&mut self, key: impl Hash, counts: &mut Counts) -> u64 {

@@ -1,6 +1,6 @@
 //! `scull logs templates`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use scull_log_input::Counts;
 use scull_logs::{Miner, PhraseId};
 use scull_policy::count;
@@ -9,6 +9,9 @@ use serde::Serialize;
 
 use super::files::Files;
 use crate::context::Context;
+
+/// Without `--by-line` no line is kept, so a log may have any length.
+const MOST_BY_LINE: usize = 100_000_000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +46,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let (mut miner, mut by_line) = (Miner::default(), args.by_line.then(Vec::new));
     let counts = args.files.read(true, |line| {
         let id = miner.add(&line.message);
-        by_line.iter_mut().for_each(|ids| ids.push(id));
+        if let Some(ids) = &mut by_line {
+            ensure!(
+                ids.len() < MOST_BY_LINE,
+                "--by-line is past its limit of {MOST_BY_LINE} lines"
+            );
+            ids.push(id);
+        }
         Ok(())
     })?;
     let all = miner.templates().iter();

@@ -8,6 +8,7 @@ use regex::Regex;
 use scull_input::{DateOrder, parse_zone};
 use scull_nodes::{Fleet, LostJob, Sifted};
 use scull_policy::{Inventory, Timestamp, count, hostlist, printable};
+use scull_report::date;
 use scull_store::Store;
 use scull_telemetry::failure_file;
 
@@ -17,6 +18,9 @@ use crate::{
     node_site::RECORD_S,
     static_site,
 };
+
+/// A longer one has a mistyped year, and a replay follows each of its checkpoints.
+const LONGEST_RECORD_S: i64 = 50 * 365 * 86_400;
 
 #[derive(clap::Args)]
 #[group(id = "record")]
@@ -79,6 +83,14 @@ impl Args {
 
     fn among(&self, mut sifted: Sifted, inventory: &Inventory, nodes: &Nodes) -> Result<Record> {
         sifted.failures.retain(|failure| self.since.is_none_or(|since| failure.at >= since));
+        if let Some((first, last)) = sifted.failures.first().zip(sifted.failures.last()) {
+            ensure!(
+                last.at - first.at <= LONGEST_RECORD_S,
+                "the record runs from {} to {}, past the limit of 50 years; is one of those dates wrong?",
+                date(first.at),
+                date(last.at)
+            );
+        }
         let failed = sifted.failures.iter().map(|failure| &failure.node);
         let mut names: BTreeSet<_> = failed.chain(inventory.keys()).cloned().collect();
         let count = self.nodes.as_ref().and_then(|text| text.parse::<usize>().ok());
