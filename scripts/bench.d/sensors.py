@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Outliers among 10,000 simulated nodes of 100 sensors, from one table, beside pandas."""
 
+import csv
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,7 @@ import pandas as pd
 from harness import SCULL, json_of, median_seconds, show
 
 NODES, SENSORS, KINDS, PLANTED = 10_000, 100, 4, 50
+TURNS = 21
 # Each sensor's name, unit, middle and spread.
 FAMILIES = [
     *[("Temp", "degrees C", 45, 2)] * 5,
@@ -44,7 +46,7 @@ def by_pandas(path: Path) -> set[str]:
 def each_its_own_kind(path: Path, nodes: int) -> float:
     rows = (f"n{it},k{it},Temp {sensor},40\n" for it in range(nodes) for sensor in range(10))
     path.write_text("node,kind,sensor,value\n" + "".join(rows))
-    return median_seconds(lambda: by_scull(path, "auto"))
+    return median_seconds(lambda: by_scull(path, "auto"), TURNS)
 
 
 def by_scull(path: Path, engine: str) -> set[str]:
@@ -52,19 +54,32 @@ def by_scull(path: Path, engine: str) -> set[str]:
     return {it["node"] for it in found["outliers"]}
 
 
+def in_turns(path: Path, hot: set[str]) -> dict[str, object]:
+    """Taking turns, all meet the same load on the machine."""
+    finders: dict[str, Callable[[], set[str]]] = {
+        "pandas": lambda: by_pandas(path),
+        "descriptive": lambda: by_scull(path, "descriptive"),
+        "auto": lambda: by_scull(path, "auto"),
+    }
+    turns = [[median_seconds(find, 1) for find in finders.values()] for _ in range(TURNS)]
+    results: dict[str, object] = {}
+    for (name, find), seconds in zip(finders.items(), np.median(turns, axis=0), strict=True):
+        found = find()
+        counts = {"planted": len(found & hot), "others": len(found - hot)}
+        results[name] = {"seconds": round(seconds, 3), **counts}
+    return results
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "sensors.csv"
         hot = write(path)
-        finders: dict[str, Callable[[], set[str]]] = {
-            "pandas": lambda: by_pandas(path),
-            "descriptive": lambda: by_scull(path, "descriptive"),
-            "auto": lambda: by_scull(path, "auto"),
-        }
-        for name, find in finders.items():
-            found = find()
-            counts = {"planted": len(found & hot), "others": len(found - hot)}
-            show({name: {"seconds": round(median_seconds(find), 3), **counts}})
+        show(in_turns(path, hot))
+        table = pd.read_csv(path)
+        table.to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\r\n")
+        show({"with quotes and CRLF": in_turns(path, hot)})
+        table.assign(time="2026-03-01T14:30:00").to_csv(path, index=False)
+        show({"with times": in_turns(path, hot)})
         show({"each its own kind": {it: each_its_own_kind(path, it) for it in [1010, 10_100]}})
 
 

@@ -1,5 +1,7 @@
 //! A table's rows, one after another, with where each field ends.
 
+use std::ops::Range;
+
 use crate::{Fields, Splitter};
 
 /// Whole rows of a table.
@@ -29,12 +31,25 @@ impl<'a> Row<'a> {
     /// Empty where the table has no such column, or the row ends before it.
     #[inline(always)]
     pub fn get(&self, place: Option<usize>) -> &'a str {
-        let Some(place) = place.filter(|&place| place < self.width()) else { return "" };
-        let start = if place == 0 { 0 } else { self.ends[place - 1] + 1 };
-        let cell = &self.text[start..self.ends[place]];
+        let cell = &self.text[self.range(place)];
         match cell.as_bytes() {
             [] | [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => cell,
             _ => cell.trim(),
+        }
+    }
+
+    /// The same, untrimmed. It is quicker where the text is only compared.
+    #[inline(always)]
+    pub fn bytes(&self, place: Option<usize>) -> &'a [u8] {
+        &self.text.as_bytes()[self.range(place)]
+    }
+
+    #[inline(always)]
+    fn range(&self, place: Option<usize>) -> Range<usize> {
+        match place.filter(|&place| place < self.width()) {
+            None => 0..0,
+            Some(0) => 0..self.ends[0],
+            Some(place) => self.ends[place - 1] + 1..self.ends[place],
         }
     }
 }

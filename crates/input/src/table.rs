@@ -88,7 +88,7 @@ impl<'a> Table<'a> {
 
     /// A number from one of its cells. Where semicolons part the cells, a comma is a decimal one,
     /// and beside such commas a point might separate thousands.
-    #[inline]
+    #[inline(always)]
     pub fn number(&self, text: &str) -> Option<f64> {
         if self.may_have_decimal_commas() {
             self.number_among_semicolons(text)

@@ -42,6 +42,13 @@ impl Sensor {
 
     #[inline]
     fn set(&mut self, node: usize, value: f64) {
+        match node == self.first_node + self.values.len() {
+            true => self.values.push(value),
+            false => self.set_out_of_turn(node, value),
+        }
+    }
+
+    fn set_out_of_turn(&mut self, node: usize, value: f64) {
         if self.values.is_empty() {
             self.first_node = node;
         } else if node < self.first_node {

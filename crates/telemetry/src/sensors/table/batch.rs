@@ -45,7 +45,6 @@ pub struct Group {
 }
 
 impl Group {
-    #[inline]
     pub fn node_and_kind<'a>(&self, names: &'a str) -> (&'a str, &'a str) {
         (&names[self.node.clone()], &names[self.kind.clone()])
     }
@@ -110,7 +109,8 @@ impl<'a> Layout<'a> {
     pub fn parse(&self, block: Block<'_>) -> Result<Batch> {
         let sensors = self.columns.iter().map(|it| (it.1.to_owned(), String::new())).collect();
         let batch = Batch { sensors, ..Batch::default() };
-        let mut parser = Parser { layout: self, batch, places: Map::default(), time: None };
+        let mut parser =
+            Parser { layout: self, batch, places: Map::default(), time: Default::default() };
         self.table.each_of(block, self.file, |row| parser.add_row(&row))?;
         Ok(parser.batch)
     }
@@ -122,62 +122,67 @@ struct Parser<'a> {
     /// Of the batch's sensors.
     places: Map<String, usize>,
     /// The last one, as written and as read.
-    time: Option<(String, Option<i64>)>,
+    time: (String, Option<i64>),
 }
 
 impl Parser<'_> {
     fn add_row(&mut self, row: &Row<'_>) -> Result<()> {
         let layout = self.layout;
-        let (node, kind) = (row.get(layout.node), row.get(layout.kind));
-        let last = self.batch.groups.last().filter(|_| !layout.is_wide());
-        let last = last.filter(|it| it.node_and_kind(&self.batch.names) == (node, kind));
-        let last_time = last.map(|it| it.time);
-        if last.is_none() {
-            let label = if node.is_empty() { row.get(Some(0)) } else { node };
-            if SUMMARIES.iter().any(|word| label.eq_ignore_ascii_case(word)) {
-                return Ok(());
-            }
-            ensure!(!node.is_empty(), "the row names no node");
-        }
-        let time = self.time(row.get(layout.time))?;
-        if last_time != Some(time) {
-            let names = &mut self.batch.names;
-            let [node, kind] = [node, kind].map(|name| {
-                names.push_str(name);
-                names.len() - name.len()..names.len()
-            });
-            let cells = self.batch.cells.len()..self.batch.cells.len();
-            self.batch.groups.push(Group { node, kind, time, line: row.line, cells });
+        if (layout.is_wide() || !self.goes_on_with_group(row)) && !self.start_group(row)? {
+            return Ok(());
         }
         if layout.is_wide() {
             // Rows that end early may span far more cells than there is memory for.
             let present = layout.columns.iter().take_while(|it| it.0 < row.width());
             present.enumerate().for_each(|(sensor, it)| self.add_cell(row, sensor, Some(it.0)));
         } else {
-            let sensor = self.sensor(row.get(layout.sensor))?;
+            let sensor = self.sensor(row)?;
             self.add_cell(row, sensor, layout.value);
         }
         Ok(())
     }
 
-    fn time(&mut self, text: &str) -> Result<Option<i64>> {
-        let Some(clock) = &self.layout.clock else { return Ok(None) };
-        if let Some((_, time)) = self.time.as_ref().filter(|it| it.0 == text) {
-            return Ok(*time);
-        }
-        let time = clock.instant(text).with_context(|| format!("time {text:?}"))?;
-        self.time = Some((text.to_owned(), time));
-        Ok(time)
+    #[inline(always)]
+    fn goes_on_with_group(&self, row: &Row<'_>) -> bool {
+        let Some(last) = self.batch.groups.last() else { return false };
+        let names = self.batch.names.as_bytes();
+        row.bytes(self.layout.node) == &names[last.node.clone()]
+            && row.bytes(self.layout.kind) == &names[last.kind.clone()]
+            && self.layout.time.is_none_or(|it| row.bytes(Some(it)) == self.time.0.as_bytes())
     }
 
-    fn sensor(&mut self, name: &str) -> Result<usize> {
-        ensure!(!name.is_empty(), "the row names no sensor");
+    /// Gives `false` for a row of totals.
+    fn start_group(&mut self, row: &Row<'_>) -> Result<bool> {
+        let Parser { layout, batch: Batch { names, groups, cells, .. }, time, .. } = self;
+        let [node, kind, written] = [layout.node, layout.kind, layout.time].map(|it| row.get(it));
+        let label = if node.is_empty() { row.get(Some(0)) } else { node };
+        if SUMMARIES.iter().any(|word| label.eq_ignore_ascii_case(word)) {
+            return Ok(false);
+        }
+        ensure!(!node.is_empty(), "the row names no node");
+        if let Some(clock) = layout.clock.as_ref().filter(|_| written != time.0) {
+            time.1 = clock.instant(written).with_context(|| format!("time {written:?}"))?;
+            written.clone_into(&mut time.0);
+        }
+        let [node, kind] = [node, kind].map(|name| {
+            names.push_str(name);
+            names.len() - name.len()..names.len()
+        });
+        let cells = cells.len()..cells.len();
+        groups.push(Group { node, kind, time: time.1, line: row.line, cells });
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn sensor(&mut self, row: &Row<'_>) -> Result<usize> {
         let Batch { sensors, cells, .. } = &mut self.batch;
         // Nodes mostly list their sensors in one order, and to compare is quicker than to hash.
         let next = cells.last().map_or(0, |it| it.sensor as usize + 1);
-        if sensors.get(next).is_some_and(|it| it.0 == name) {
+        if sensors.get(next).is_some_and(|it| it.0.as_bytes() == row.bytes(self.layout.sensor)) {
             return Ok(next);
         }
+        let name = row.get(self.layout.sensor);
+        ensure!(!name.is_empty(), "the row names no sensor");
         Ok(self.places.get(name).copied().unwrap_or_else(|| {
             self.places.insert(name.to_owned(), sensors.len());
             sensors.push((name.to_owned(), String::new()));
