@@ -61,6 +61,7 @@ fn a_deadlock_at_full_cpu_is_stopped_and_a_serial_phase_is_not() {
     assert_eq!(agent.jobs_to_stop(), [hung.id.as_str()]);
     let check = agent.wait_for_check("probes", |it| it["status"] == "ok");
     assert_eq!(check["probes"][0]["nodes"].as_array().unwrap().len(), 8);
+    assert!(check.to_string().contains("n[3-4,7-8]: Slurm lists GPUs"), "{check}");
 }
 
 #[test]

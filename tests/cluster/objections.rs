@@ -45,6 +45,8 @@ fn calling_scull_wrong_in_the_grace_period_calls_the_stop_off() {
 
     assert_eq!([twin.ending(), job.state()], ["CANCELLED", "RUNNING"]);
     agent.wait_for_stop(&job.id, "withdrawn");
+    let explained = agent.ask("alice", &format!("explain {}", job.id)).stdout;
+    assert!(explained.contains("next: Nothing: scull won't stop it."), "{explained}");
 }
 
 #[test]

@@ -130,6 +130,10 @@ fn an_owner_sets_a_level_sees_the_evidence_and_calls_a_stop_wrong_and_nobody_els
     assert!(!agent.ask("alice", "status").stdout.contains("bob"));
 
     assert!(agent.ask("alice", &format!("label {} wrong", stopped.id)).succeeded);
+    assert_eq!(agent.json("report")["called_wrong"][0], stopped.id);
+    assert!(agent.scull("digest").contains("- Labelled wrong"));
+    let explained = agent.ask("alice", &format!("explain {}", stopped.id)).stdout;
+    assert!(explained.contains("next: Submit the job again. For 30 days"), "{explained}");
     cluster
         .hang("alice", "-J $'solve\\e[2J'")
         .wait_for_output("you have said that scull was wrong");

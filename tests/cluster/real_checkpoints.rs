@@ -141,3 +141,22 @@ fn lightning_goes_on_from_its_checkpoint_to_the_same_weights() {
     let output = is_saved_and_moved(&cluster, "USR2", &script, "epoch 2");
     assert_eq!(output.matches("epoch 0\n").count(), 2, "{output}");
 }
+
+#[test]
+#[ignore = "needs FTI, built with MPICH, in the prefix SCULL_FTI"]
+fn fti_goes_on_from_level_4_without_its_local_folder() {
+    let (cluster, fti) = (with_files(&[]), env::var("SCULL_FTI").unwrap());
+    let library =
+        format!("-I{fti}/include -Wl,--no-as-needed,-rpath,{fti}/lib {fti}/lib/libfti.so");
+    cluster.compile(&format!("mpicc.mpich {library}"), "fti_job.c", "fti_job");
+    let config = "[basic]\nhead = 0\nnode_size = 1\ngroup_size = 2\nverbosity = 2\nckpt_io = 1\n\
+                  ckpt_dir = local\nglbl_dir = global\nmeta_dir = meta\n\
+                  [restart]\nfailure = 0\n[advanced]\nlocal_test = 1\nblock_size = 1024\ntransfer_size = 16\n";
+    cluster.write("home/scratch/config.fti", config);
+    // FTI notes in its config that there is something to recover.
+    let script = "cp -n ../scratch/config.fti .; rm -rf local; mkdir -p global\n\
+                  scull checkpoint watch global --settle 1s &\n\
+                  srun --mpi=pmi2 ../scratch/fti_job config.fti 600 $((500 * SLOW))";
+    let output = is_saved_and_moved(&cluster, "USR1", script, "rank 1 starts");
+    assert_eq!(output.matches("starts at step 0\n").count(), 2, "{output}");
+}

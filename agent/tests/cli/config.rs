@@ -30,6 +30,13 @@ fn a_broken_config_does_not_disable_the_pause() {
 }
 
 #[test]
+fn a_missing_slurm_conf_is_named() {
+    let output = Admin::new().command("import").env("SLURM_CONF", "absent.conf").output().unwrap();
+    let complaint = String::from_utf8(output.stderr).unwrap();
+    assert!(complaint.contains("there is no slurm.conf at absent.conf"), "{complaint}");
+}
+
+#[test]
 fn bad_usage_exits_with_2_and_a_mistyped_state_folder_with_1() {
     let admin = Admin::new();
     assert!(admin.complaint("replay static --at noon", 2).contains("submit, launch, step"));
