@@ -70,16 +70,25 @@ const XIDS: [(u32, Severity, &str); 26] = [
     (154, Warning, "the GPU or the node needs a reset"),
 ];
 
-const LINES: [(&str, Severity, &str); 15] = [
+const LINES: [(&str, Severity, &str); 17] = [
     (
         r"EDAC MC\d+: \d+ UE (memory [\w ]*error on |\w[ -~]* page:0x[0-9a-f]+ offset:0x)",
         Failure,
         "an uncorrected memory error",
     ),
     (r"mce: Uncorrected hardware memory error", Failure, "an uncorrected memory error"),
-    (r"(Memory failure|MCE): 0x[0-9a-f]+: Killing ", Failure, "an uncorrected memory error"),
+    (
+        r"(Memory failure|MCE): 0x[0-9a-f]+: (Killing|Sending SIGBUS to) ",
+        Failure,
+        "an uncorrected memory error",
+    ),
     (
         r"mce: \[Hardware Error\]: CPU \d+: Machine Check Exception",
+        Failure,
+        "a machine check exception",
+    ),
+    (
+        r"\[Hardware Error\]: (Uncorrected, software \w+|System Fatal) error",
         Failure,
         "a machine check exception",
     ),
@@ -100,7 +109,12 @@ const LINES: [(&str, Severity, &str); 15] = [
         "the GPU has fallen off the bus",
     ),
     (
-        r"nvme nvme\d+: (controller is down|Device not ready|Removing after probe failure)",
+        r"NVRM: The NVIDIA GPU [0-9a-f:.]{12,}[ -~]* fallen off the bus",
+        Failure,
+        "the GPU has fallen off the bus",
+    ),
+    (
+        r"nvme nvme\d+: (controller is down|Device not ready|Removing after probe failure|Disabling device after reset failure)",
         Failure,
         "an NVMe disk stopped answering",
     ),
@@ -109,11 +123,7 @@ const LINES: [(&str, Severity, &str); 15] = [
         Warning,
         "a network card stopped answering",
     ),
-    (
-        r"(NMI watchdog|watchdog): (CPU\d+: )?Watchdog detected hard LOCKUP",
-        Warning,
-        "a CPU locked up",
-    ),
+    (r"((NMI )?watchdog: )?(CPU\d+: )?Watchdog detected hard LOCKUP", Warning, "a CPU locked up"),
     (r"LustreError: \d+:\d+:\([\w.]+:\d+:\w+\(\)\) LBUG", Warning, "a bug in Lustre"),
     (r"(NMI )?watchdog: BUG: soft lockup", Program, "a CPU was stuck in the kernel"),
     (
@@ -123,6 +133,10 @@ const LINES: [(&str, Severity, &str); 15] = [
     ),
     (r"(blk_update_request: )?(I/O|critical medium) error, dev ", Program, "a disk error"),
 ];
+
+/// In the lines above that a program can cause. Whatever a model's settings say, it acts on none.
+pub(crate) const PROVOKABLE: [&str; 4] =
+    ["soft lockup", "of memory: Kill", "I/O error", "critical medium error"];
 
 /// The kernel's uptime, where it is left in.
 const START: &str = r"^(?-u)(?:\[ *\d+\.\d+\] )?";
@@ -192,6 +206,15 @@ mod tests {
             ("EDAC MC0: 1 UE [7]: segfault at 0 in a page:0x1 offset:0x1[4+1]", None),
             ("EDAC MC0: 1 UE on mc#0csrow#2 (csrow:2 page:0x0 offset:0x0 grain:64)", Some(Failure)),
             ("NVRM: Xid (PCI:0000:3b:00 GPU-I:05 GPU-CI:00): 94, pid=7, Contained", Some(Warning)),
+            (
+                "Memory failure: 0x3710b3: Sending SIGBUS to a.out:2103 due to hardware",
+                Some(Failure),
+            ),
+            ("Memory failure: invoked oom-killer: gfp_mask=0xcc0(GFP_KERNEL), order=0", None),
+            ("[Hardware Error]: Uncorrected, software restartable error.", Some(Failure)),
+            ("[Hardware Error]: Corrected error, no action required.", None),
+            ("nvme nvme0: Disabling device after reset failure: -19", Some(Failure)),
+            ("Watchdog detected hard LOCKUP on cpu 3", Some(Warning)),
             ("NVRM: Xid (0): [79]: segfault at 0 ip 0000", None),
             ("traps: a[7] NVRM: Xid (PCI:0000:3b:00): 79, x", None),
         ] {

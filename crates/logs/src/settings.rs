@@ -6,7 +6,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::{chains::MOST_PHRASES, event::Marks};
+use crate::{chains::MOST_PHRASES, event::Marks, faults};
 
 /// The config's `[logs.predict]`. A model keeps those that it was learned with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -130,7 +130,8 @@ impl Settings {
 
     /// Whether a user could have caused this line.
     pub fn is_provokable(&self, message: &str) -> bool {
-        self.provokable.iter().any(|phrase| message.contains(phrase))
+        let own = self.provokable.iter().map(String::as_str);
+        own.chain(faults::PROVOKABLE).any(|phrase| message.contains(phrase))
     }
 
     /// In the order of the bits of [`Marks`].
@@ -150,8 +151,10 @@ pub(crate) struct Marker {
 impl Marker {
     pub fn new(settings: &Settings) -> Result<Marker> {
         let lists = settings.lists().into_iter().enumerate();
+        let named =
+            lists.flat_map(|(bit, list)| list.iter().map(move |it| (1 << bit, it.as_str())));
         let (bits, phrases): (Vec<u8>, Vec<_>) =
-            lists.flat_map(|(bit, list)| list.iter().map(move |phrase| (1 << bit, phrase))).unzip();
+            named.chain(faults::PROVOKABLE.map(|phrase| (Marks::UNVOUCHED, phrase))).unzip();
         let build = |kind| {
             AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).match_kind(kind).build(&phrases)
         };
@@ -176,5 +179,20 @@ mod tests {
         let marks = marker.marks("System halted[77]: segfault at 0");
         assert!(marks.has(Marks::TERMINAL) && marks.has(Marks::UNVOUCHED));
         assert!(!marks.has(Marks::KNOWN_BAD) && marker.marks("all is well").0 == 0);
+    }
+
+    #[test]
+    fn a_known_fault_that_a_program_can_cause_is_provokable_under_any_settings() {
+        let settings = Settings { provokable: Vec::new(), ..Settings::default() };
+        for line in [
+            "watchdog: BUG: soft lockup - CPU#1 stuck for 22s! [python:4711]",
+            "Memory cgroup out of memory: Killed process 7 (a.out)",
+            "blk_update_request: I/O error, dev loop0, sector 8",
+            "critical medium error, dev sda, sector 1",
+        ] {
+            assert_eq!(faults::known_fault(line).unwrap().0, faults::Severity::Program);
+            assert!(Marker::new(&settings).unwrap().marks(line).has(Marks::UNVOUCHED), "{line}");
+            assert!(settings.is_provokable(line), "{line}");
+        }
     }
 }
