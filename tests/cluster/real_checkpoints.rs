@@ -62,6 +62,7 @@ fn is_saved_and_moved(cluster: &Cluster, signal: &str, script: &str, once_it_run
     assert_eq!(answer_of(&job), expected);
     assert!(!nodes().contains(&node));
     assert_eq!(agent.json("report")["checkpoints"]["written"], 1);
+    assert!(agent.scull(&format!("explain {}", job.id)).contains("Nothing: it was requeued away"));
     job.output()
 }
 

@@ -1,8 +1,8 @@
 //! `scull explain`: what scull made of one job, and why.
 
 use anyhow::{Result, ensure};
-use scull_checkpoint::{Intervention, Written};
-use scull_policy::{JobId, Level, Timestamp, hold::Hold, printable};
+use scull_checkpoint::{Intervention, Kind, Written};
+use scull_policy::{JobId, Level, Outcome, Timestamp, hold::Hold, printable};
 use scull_report::explanation::{Since, explain, next_step};
 use serde_json::json;
 
@@ -84,6 +84,9 @@ impl Session<'_> {
             is_running: !now.is_empty(),
             is_left_alone: now.iter().all(|row| row.level.is_none_or(|it| it <= Level::Notify)),
             is_called_wrong: opinions.iter().any(|it| !it.was_right),
+            was_moved: checkpoints
+                .iter()
+                .any(|it| it.kind == Kind::Requeue && it.outcome == Outcome::Done),
         };
         // The agent's latest look may be older than a `scull keep`.
         if let Some(row) = now.first() {

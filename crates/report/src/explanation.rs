@@ -67,6 +67,8 @@ pub struct Since {
     pub is_left_alone: bool,
     /// Whether scull has been told that it was wrong.
     pub is_called_wrong: bool,
+    /// Whether it was requeued because a failure of its node was predicted.
+    pub was_moved: bool,
 }
 
 /// What its owner can do after the latest decision on a job.
@@ -85,6 +87,10 @@ pub fn next_step(decision: Option<&Decision>, id: &str, since: Since) -> String 
         "Look in the job's output for the cause, and fix it. "
     };
     let step = match decision {
+        None if since.was_moved => {
+            "Nothing: it was requeued away from a node that may fail, and starts again by itself."
+                .to_owned()
+        }
         None => "Nothing: scull has neither warned nor stopped it.".to_owned(),
         Some(it) if it.stopped() => match (it.scope, it.action) {
             (Scope::Job, Action::Hold) => {

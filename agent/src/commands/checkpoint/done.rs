@@ -43,28 +43,47 @@ pub fn run(args: &Args, context: &Context) -> Result<()> {
 
 /// Until its job ends.
 pub fn watch(args: &WatchArgs, context: &Context) -> Result<()> {
-    let (mut seen, mut changed_at) = (state_of(&args.path), None);
+    let (mut seen, mut changed_at) = (Files::at(&args.path), None);
+    let mut said = seen;
     loop {
         thread::sleep(LOOK_EVERY);
-        let state = state_of(&args.path);
-        if std::mem::replace(&mut seen, state) != state {
-            changed_at = state.map(|_| Instant::now());
+        let files = Files::at(&args.path);
+        if std::mem::replace(&mut seen, files) != files {
+            changed_at = files.are_written_since(said).then(Instant::now);
         }
         if let Some(at) = changed_at.take_if(|at| at.elapsed() >= args.settle) {
             say(&args.job, at.elapsed(), context);
+            said = files;
         }
     }
 }
 
-/// The latest change, and the size of it all. `None` while nothing has been written.
-fn state_of(path: &Path) -> Option<(SystemTime, u64)> {
-    let entries = WalkDir::new(path).into_iter().take(MOST_FILES);
-    let each = entries.filter_map(|entry| entry.ok()?.metadata().ok());
-    let each = each.filter_map(|it| {
-        Some((it.modified().ok()?, if it.is_dir() { 0 } else { it.len() }, it.is_dir()))
-    });
-    let all = each.reduce(|a, b| (a.0.max(b.0), a.1 + b.1, a.2 && b.2));
-    all.filter(|(.., only_folders)| !only_folders).map(|(changed, bytes, _)| (changed, bytes))
+/// What is watched, at one look.
+#[derive(Clone, Copy, PartialEq)]
+struct Files {
+    /// Of a file or a folder.
+    changed: Option<SystemTime>,
+    /// Of a file alone, since to delete one changes its folder too.
+    written: Option<SystemTime>,
+    bytes: u64,
+}
+
+impl Files {
+    fn at(path: &Path) -> Files {
+        let entries = WalkDir::new(path).into_iter().take(MOST_FILES);
+        let all: Vec<_> = entries.filter_map(|entry| entry.ok()?.metadata().ok()).collect();
+        let files = || all.iter().filter(|it| !it.is_dir());
+        let changed = all.iter().filter_map(|it| it.modified().ok()).max();
+        let written = files().filter_map(|it| it.modified().ok()).max();
+        // The new file may be among those that are not looked at.
+        let written = if all.len() == MOST_FILES { changed } else { written };
+        Files { changed, written, bytes: files().map(|it| it.len()).sum() }
+    }
+
+    /// A file that was always empty is a marker. One that has been emptied is about to be written.
+    fn are_written_since(self, earlier: Files) -> bool {
+        self.written > earlier.written && (self.bytes > 0 || earlier.bytes == 0)
+    }
 }
 
 fn say(args: &Args, ago: Duration, context: &Context) {
@@ -83,4 +102,31 @@ pub fn carry_on(error: &anyhow::Error) {
         "scull: the checkpoint is not affected, but was not noted: {}",
         printable(&format!("{error:#}"))
     );
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+
+    use super::*;
+
+    #[test]
+    fn to_delete_or_empty_a_checkpoint_writes_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str, at_s| {
+            let path = folder.path().join(name);
+            fs::write(&path, text).unwrap();
+            let at = SystemTime::UNIX_EPOCH + Duration::from_secs(at_s);
+            File::open(path).unwrap().set_modified(at).unwrap();
+            Files::at(folder.path())
+        };
+        let none = Files::at(folder.path());
+        let (marked, first) = (write("1", "", 1), write("1", "saved", 2));
+        let second = write("2", "saved", 3);
+        assert!(marked.are_written_since(none) && second.are_written_since(first));
+        fs::remove_file(folder.path().join("1")).unwrap();
+        assert!(!Files::at(folder.path()).are_written_since(second));
+        assert!(!write("2", "", 4).are_written_since(second));
+        assert!(write("2", "saved", 5).are_written_since(second));
+    }
 }
