@@ -62,11 +62,6 @@ impl DistinctNodes {
         self.admit(list)
     }
 
-    /// Whether there are more than a real history is likely to have.
-    pub fn are_many(&self) -> bool {
-        self.names.len() as u64 > LARGE_CLUSTER
-    }
-
     /// Adds the nodes of one job or step.
     pub fn admit(&mut self, list: &str) -> Result<()> {
         let hasher = self.names.hasher().clone();

@@ -101,9 +101,9 @@ impl<'a> Importer<'a> {
         Ok(scratch.rewind()?)
     }
 
-    /// It reads the whole store, which a usual import is spared.
+    /// Or else many imports could make a store that no model can be trained on.
     fn add_stored_nodes(&mut self) -> Result<()> {
-        if !self.nodes.are_many() || std::mem::replace(&mut self.has_stored_nodes, true) {
+        if std::mem::replace(&mut self.has_stored_nodes, true) {
             return Ok(());
         }
         self.store.node_lists()?.iter().try_for_each(|list| self.nodes.admit(list))
