@@ -112,9 +112,15 @@ fn small_files_that_stand_for_millions_of_nodes_or_cells_are_refused() {
             .write("failures.csv", &format!("{header}\n{}", "1700000000,n[1-999999]\n".repeat(60)));
         assert!(
             refusal(&admin, "nodes failures failures.csv")
-                .contains("failures.csv:3: the host lists")
+                .contains("failures.csv:2: the host lists")
         );
     }
+    let titles: String = (0..10_100).map(|it| format!(",s{it}")).collect();
+    let rows: String = (0..10_100).map(|it| format!("1700000000,n{it},1\n")).collect();
+    admin.write("wide.csv", &format!("time,node{titles}\n{rows}"));
+    assert!(
+        refusal(&admin, "nodes sensors wide.csv").contains("nodes × sensors is past the limit")
+    );
     let rows: String = (0..10_100).map(|it| format!("n{it},s{it},1\n")).collect();
     admin.write("sensors.csv", &format!("node,sensor,value\n{rows}"));
     assert!(
@@ -126,7 +132,7 @@ fn small_files_that_stand_for_millions_of_nodes_or_cells_are_refused() {
 fn an_import_that_takes_the_store_past_the_limit_of_nodes_stores_nothing() {
     let admin = Admin::new();
     admin.write("first.txt", &crate::history(1).replace("n1|", "n[1-999999]|"));
-    admin.write("second.txt", &crate::history(2).replace("n2|", "m[1-30000]|"));
+    admin.write("second.txt", &crate::history(2).replace("n2|", "m[1-30]|"));
     admin.text("import first.txt");
     assert!(refusal(&admin, "import second.txt").contains("limit of 1000000 different nodes"));
     assert_eq!(admin.json("jobs").as_array().unwrap().len(), 1);

@@ -16,9 +16,11 @@ pub const LARGEST_TEXT: MiB = MiB(1024);
 const USUAL_LINE: usize = 1024;
 
 /// The same bytes, or what they hold if they are gzipped.
-pub fn unpacked(input: impl Read) -> io::Result<impl Read> {
-    let mut input = BufReader::new(input);
-    let is_gzip = input.fill_buf()?.starts_with(&[0x1f, 0x8b]);
+pub fn unpacked(mut input: impl Read) -> io::Result<impl Read> {
+    let mut start = Vec::new();
+    input.by_ref().take(2).read_to_end(&mut start)?;
+    let is_gzip = start == [0x1f, 0x8b];
+    let input = BufReader::new(io::Cursor::new(start).chain(input));
     Ok(if is_gzip { Either::Left(MultiGzDecoder::new(input)) } else { Either::Right(input) })
 }
 

@@ -19,6 +19,8 @@ pub struct Row<'a> {
     ends: &'a [usize],
     /// Where it starts in the file.
     pub line: usize,
+    /// Whether a quote that is not properly closed has taken in the lines below.
+    pub(crate) has_stray_quote: bool,
 }
 
 impl<'a> Row<'a> {
@@ -73,17 +75,17 @@ impl<'a> Rows<'a> {
         if text.is_empty() {
             return None;
         }
-        let text = match self.find_plain_ends() {
+        let (text, has_stray_quote) = match self.find_plain_ends() {
             Some(end) => {
                 self.rest = Block { text: &text[end + 1..], first_line: line + 1 };
-                text
+                (text, false)
             }
             None => {
-                self.unquote();
-                &self.unquoted
+                let has_stray_quote = self.unquote();
+                (&*self.unquoted, has_stray_quote)
             }
         };
-        Some(Row { text, ends: &self.ends, line })
+        Some(Row { text, ends: &self.ends, line, has_stray_quote })
     }
 
     /// Most rows have no quote, and are cut 64 bytes at a time. Gives the end of such a row.
@@ -105,8 +107,10 @@ impl<'a> Rows<'a> {
         None
     }
 
-    fn unquote(&mut self) {
-        self.rest.text = self.splitter.take_row(self.rest.text, Some(b'\n'), &mut self.fields);
+    /// Gives whether it has a stray quote.
+    fn unquote(&mut self) -> bool {
+        let text = self.rest.text;
+        self.rest.text = self.splitter.take_row(text, Some(b'\n'), &mut self.fields);
         self.ends.clear();
         self.unquoted.clear();
         for field in &self.fields {
@@ -116,6 +120,20 @@ impl<'a> Rows<'a> {
         }
         let breaks = self.unquoted.bytes().filter(|&byte| byte == b'\n').count();
         self.rest.first_line += 1 + breaks - self.fields.len();
+        // Each field of several lines must stand in the row as a spreadsheet would write it.
+        let mut row = &text[..text.len() - self.rest.text.len()];
+        let is_written = |field: &str| {
+            let opened = format!("\"{}", field.replace('"', "\"\""));
+            row = row.split_once(&opened).map_or("", |(_, rest)| rest.trim_start());
+            row.starts_with('"')
+        };
+        breaks > self.fields.len()
+            && !self
+                .fields
+                .iter()
+                .map(|it| it.trim_end())
+                .filter(|it| it.contains('\n'))
+                .all(is_written)
     }
 }
 

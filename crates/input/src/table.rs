@@ -80,6 +80,11 @@ impl<'a> Table<'a> {
         None
     }
 
+    /// Whether the text goes on after the header.
+    pub fn has_rows(&self) -> bool {
+        !self.body.text.is_empty()
+    }
+
     /// Whether [`Table::number`] needs all of the rows.
     #[inline]
     pub fn may_have_decimal_commas(&self) -> bool {
@@ -141,6 +146,11 @@ impl<'a> Table<'a> {
     ) -> Result<()> {
         let (width, mut rows) = (self.header.titles.len(), Rows::of(block, &self.header.splitter));
         while let Some(row) = rows.next() {
+            ensure!(
+                !row.has_stray_quote,
+                "{file}:{}: a quote opens in this row and is not closed, so it takes in the rows below",
+                row.line
+            );
             if self.is_aside(&row) {
                 continue;
             }

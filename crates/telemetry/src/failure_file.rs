@@ -9,7 +9,7 @@ use scull_policy::hostlist;
 const TIME: Column<'_> = &["time", "timestart", "timestamp", "start", "datetime", "date"];
 pub(crate) const NODE: Column<'_> = &["node", "nodename", "host", "hostname"];
 /// A few bytes of a host list may stand for a million rows.
-const MOST_LISTED_NODES: u64 = 1_000_000;
+const MOST_LISTED_NODES: u64 = 100_000;
 
 /// What a file holds.
 #[derive(Debug, PartialEq)]

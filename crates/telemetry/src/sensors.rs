@@ -32,6 +32,8 @@ struct Reader {
 pub fn read_files(paths: &[PathBuf], order: Option<DateOrder>) -> Result<Snapshot> {
     let mut reader = Reader { order, ..Reader::default() };
     for root in paths {
+        let root = if root == Path::new("-") { Path::new("/dev/stdin") } else { root };
+        root.metadata().with_context(|| format!("reading {}", root.display()))?;
         let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_aside(entry.path())) {
             let entry = entry?;
@@ -72,7 +74,7 @@ impl Reader {
         ensure!(
             !self.snapshot.is_empty(),
             "no sensor reading was found; give `ipmitool sdr` output with one file for each node, \
-             or a table with the columns node, sensor and value"
+             a table with the columns node, sensor and value, or an archive named .tar, .tar.gz or .tgz"
         );
         Ok(self.snapshot)
     }

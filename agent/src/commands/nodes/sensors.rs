@@ -16,7 +16,7 @@ const FRESH: Duration = Duration::from_secs(900);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// `ipmitool sdr` output or CSV: files, folders or tar archives. With none, asks Prometheus
+    /// `ipmitool sdr` output or CSV: files, folders or tar archives; - is stdin. With none, asks Prometheus
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// How to read 01/02/2026, where no other date in the file settles it

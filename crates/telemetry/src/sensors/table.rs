@@ -14,6 +14,8 @@ use crate::failure_file::NODE;
 
 /// A reading so much older than the table's newest is from a sensor that has gone silent.
 const STALE_AFTER_S: i64 = 86_400;
+/// In place of a sensor: those of a wide table share their row's time.
+const WHOLE_ROW: usize = usize::MAX;
 
 /// Gives the text back if it is no such table.
 pub fn add(
@@ -24,7 +26,9 @@ pub fn add(
 ) -> Result<Option<String>> {
     let mut text = input.lines(BLOCK_BYTES)?;
     // Any row may settle how the dates or the numbers of the others are read.
-    let is_plain = |it: Table| it.header.place(TIME).is_none() && !it.may_have_decimal_commas();
+    let is_plain = |it: Table| {
+        it.has_rows() && it.header.place(TIME).is_none() && !it.may_have_decimal_commas()
+    };
     if !Table::find(&text, &[NODE]).is_some_and(is_plain) {
         text = input.rest_after(text)?;
     }
@@ -37,7 +41,7 @@ pub fn add(
     };
     let layout = Layout::of(&table, file, order)?;
     let mut merger = Merger::new(&layout, snapshot);
-    table.parse_blocks(&mut input, |block| layout.parse(block), |batch| merger.add(batch?))?;
+    table.parse_blocks(&mut input, |block| layout.parse(block), |batch| merger.add(batch))?;
     merger.forget_stale().map(|()| None)
 }
 
@@ -50,23 +54,37 @@ struct Merger<'a> {
     /// For each node, its sensors in order, each with the time of the reading that is kept.
     times: Vec<Vec<(usize, Option<i64>)>>,
     seen: HashSet<(usize, Option<i64>)>,
+    /// A wide table's sensors.
+    columns: Vec<usize>,
 }
 
 impl<'a> Merger<'a> {
     fn new(layout: &'a Layout<'a>, snapshot: &'a mut Snapshot) -> Self {
-        Merger { layout, snapshot, spellings: Map::default(), times: vec![], seen: HashSet::new() }
+        let (spellings, times, seen, columns) = Default::default();
+        Merger { layout, snapshot, spellings, times, seen, columns }
     }
 
     fn add(&mut self, mut batch: Batch) -> Result<()> {
         let sensors: Vec<_> =
             batch.sensors.iter().map(|(name, unit)| (self.sensor(name), unit.as_str())).collect();
+        let is_wide = self.layout.is_wide();
+        if is_wide {
+            // With all of its nodes counted, too many cells are refused at the first.
+            for group in &batch.groups {
+                self.snapshot.add_node(group.node_and_kind(&batch.names).0);
+            }
+            self.columns = sensors.iter().map(|it| it.0).collect();
+        }
         for group in &batch.groups {
             let place = || format!("{}:{}", self.layout.file, group.line);
             let node = self.node(group, &batch.names).with_context(place)?;
+            if is_wide && !self.is_latest(node, WHOLE_ROW, group.time) {
+                continue;
+            }
             for number in group.cells.clone() {
                 let Cell { sensor, value, has_unit } = batch.cells[number];
                 let (sensor, unit) = sensors[sensor as usize];
-                if !self.is_latest(node, sensor, group.time) {
+                if !is_wide && !self.is_latest(node, sensor, group.time) {
                     continue;
                 }
                 if value.is_nan()
@@ -75,17 +93,13 @@ impl<'a> Merger<'a> {
                     return Err(error);
                 }
                 let (value, unit) = (Some(value), if has_unit { unit } else { "" });
-                let reading = Reading { value, unit, alarm: false };
-                self.snapshot.set(node, sensor, reading).with_context(place)?;
+                self.snapshot.set(node, sensor, Reading { value, unit, alarm: false })?;
             }
-            let lacking = if self.layout.is_wide() { &sensors[group.cells.len()..] } else { &[] };
-            for &(sensor, _) in lacking {
-                if self.is_latest(node, sensor, group.time) {
-                    self.snapshot.set(node, sensor, Reading::default()).with_context(place)?;
-                }
+            for &sensor in self.columns.iter().skip(group.cells.len()) {
+                self.snapshot.set(node, sensor, Reading::default())?;
             }
         }
-        Ok(())
+        batch.bad_row.map_or(Ok(()), Err)
     }
 
     fn node(&mut self, group: &Group, names: &str) -> Result<usize> {
@@ -140,7 +154,10 @@ impl<'a> Merger<'a> {
         for (node, times) in self.times.iter().enumerate() {
             for &(sensor, time) in times {
                 if time.zip(newest).is_some_and(|(time, newest)| newest - time > STALE_AFTER_S) {
-                    self.snapshot.set(node, sensor, Reading::default())?;
+                    let own = [sensor];
+                    for &sensor in if sensor == WHOLE_ROW { &self.columns[..] } else { &own } {
+                        self.snapshot.set(node, sensor, Reading::default())?;
+                    }
                 }
             }
         }
@@ -207,6 +224,22 @@ mod tests {
         assert_eq!(read("node,Fan,Battery\na,1,2\nb,1,3\na,1\n").unwrap(), [None, Some(3.0)]);
         let newest_first = "time,node,Battery\n1700000060,a,3\n1700000000,a,\"3,125\"\n";
         assert_eq!(read(newest_first).unwrap(), [Some(3.0), None]);
+    }
+
+    #[test]
+    fn what_would_lose_or_mix_up_rows_is_refused_at_its_line() {
+        for (text, complaint) in [
+            ("node,Battery,unit\na,3,\"V\nb,3,V\n", "f.csv:2: a quote opens"),
+            ("node,Battery,unit\nc,3,V\na,3,\"V\nb,3,\"V\n", "f.csv:3: a quote opens"),
+            ("node,Fan,Battery\na,9000,3\nBattery,Node,Fan\n3,b,9000\n", "f.csv:3: another header"),
+            ("node,sensor,value\na,Fan,1\nnode,value,sensor\nb,1,Fan\n", "f.csv:3: another header"),
+            ("node,Battery\na,\"3,125\"\n,3\n", "f.csv:2: Battery"),
+        ] {
+            let error = format!("{:#}", read(text).unwrap_err());
+            assert!(error.starts_with(complaint), "{error}");
+        }
+        let closed = "node,kind,Battery\na,\"a \"\"fat\"\"\nnode\",2\nb,node,\"3\n";
+        assert_eq!(read(closed).unwrap(), [Some(2.0), Some(3.0)]);
     }
 
     #[test]

@@ -31,6 +31,8 @@ pub struct Batch {
     pub cells: Vec<Cell>,
     /// By cell. One doesn't count if a newer reading came before it.
     pub errors: Map<usize, anyhow::Error>,
+    /// The row at which it ends early.
+    pub bad_row: Option<anyhow::Error>,
     /// The groups' nodes and kinds, end to end.
     pub names: String,
 }
@@ -106,13 +108,23 @@ impl<'a> Layout<'a> {
         self.is_wide() && self.value.is_some()
     }
 
-    pub fn parse(&self, block: Block<'_>) -> Result<Batch> {
+    pub fn parse(&self, block: Block<'_>) -> Batch {
         let sensors = self.columns.iter().map(|it| (it.1.to_owned(), String::new())).collect();
         let batch = Batch { sensors, ..Batch::default() };
         let mut parser =
             Parser { layout: self, batch, places: Map::default(), time: Default::default() };
-        self.table.each_of(block, self.file, |row| parser.add_row(&row))?;
-        Ok(parser.batch)
+        let bad_row = self.table.each_of(block, self.file, |row| parser.add_row(&row)).err();
+        Batch { bad_row, ..parser.batch }
+    }
+
+    /// Where a file with other columns was joined on, its header would pass for a node's row.
+    fn is_header(&self, row: &Row<'_>) -> bool {
+        let titles = &self.table.header.titles;
+        let fields = || (0..row.width()).map(|place| row.get(Some(place)));
+        let is_title = |field: &&str| titles.iter().any(|it| it.eq_ignore_ascii_case(field));
+        let node = &titles[self.node.unwrap_or_default()];
+        fields().any(|it| it.eq_ignore_ascii_case(node))
+            && fields().filter(|it| !it.is_empty()).filter(is_title).nth(1).is_some()
     }
 }
 
@@ -159,6 +171,10 @@ impl Parser<'_> {
         if SUMMARIES.iter().any(|word| label.eq_ignore_ascii_case(word)) {
             return Ok(false);
         }
+        ensure!(
+            !layout.is_header(row),
+            "another header has other columns than the first; give the files apart"
+        );
         ensure!(!node.is_empty(), "the row names no node");
         if let Some(clock) = layout.clock.as_ref().filter(|_| written != time.0) {
             time.1 = clock.instant(written).with_context(|| format!("time {written:?}"))?;
