@@ -19,7 +19,7 @@ use crate::{
     gpu::{GpuUse, OwnGpus},
     library::Libraries,
     network::Connections,
-    process_table::{Entry, ProcessId, ProcessTable, program_of},
+    process_table::{Entry, ProcessId, ProcessTable, environment_of, program_of},
     rank::Rank,
     threads::Sign,
     timeout::{Reader, Subject},
@@ -60,6 +60,8 @@ struct Watched {
     parent: i32,
     is_shell: bool,
     rank: Option<Rank>,
+    /// In the middle of an exec it has its new name and no environment yet.
+    has_environment: bool,
     counters: Option<Counters>,
     /// Whether a side thread has written a little since the job last showed work.
     logs: bool,
@@ -105,17 +107,23 @@ impl JobWatch {
         let left = self.processes.extract_if(|id, _| !present.contains(id));
         self.ended.extend(left.filter_map(|(id, it)| Some((it.rank?, id.pid, it.parent))));
         let is_new = |it: &&&Entry| {
-            self.processes.get(&it.id).is_none_or(|known| known.command != it.command)
+            let known = self.processes.get(&it.id);
+            known.is_none_or(|known| known.command != it.command || !known.has_environment)
         };
         let new = members.iter().filter(is_new).collect_vec();
         let pids = new.iter().map(|it| (Subject::Memory(it.id.pid), it.id.pid)).collect();
-        let read = |pid| (Rank::of(pid), is_shell(&program_of(pid)));
+        let read = |pid| {
+            let environment = environment_of(pid);
+            (Rank::parse(&environment), !environment.is_empty(), is_shell(&program_of(pid)))
+        };
         for (it, read) in new.iter().zip(machine.reader.each(pids, read)) {
             // Without its rank it could pass for one that has gone.
-            let Some((rank, is_shell)) = read else { continue };
+            let Some((rank, has_environment, is_shell)) = read else { continue };
             let watched = self.processes.entry(it.id).or_default();
+            watched.examination.take_if(|_| watched.command != it.command);
             (watched.command, watched.parent) = (it.command.clone(), it.parent);
-            (watched.rank, watched.is_shell, watched.examination) = (rank, is_shell, None);
+            (watched.rank, watched.is_shell) = (rank, is_shell);
+            watched.has_environment = has_environment;
         }
         // What srun told a launcher, and the scripts around it, is not about the launcher's ranks.
         let launchers = members.iter().filter(|it| is_launcher(&it.command));
@@ -193,6 +201,7 @@ impl JobWatch {
             let result = match (entry.command.as_str(), entry.state) {
                 (_, 'D') if watched.is_shell || is_launcher(&entry.command) => Err(Sign::Blocked),
                 ("ssh" | "rsh", _) => Err(Sign::Doubt("runs something elsewhere")),
+                ("slurmstepd", _) => Err(Sign::Doubt("is a task that Slurm is still starting")),
                 ("srun", _) if !machine.sees_other_nodes => Err(Sign::Doubt("has tasks elsewhere")),
                 (name, 'T' | 't') if is_launcher(name) => {
                     Err(Sign::Doubt("is stopped, as by Ctrl-Z"))

@@ -97,6 +97,11 @@ pub fn program_of(pid: i32) -> String {
     file.file_name().unwrap_or_default().to_string_lossy().replace(" (deleted)", "")
 }
 
+/// Its variables, each ending in NUL. Empty if they can't be read.
+pub fn environment_of(pid: i32) -> String {
+    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/environ")).unwrap_or_default()).into()
+}
+
 impl Entry {
     fn of(stat: Stat, uid: u32, before: Option<Entry>) -> Entry {
         let seconds = |ticks: f64| ticks / procfs::ticks_per_second() as f64;

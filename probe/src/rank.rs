@@ -1,7 +1,9 @@
 //! A process's rank, from the environment that its launcher gave it. It only labels a process
 //! that is already known to be the job's.
 
-use std::{collections::HashMap, fs};
+use std::collections::HashMap;
+
+use crate::process_table::environment_of;
 
 /// The variables for the rank, the number of ranks, and the number on this node. A launcher's
 /// children inherit what srun gave the launcher, so srun's come last.
@@ -24,10 +26,10 @@ pub struct Rank {
 
 impl Rank {
     pub fn of(pid: i32) -> Option<Rank> {
-        Rank::parse(&String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/environ")).ok()?))
+        Rank::parse(&environment_of(pid))
     }
 
-    fn parse(environment: &str) -> Option<Rank> {
+    pub fn parse(environment: &str) -> Option<Rank> {
         let number = |(name, value): (_, &str)| Some((name, value.parse::<u32>().ok()?));
         let all: HashMap<_, _> =
             environment.split('\0').filter_map(|it| number(it.split_once('=')?)).collect();

@@ -40,7 +40,12 @@ impl Tracker {
         self.daemons.retain(|&id, _| table.has(id));
         self.owners.retain(|&id, daemon| table.has(id) && self.daemons.contains_key(daemon));
         let mut sockets = None;
-        for it in named("slurmstepd") {
+        // A task is a copy of its slurmstepd until it runs its program.
+        let is_task = |it: &Entry| {
+            table.by_pid.get(&it.parent).is_some_and(|parent| is_daemon(parent, "slurmstepd"))
+                && job_and_step(&arguments(it.parent)).is_some()
+        };
+        for it in named("slurmstepd").filter(|it| !is_task(it)) {
             if self.daemons.get(&it.id).is_none_or(|step| step.node.is_none()) {
                 let sockets = sockets.get_or_insert_with(|| read_lossy("/proc/net/unix"));
                 self.daemons.extend(step_of(it.id.pid, sockets).map(|step| (it.id, step)));

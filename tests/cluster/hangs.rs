@@ -65,6 +65,25 @@ fn a_deadlock_at_full_cpu_is_stopped_and_a_serial_phase_is_not() {
 }
 
 #[test]
+fn a_rank_that_is_slow_to_start_is_not_taken_for_gone_then_or_later() {
+    let cluster = Cluster::shared();
+    let agent = site(&cluster, "");
+    let _turn = turn();
+    cluster.compile("cc -shared -fPIC", "slow_start.c", "slow_start.so");
+    let plugin = cluster.path("home/scratch/slow_start.so");
+    let plugins = cluster.read("etc/plugstack.conf");
+    cluster.write("etc/plugstack.conf", &format!("{plugins}required {}\n", plugin.display()));
+    let slow = cluster.submit("alice", "-N2", &format!("{MPI} serial"));
+    slow.wait_for_output("rank 1 begins serial");
+    let hung = cluster.submit("bob", "-N2", &format!("{MPI} recv"));
+
+    assert_eq!(hung.ending(), "CANCELLED");
+    assert!(hung.output().contains("2 ranks are waiting in MPI_Recv."), "{}", hung.output());
+    assert!(!slow.output().contains("scull:"), "{}", slow.output());
+    assert_eq!(agent.jobs_to_stop(), [hung.id.as_str()]);
+}
+
+#[test]
 fn a_frozen_rank_is_named_and_its_job_restarts_twice_without_its_node() {
     let cluster = Cluster::start_with(&["--node-timeout", "300"]);
     let agent = site(&cluster, "");
