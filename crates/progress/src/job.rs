@@ -6,6 +6,9 @@ use itertools::Itertools;
 
 use crate::{Activity, Answer, GpuState, Group, Look, Member, NamedGpu, Peers, State};
 
+/// srun waits so long for its tasks to start, and then ends the step itself.
+const LAUNCH_TIMEOUT_S: f32 = 600.0;
+
 /// One of a job's nodes.
 #[derive(Debug, Clone, Copy)]
 pub struct NodeLook<'a> {
@@ -94,6 +97,12 @@ pub fn judge(nodes: &[NodeLook<'_>]) -> Answer {
         group,
     }));
     let quiet_s = looks().filter(|it| it.1.quiet_s > 0.0).map(|it| it.1.quiet_s).reduce(f32::min);
+    let quiet_s = quiet_s.unwrap_or(0.0);
+    let is_starting = all.iter().any(|it| it.member.pid.is_none())
+        && all.iter().filter_map(Process::call).any(|it| it.starts_with("MPI_Init"));
+    if is_starting && quiet_s < LAUNCH_TIMEOUT_S {
+        return Answer::without_processes(State::Unknown, "Slurm may still be starting its ranks");
+    }
     let gpus = looks().flat_map(|(node, look)| {
         look.gpus.iter().map(move |&(index, state)| NamedGpu {
             node,
@@ -103,7 +112,7 @@ pub fn judge(nodes: &[NodeLook<'_>]) -> Answer {
     });
     let gpus = gpus.collect_vec();
     let gpus_spin = gpus.iter().any(|it| it.state == GpuState::Spinning);
-    let answer = Answer { quiet_s: quiet_s.unwrap_or(0.0), ..judge_quiet(&all, gpus_spin) };
+    let answer = Answer { quiet_s, ..judge_quiet(&all, gpus_spin) };
     if gpus_spin && answer.state == State::Stuck { answer.with_gpus(&gpus) } else { answer }
 }
 

@@ -101,6 +101,15 @@ fn a_missing_rank_is_gone_only_if_it_could_not_be_running_out_of_sight() {
 }
 
 #[test]
+fn a_rank_that_was_never_seen_has_as_long_to_start_as_srun_gives_it() {
+    let mut looks = [ranks(2, &[(0, waiting("MPI_Init_thread"))]), Look::default()];
+    assert_eq!(on_nodes(&looks).state, State::Unknown);
+    looks[0].quiet_s = 660.0;
+    assert_eq!(on_nodes(&looks).suspects[0].reason, "rank 1 on n2 is gone");
+    assert_eq!(of(&[waiting("MPI_Init"), Gone]), (State::Stuck, vec![1]));
+}
+
+#[test]
 fn a_stopped_process_is_a_fault_only_where_the_same_program_has_started_it() {
     let state = |(program, parent): (&str, _)| {
         let manager = Group { program: program.into(), ..group(AwaitingInput, [None]) };
