@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, HashSet},
     fs,
     os::unix::fs::{DirEntryExt, MetadataExt},
+    path::Path,
 };
 
 use anyhow::{Context, Result};
@@ -99,7 +100,11 @@ pub fn program_of(pid: i32) -> String {
 
 /// Its variables, each ending in NUL. Empty if they can't be read.
 pub fn environment_of(pid: i32) -> String {
-    String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/environ")).unwrap_or_default()).into()
+    read_lossy(format!("/proc/{pid}/environ"))
+}
+
+pub fn read_lossy(path: impl AsRef<Path>) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
 impl Entry {

@@ -5,12 +5,11 @@ use std::{
     collections::{BTreeSet, HashMap},
     fs,
     os::unix::fs::FileTypeExt,
-    path::Path,
 };
 
 use itertools::Itertools;
 
-use crate::process_table::{Entry, ProcessId, ProcessTable, program_of};
+use crate::process_table::{Entry, ProcessId, ProcessTable, program_of, read_lossy};
 
 /// One step on one node.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -97,10 +96,6 @@ fn is_daemon(it: &Entry, name: &str) -> bool {
     // Debian's are called slurmd-wlm and slurmstepd-wlm.
     let runs_it = || program_of(it.id.pid).split('-').next() == Some(name);
     it.command == name && it.uid == 0 && runs_it()
-}
-
-fn read_lossy(path: impl AsRef<Path>) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
 fn arguments(pid: i32) -> String {
