@@ -2,6 +2,7 @@
 
 use std::{fs, process::Command};
 
+use scull_protocol::ReservedPort;
 use scull_tests::{Agent, Cluster, IDLE_RULE, MailServer, repository, wait_until};
 use serde_json::Value;
 
@@ -34,7 +35,8 @@ fn metrics_name_no_user_and_fill_the_dashboard_and_health_follows_slurm() {
                static_configs: [{{targets: ['{address}'], labels: {{instance: agent}}}}]}}]"
         ),
     );
-    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let port = ReservedPort::new().unwrap();
+    let server = port.address;
     let options = "--config.file=prometheus.yml --storage.tsdb.path=tsdb";
     cluster.spawn("bob", &format!("prometheus {options} --web.listen-address={server}"));
     let has_answer = |query: &str| {

@@ -1,9 +1,8 @@
 //! A real SMTP server, which files what it gets.
 
-use std::{
-    fs,
-    net::{TcpListener, TcpStream},
-};
+use std::{fs, net::TcpStream};
+
+use scull_protocol::ReservedPort;
 
 use crate::{Cluster, wait_until};
 
@@ -16,7 +15,8 @@ pub struct MailServer<'a> {
 impl<'a> MailServer<'a> {
     /// Starts one on a free port.
     pub fn start(cluster: &'a Cluster) -> MailServer<'a> {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let port = ReservedPort::new().unwrap();
+        let address = port.address;
         cluster.spawn(
             "root",
             &format!(

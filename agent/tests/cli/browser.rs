@@ -8,6 +8,7 @@ use std::{
 };
 
 use reqwest::blocking::Client;
+use scull_protocol::ReservedPort;
 use serde_json::{Value, json};
 
 pub struct Browser {
@@ -18,16 +19,15 @@ pub struct Browser {
 
 impl Browser {
     pub fn open(page: &Path) -> Browser {
+        // With --port=0 it takes a port that is free for IPv6, and exits if IPv4's is in use.
+        let reserved = ReservedPort::new().unwrap();
+        let port = reserved.address.port();
         let mut command = Command::new("chromedriver");
-        let mut driver =
-            command.arg("--port=0").stdout(Stdio::piped()).spawn().expect("chromedriver");
+        command.arg(format!("--port={port}")).stdout(Stdio::piped());
+        let mut driver = command.spawn().expect("chromedriver");
         let mut lines =
             BufReader::new(driver.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
-        let port: u16 = lines
-            .find_map(|it| {
-                it.split_once("successfully on port ")?.1.trim_end_matches('.').parse().ok()
-            })
-            .unwrap();
+        assert!(lines.any(|it| it.contains("started successfully")), "chromedriver did not start");
         let client =
             Client::builder().no_proxy().timeout(Duration::from_secs(300)).build().unwrap();
         let mut browser =

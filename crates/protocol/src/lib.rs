@@ -13,12 +13,14 @@
 mod client;
 mod message;
 mod munge;
+mod port;
 mod server;
 mod wire;
 
 pub use client::{Agent, Reply};
 pub use message::{Answer, LEVELS, Moment, Request, StepStart, Submission};
 pub use munge::{Munge, Opened};
+pub use port::ReservedPort;
 pub use scull_signal::SignalRequest;
 pub use server::Exchange;
 

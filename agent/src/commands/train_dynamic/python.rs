@@ -4,12 +4,12 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::{
     fs, io,
-    net::TcpListener,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
+use scull_protocol::ReservedPort;
 
 const PACKAGE: &str = "scull_train";
 const REQUIREMENTS: &str = include_str!("../../../../models/train/requirements.txt");
@@ -65,10 +65,11 @@ pub fn train(python: &Path, folder: &Path, nodes: u32, processes: u32) -> Result
     // The command runs in `folder`, where a relative path would mean something else.
     let in_path = python.components().count() == 1;
     let python = if in_path { python.into() } else { std::path::absolute(python)? };
+    let port = ReservedPort::new()?;
     let mut command = match (nodes, processes) {
         (1, 1) => Command::new(python),
         (1, _) => torchrun_here(&python, processes),
-        _ => torchrun_on_nodes(&python, nodes, processes)?,
+        _ => torchrun_on_nodes(&python, nodes, processes, port.address.port()),
     };
     run(command.args(["-m", PACKAGE, "."]).current_dir(folder)).with_context(|| {
         format!("the training failed; it needs {}", REQUIREMENTS.trim().replace('\n', " "))
@@ -84,17 +85,16 @@ fn torchrun_here(python: &Path, processes: u32) -> Command {
 }
 
 /// A batch script runs on its job's first node, so that is where srun starts and the ranks meet.
-fn torchrun_on_nodes(python: &Path, nodes: u32, processes: u32) -> Result<Command> {
+fn torchrun_on_nodes(python: &Path, nodes: u32, processes: u32, port: u16) -> Command {
     const ON_EACH_NODE: &str = r#"exec "$0" -m torch.distributed.run \
         --node-rank="$SLURM_NODEID" --master-addr="$SLURM_LAUNCH_NODE_IPADDR" "$@""#;
-    let free_port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
     let mut command = Command::new("srun");
     command.args([format!("--nodes={nodes}"), format!("--ntasks={nodes}")]);
     command.args(["--ntasks-per-node=1", "--whole", "--kill-on-bad-exit"]);
     command.args(["sh", "-c", ON_EACH_NODE]).arg(python);
     command.args([format!("--nnodes={nodes}"), format!("--nproc-per-node={processes}")]);
-    command.arg(format!("--master-port={free_port}"));
-    Ok(command)
+    command.arg(format!("--master-port={port}"));
+    command
 }
 
 /// All that the command prints is progress, so it goes to stderr. It is passed on from here, since

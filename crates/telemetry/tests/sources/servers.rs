@@ -2,13 +2,14 @@
 
 use std::{
     fs::{self, File},
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     path::Path,
     process::{Child, Command},
     thread,
     time::{Duration, Instant},
 };
 
+use scull_protocol::ReservedPort;
 use scull_telemetry::Ticks;
 use tempfile::TempDir;
 
@@ -19,6 +20,7 @@ pub struct Server {
     pub address: String,
     process: Child,
     folder: TempDir,
+    _port: ReservedPort,
 }
 
 /// The ticks of the history: some hours ago, and not on a whole minute.
@@ -41,7 +43,8 @@ impl Server {
 
     /// The same, with no wait.
     pub fn spawn(folder: TempDir, line: &str) -> Server {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let port = ReservedPort::new().unwrap();
+        let address = port.address.to_string();
         let process = Command::new("sh")
             .args(["-c", &format!("exec {line}")])
             .env("ADDRESS", &address)
@@ -49,7 +52,7 @@ impl Server {
             .stderr(File::create(folder.path().join("log")).unwrap())
             .spawn()
             .unwrap();
-        Server { address, process, folder }
+        Server { address, process, folder, _port: port }
     }
 
     /// Prometheus, holding the history, and refusing a query of more than 50 samples.
