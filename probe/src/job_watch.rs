@@ -278,3 +278,44 @@ fn read_traffic(pid: i32) -> Option<[Traffic; 2]> {
     };
     Some([read(format!("/proc/{pid}/task/{pid}/io"))?, read(format!("/proc/{pid}/io"))?])
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{Read, Write},
+        process::{Command, Stdio},
+        time::Duration,
+    };
+
+    use super::*;
+
+    #[test]
+    fn a_rank_first_seen_with_no_environment_is_known_once_it_has_one() {
+        // It keeps its name, as a process does from the middle of an exec to its end.
+        let script = "echo; read go
+            export SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2; exec /bin/sh -c 'echo; read go'";
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", script]).env_clear().stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let (mut watch, mut table) = (JobWatch::default(), ProcessTable::default());
+        let mut reader = Reader::new(Duration::from_secs(60));
+        let ranks = [(); 2].map(|()| {
+            child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+            table.scan(&mut reader).unwrap();
+            let entry = &table.by_pid[&(child.id() as i32)];
+            let mut machine = Machine {
+                table: &table,
+                reader: &mut reader,
+                libraries: &Libraries::default(),
+                connections: Arc::default(),
+                gpus: None,
+                sees_other_nodes: false,
+            };
+            watch.note_members(&[entry], &mut machine);
+            child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+            watch.processes[&entry.id].rank.map(|it| it.number)
+        });
+        child.wait().unwrap();
+        assert_eq!(ranks, [None, Some(1)]);
+    }
+}

@@ -57,3 +57,16 @@ fn a_job_that_is_suspended_nearly_at_its_limit_or_past_a_cap_runs_on() {
     agent.wait_for_skip(&suspended.id, "suspended");
     assert_eq!(agent.jobs_to_stop(), [first.id]);
 }
+
+#[test]
+fn a_pause_on_a_host_whose_store_no_agent_uses_reaches_the_agent() {
+    let cluster = Cluster::shared();
+    let agent = Agent::enforcing(&cluster, IDLE_RULE);
+    let login_node = format!(
+        "export SCULL_CONFIG={}; mount -t tmpfs none /var/lib
+        scull simulate --jobs 20; test -f /var/lib/scull/scull.db; scull pause",
+        cluster.path("etc/scull-users.toml").display()
+    );
+    cluster.run("root", &format!("unshare --mount sh -ec '{login_node}'"));
+    assert_eq!(agent.json("status")["paused"], true);
+}

@@ -50,6 +50,19 @@ fn calling_scull_wrong_in_the_grace_period_calls_the_stop_off() {
 }
 
 #[test]
+fn explain_heeds_a_keep_at_once() {
+    let cluster = Cluster::shared();
+    let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"1h\""));
+    let job = cluster.hang("alice", "");
+    agent.wait_for_stop(&job.id, "grace");
+    let explain = || agent.ask("alice", &format!("explain {}", job.id)).stdout;
+    wait_until("the notice", || explain().contains("next: It will be stopped unless it recovers"));
+    assert!(agent.ask("alice", &format!("keep {}", job.id)).succeeded);
+    let explained = explain();
+    assert!(explained.contains("next: Nothing: scull won't stop it."), "{explained}");
+}
+
+#[test]
 fn a_grace_period_does_not_run_out_while_slurmctld_is_stalled() {
     let cluster = Cluster::shared();
     let settings = format!("{IDLE_RULE}stop.grace = \"20s\"\nslurm.timeout = \"4s\"");

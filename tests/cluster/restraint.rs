@@ -29,7 +29,12 @@ fn a_fresh_install_records_what_it_would_stop_and_touches_nothing() {
     agent.wait_for_stop(&later.id, "shadow");
 
     assert_eq!([first.state(), first.output()], ["RUNNING", "rank 0 hangs\n"]);
-    assert_eq!(agent.jobs_to_stop(), [first.id, later.id]);
+    assert_eq!(agent.jobs_to_stop(), [first.id.as_str(), later.id.as_str()]);
+
+    let explain = || agent.scull(&format!("explain {}", first.id));
+    wait_until("what to do now", || explain().contains("only watching, and won't touch it"));
+    cluster.run("alice", &format!("scancel {}", first.id));
+    wait_until("what was done", || explain().contains("only watching, and did not touch the job"));
 }
 
 #[test]
