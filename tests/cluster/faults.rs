@@ -3,7 +3,7 @@
 use scull_tests::{Agent, Cluster, HANGS, IDLE_RULE, wait_until};
 
 /// Has the agent run `script` in place of one of Slurm's commands.
-fn wrap(cluster: &Cluster, command: &str, script: &str) {
+pub fn wrap(cluster: &Cluster, command: &str, script: &str) {
     cluster.write("home/slurm/agent.env", "export PATH=$PWD/wrappers:$PATH");
     cluster.run("slurm", "mkdir -p wrappers");
     cluster.write(&format!("home/slurm/wrappers/{command}"), &format!("#!/bin/bash\n{script}\n"));

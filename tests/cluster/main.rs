@@ -3,6 +3,7 @@
 mod access;
 mod agent_outages;
 mod brakes;
+mod changing_nodes;
 mod checkpoints;
 mod cluster_script;
 mod configless;

@@ -18,6 +18,9 @@ pub const ON_CPUS: &str =
     "its GPUs are idle while its CPUs may be at work, which is for [gpu] to judge";
 
 struct Trace {
+    node_lists: Vec<String>,
+    /// Since when the target has had just these nodes.
+    since: Timestamp,
     first: Timestamp,
     /// The whole nodes' readings, with gaps where they were shared.
     nodes: PowerSeries,
@@ -77,7 +80,8 @@ impl Traces {
         finished.map(pack).collect()
     }
 
-    /// Starts a trace for each new target, and gives the earliest tick that any of them lacks.
+    /// Starts a trace for each target that is new or on other nodes, and gives the earliest tick
+    /// that any of them lacks.
     pub fn earliest_lacking(
         &mut self,
         targets: &[Target<'_>],
@@ -91,10 +95,20 @@ impl Traces {
             let joins_up = |trace: &Trace| {
                 (oldest..=time + 2 * self.tick_s).contains(&trace.next(self.tick_s))
             };
-            if !self.traces.get(&target.id()).is_some_and(joins_up) {
+            let (held, node_lists) = (self.traces.get(&target.id()), target.node_lists());
+            let same = held.filter(|it| it.node_lists == node_lists);
+            if !same.is_some_and(joins_up) {
+                let since = match (held, same) {
+                    (None, _) => target.start(),
+                    (_, Some(trace)) => trace.since,
+                    // A node that has left, or had yet to join, would look idle.
+                    (_, None) => time + self.source.delay_s(self.tick_s),
+                };
                 // A reading in a step's first moments still shows whatever ran before it.
-                let first = ((target.start() + self.tick_s / 2) / self.tick_s + 1) * self.tick_s;
+                let first = ((since + self.tick_s / 2) / self.tick_s + 1) * self.tick_s;
                 let trace = Trace {
+                    node_lists: node_lists.into_iter().map(String::from).collect(),
+                    since,
                     first: first.max(oldest),
                     nodes: PowerSeries::new(target.nodes()?).of_kind(self.source.kind_of_nodes()),
                     job: has_jobs.then(|| JobUse::new(target)).transpose()?,

@@ -84,17 +84,19 @@ impl<'a> Target<'a> {
         self.step.map_or(self.job().start, |step| step.start)
     }
 
+    /// Its nodes, as Slurm lists them for each component. They change when a job shrinks, and when
+    /// a component of a step starts or ends before another.
+    pub fn node_lists(&self) -> Vec<&'a str> {
+        match self.step {
+            Some(step) => step.parts.iter().map(|part| &*part.node_list).collect(),
+            None => self.jobs().map(|job| &*job.node_list).collect(),
+        }
+    }
+
     /// Its nodes, sorted.
     pub fn nodes(&self) -> Result<Vec<String>> {
-        let lists: Vec<_> = match self.step {
-            Some(step) => step.parts.iter().map(|part| &part.node_list).collect(),
-            None => self.jobs().map(|job| &job.node_list).collect(),
-        };
-        let mut nodes = lists
-            .into_iter()
-            .map(|list| hostlist::expand(list))
-            .collect::<Result<Vec<_>>>()?
-            .concat();
+        let lists = self.node_lists().into_iter().map(hostlist::expand);
+        let mut nodes = lists.collect::<Result<Vec<_>>>()?.concat();
         nodes.sort_unstable();
         nodes.dedup();
         Ok(nodes)
