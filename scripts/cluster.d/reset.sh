@@ -22,4 +22,5 @@ scontrol --oneliner show reservation | sed -n 's/^\(ReservationName=[^ ]*\).*/\1
 cp etc/plugstack.conf.first etc/plugstack.conf
 find home -mindepth 2 -delete
 rm -rf home/root
-[[ $(sinfo --noheader -p main -o '%t %D') == 'idle 8' ]] || { sinfo >&2 && exit 1; }
+# Backfill leaves a free node marked as planned if a job ended before its next round.
+[[ $(sinfo --noheader --Node -p main -o %t | grep -cxE 'idle|plnd') == 8 ]] || { sinfo >&2 && exit 1; }
