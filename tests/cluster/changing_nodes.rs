@@ -48,7 +48,7 @@ fn a_component_that_has_finished_is_not_taken_for_a_hang() {
 
 #[test]
 fn a_job_that_gives_up_its_idle_node_has_its_stop_called_off() {
-    let cluster = Cluster::shared();
+    let cluster = Cluster::start();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}stop.grace = \"1h\""));
     let job = cluster.submit("alice", "-N2 --exclusive", "simulated-rank");
     agent.wait_for_stop(&job.id, "grace");
