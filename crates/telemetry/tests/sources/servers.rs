@@ -5,6 +5,7 @@ use std::{
     net::TcpStream,
     path::Path,
     process::{Child, Command},
+    sync::LazyLock,
     thread,
     time::{Duration, Instant},
 };
@@ -23,9 +24,10 @@ pub struct Server {
     _port: ReservedPort,
 }
 
-/// The ticks of the history: some hours ago, and not on a whole minute.
+/// The ticks of the history: some hours ago, and not on a whole minute. The same at every call.
 pub fn past_ticks() -> Ticks {
-    Ticks { first: (now() / 60 - 300) * 60 + 7, tick_s: 60, count: history::TICKS }
+    static FIRST: LazyLock<i64> = LazyLock::new(|| (now() / 60 - 300) * 60 + 7);
+    Ticks { first: *FIRST, tick_s: 60, count: history::TICKS }
 }
 
 pub fn shell(folder: &Path, line: &str) {
