@@ -65,11 +65,15 @@ pub fn train(python: &Path, folder: &Path, nodes: u32, processes: u32) -> Result
     // The command runs in `folder`, where a relative path would mean something else.
     let in_path = python.components().count() == 1;
     let python = if in_path { python.into() } else { std::path::absolute(python)? };
-    let port = ReservedPort::new()?;
+    // Held until the training has ended.
+    let port;
     let mut command = match (nodes, processes) {
         (1, 1) => Command::new(python),
         (1, _) => torchrun_here(&python, processes),
-        _ => torchrun_on_nodes(&python, nodes, processes, port.address.port()),
+        _ => {
+            port = ReservedPort::new()?;
+            torchrun_on_nodes(&python, nodes, processes, port.address.port())
+        }
     };
     run(command.args(["-m", PACKAGE, "."]).current_dir(folder)).with_context(|| {
         format!("the training failed; it needs {}", REQUIREMENTS.trim().replace('\n', " "))
