@@ -1,18 +1,14 @@
 //! A step or a job is judged by the nodes that it has now, which may not be those it was first seen on.
 
-use scull_tests::{Agent, Cluster, HANGS, IDLE_RULE, wait_until};
+use scull_tests::{Agent, Cluster, HANGS, IDLE_RULE};
 
 use crate::faults::wrap;
 
 const TWO_COMPONENTS: &str = "-N1 --exclusive : -N1 --exclusive";
 
 fn wait_until_judged_busy(agent: &Agent, job_id: &str, step: Option<u64>) {
-    wait_until(&format!("{job_id} to be judged busy"), || {
-        let status = agent.json("status");
-        let mut rows = status["steps"].as_array().unwrap().iter();
-        rows.any(|row| {
-            row["job"] == job_id && row["step"].as_u64() == step && row["p_failed"] == 0.0
-        })
+    agent.wait_for_row(job_id, "judged busy", |row| {
+        row["step"].as_u64() == step && row["p_failed"] == 0.0
     });
 }
 

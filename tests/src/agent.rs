@@ -110,10 +110,16 @@ impl<'a> Agent<'a> {
     /// Waits until it skips a job, for a reason that holds `why`.
     #[track_caller]
     pub fn wait_for_skip(&self, job_id: &str, why: &str) {
-        wait_until(&format!("job {job_id} to be skipped as {why:?}"), || {
-            let is_it = |row: &Value| {
-                row["job"] == job_id && row["skipped"].as_str().is_some_and(|own| own.contains(why))
-            };
+        self.wait_for_row(job_id, &format!("skipped as {why:?}"), |row| {
+            row["skipped"].as_str().is_some_and(|own| own.contains(why))
+        });
+    }
+
+    /// Waits until one of a job's rows in `scull status` is as wanted, which `what` puts in words.
+    #[track_caller]
+    pub fn wait_for_row(&self, job_id: &str, what: &str, is_wanted: impl Fn(&Value) -> bool) {
+        wait_until(&format!("job {job_id} to be {what}"), || {
+            let is_it = |row: &Value| row["job"] == job_id && is_wanted(row);
             self.json("status")["steps"].as_array().unwrap().iter().any(is_it)
         });
     }
