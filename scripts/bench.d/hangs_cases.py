@@ -1,135 +1,115 @@
-"""Every case: a program, and the fault or the healthy phase that follows its ordinary work."""
+"""Finds the cases, and reads their headers. tests/programs/cases/README.md gives the format."""
 
-from dataclasses import dataclass, replace
-from enum import Enum, auto
+import re
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
 
-from hangs_programs import Program
+from harness import REPOSITORY
 
-FAULTY_RANK = 1
-
-FAULTS = {
-    "frozen": "A frozen rank",
-    "dead": "A dead rank whose peers wait",
-    "mismatch": "Mismatched collectives",
-    "recv": "Every rank in `MPI_Recv`",
-    "poll": "Polling `MPI_Test` for ever",
-    "lock": "A lock deadlock",
-    "spin": "A dead spin on a flag",
-    "heartbeat": "A hang beside a heartbeat",
-}
-
-
-class Action(Enum):
-    """What is done to the job from outside."""
-
-    TRIGGER = auto()
-    STOP_RANK = auto()
-    KILL_RANK = auto()
-    DEBUG_RANK = auto()
-    STOP_ALL = auto()
-
-
-ACTIONS = {
-    "frozen": Action.STOP_RANK,
-    "dead": Action.KILL_RANK,
-    "debugger": Action.DEBUG_RANK,
-    "suspended": Action.STOP_ALL,
-}
+PROGRAMS = REPOSITORY / "tests/programs"
+CASES = PROGRAMS / "cases"
+SETS = ("development", "first-sight")
+STATES = {"progressing", "stuck", "idle", "blocked", "unknown"}
+KEYS = {"Run", "State", "Suspect", "Outside", "Then", "Ready", "Program", "Source"}
+COMMENT = re.compile(r"(?:#|//|!) ?(.*)")
 
 
 @dataclass(frozen=True)
 class Case:
-    phase: str
-    program: Program
-    culprit: int | None = None
-    all_asleep: bool = False
-
-    @property
-    def is_hang(self) -> bool:
-        return self.phase in FAULTS
+    file: Path
+    script: str
+    states: tuple[str, ...]
+    suspect: int | None
+    outside: str | None
+    then: str | None
+    ready: str
+    program: Path
+    fault_lines: tuple[int, ...]
 
     @property
     def name(self) -> str:
-        return f"{'hang' if self.is_hang else 'healthy'}/{self.phase}/{self.program}"
+        return self.file.stem
 
     @property
-    def action(self) -> Action:
-        if self.program == POOL and self.is_hang:
-            return Action.TRIGGER
-        return ACTIONS.get(self.phase, Action.TRIGGER)
+    def set(self) -> str:
+        return self.file.parents[1].name
 
     @property
-    def mode(self) -> str:
-        return self.phase if self.action is Action.TRIGGER else "work"
+    def full_name(self) -> str:
+        return f"{self.set}/{self.file.parent.name}/{self.name}"
 
     @property
-    def found_as(self) -> tuple[str, ...]:
-        return ("idle", "stuck") if self.all_asleep else ("stuck",)
+    def is_hung(self) -> bool:
+        return self.file.parent.name == "hung"
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether it is a hang that scull should stop. No other case may be called stuck."""
+        return "stuck" in self.states
+
+    @property
+    def has_python_line(self) -> bool:
+        return self.is_closed and self.file.suffix == ".py" and bool(self.fault_lines)
+
+    @property
+    def likely_spins(self) -> bool:
+        return "MPI" in self.script or "progressing" in self.states
+
+    @property
+    def expectation(self) -> str:
+        suspect = "" if self.suspect is None else f", rank {self.suspect}"
+        return " or ".join(self.states) + suspect
 
 
-def tcp(program: Program) -> Program:
-    return replace(program, transport="tcp")
+def header(lines: list[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    key = None
+    for comment in takewhile(bool, map(COMMENT.match, lines)):
+        text = comment[1] if comment else ""
+        if key and text.startswith(" "):
+            values[key] += " " + text.strip()
+        elif keyed := re.fullmatch(r"([A-Z][a-z]+): (.*)", text):
+            key = keyed[1]
+            values[key] = keyed[2]
+        else:
+            key = None
+    return values
 
 
-def four(program: Program) -> Program:
-    return replace(program, ranks=4)
+def read_case(file: Path) -> Case:
+    text = file.read_text()
+    lines = text.splitlines()
+    values = header(lines)
+    if unknown := values.keys() - KEYS:
+        raise SystemExit(f"{file}: {min(unknown)} is not one of {', '.join(sorted(KEYS))}")
+    if "Run" not in values and file.suffix != ".sh":
+        raise SystemExit(f"{file}: the header has no Run")
+    states = tuple(values.get("State", "").split(" or "))
+    if not set(states) <= STATES:
+        raise SystemExit(f"{file}: State must be from {', '.join(sorted(STATES))}")
+    if "stuck" in states and file.parent.name == "healthy":
+        raise SystemExit(f"{file}: a healthy program's State can't be stuck")
+    if not values.get("Suspect", "0").isdecimal():
+        raise SystemExit(f"{file}: Suspect must be a rank's number")
+    return Case(
+        file=file,
+        script=values.get("Run", text),
+        states=states,
+        suspect=int(values["Suspect"]) if "Suspect" in values else None,
+        outside=values.get("Outside"),
+        then=values.get("Then"),
+        ready=values.get("Ready", "READY"),
+        program=PROGRAMS / values["Program"] if "Program" in values else file,
+        fault_lines=tuple(n for n, line in enumerate(lines, 1) if re.search(r"\bFAULT\b", line)),
+    )
 
 
-def cases(
-    phase: str, *programs: Program, culprit: int | None = None, all_asleep: bool = False
-) -> list[Case]:
-    return [Case(phase, program, culprit, all_asleep) for program in programs]
-
-
-LAMMPS = Program("lammps", "openmpi", "shm")
-C_OPEN, C_MPICH = Program("c", "openmpi", "shm"), Program("c", "mpich", "shm")
-PY_OPEN, PY_MPICH = Program("mpi4py", "openmpi", "shm"), Program("mpi4py", "mpich", "shm")
-TORCHRUN, DDP = Program("ddp", "torchrun"), Program("ddp", "direct")
-OPENMP = Program("openmp", ranks=1, threads=2)
-OPENMP_ACTIVE = replace(OPENMP, launcher="active")
-POOL = Program("pool")
-ALONE = Program("alone", ranks=1)
-
-# No culprit is asked for where the fault is shared, as when two ranks disagree, or where there is
-# only one process to name.
-HANGS = [
-    *cases("frozen", LAMMPS, tcp(LAMMPS), four(LAMMPS), culprit=FAULTY_RANK),
-    *cases("frozen", C_MPICH, tcp(C_MPICH), PY_OPEN, PY_MPICH, culprit=FAULTY_RANK),
-    *cases("frozen", TORCHRUN, DDP, POOL, culprit=FAULTY_RANK),
-    *cases("dead", LAMMPS, four(C_OPEN), C_MPICH, PY_OPEN, culprit=FAULTY_RANK),
-    # The pool replaces its dead worker, so none is missing. It waits for the task that was lost.
-    *cases("dead", POOL, all_asleep=True),
-    *cases("mismatch", C_OPEN, tcp(C_OPEN), C_MPICH, PY_OPEN, PY_MPICH),
-    *cases("mismatch", four(C_OPEN), four(C_MPICH), culprit=FAULTY_RANK),
-    *cases("mismatch", TORCHRUN, DDP, all_asleep=True),
-    *cases("recv", C_OPEN, tcp(C_OPEN), C_MPICH, tcp(C_MPICH), PY_OPEN),
-    *cases("poll", C_OPEN, tcp(C_OPEN), C_MPICH, PY_OPEN, PY_MPICH),
-    *cases("lock", C_OPEN, four(C_MPICH), PY_OPEN, culprit=FAULTY_RANK),
-    *cases("lock", DDP, culprit=FAULTY_RANK, all_asleep=True),
-    *cases("lock", OPENMP, POOL, all_asleep=True),
-    *cases("lock", OPENMP_ACTIVE),
-    *cases("spin", C_OPEN, four(tcp(C_OPEN)), C_MPICH, PY_MPICH, culprit=FAULTY_RANK),
-    *cases("spin", TORCHRUN, POOL, culprit=FAULTY_RANK),
-    *cases("spin", OPENMP, ALONE),
-    *cases("heartbeat", C_OPEN, C_MPICH, PY_OPEN, OPENMP),
-    *cases("heartbeat", DDP, POOL, all_asleep=True),
-]
-
-HEALTHY = [
-    *cases("work", LAMMPS, tcp(LAMMPS), four(LAMMPS), C_OPEN, C_MPICH, PY_OPEN, PY_MPICH),
-    *cases("work", TORCHRUN, DDP, OPENMP, OPENMP_ACTIVE, POOL),
-    *cases("serial", C_OPEN, C_MPICH, PY_OPEN),
-    *cases("montecarlo", C_OPEN, ALONE),
-    *cases("float", C_MPICH, ALONE),
-    *cases("pingpong", C_OPEN, tcp(C_OPEN), C_MPICH, tcp(C_MPICH)),
-    *cases("allreduce", C_OPEN, tcp(C_OPEN), C_MPICH),
-    *cases("wtime", C_OPEN, C_MPICH),
-    *cases("writer", C_OPEN, ALONE),
-    *cases("light", C_OPEN),
-    *cases("get", C_OPEN),
-    *cases("server", C_OPEN, ALONE),
-    *cases("debugger", C_OPEN, C_MPICH),
-    *cases("suspended", LAMMPS, C_MPICH),
-]
-
-CASES = HANGS + HEALTHY
+def all_cases() -> list[Case]:
+    folders = [CASES / name / kind for name in SETS for kind in ("hung", "healthy")]
+    cases: dict[str, Case] = {}
+    for file in (file for folder in folders for file in sorted(folder.glob("[!.]*.*"))):
+        if file.stem in cases:
+            raise SystemExit(f"{file}: {cases[file.stem].file} has the same name")
+        cases[file.stem] = read_case(file)
+    return list(cases.values())

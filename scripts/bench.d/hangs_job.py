@@ -1,133 +1,174 @@
-"""Starts a case's program, brings on its fault or its healthy phase, and ends it."""
+"""Starts a case as a batch script would be started, under one condition, and ends it."""
 
+import itertools
 import os
-import re
-import signal
 import socket
 import subprocess
-import threading
+import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hangs_cases import FAULTY_RANK, Action, Case
-from hangs_processes import Family, state
-from hangs_programs import HOST, TRIGGER, Launch
+from hangs_build import program_of
+from hangs_cases import CASES, PROGRAMS, Case
+from hangs_processes import (
+    PR_SET_CHILD_SUBREAPER,
+    Family,
+    lower_priority,
+    named_semaphores,
+    rank_of,
+    state,
+    tree,
+)
+from hangs_waiting import BrokenCaseError, sleep
 
-PATIENCE_S = 120
-# For the other ranks to reach the point where they wait.
-SETTLE_S = 1.5
+CONDITIONS = ("alone", "monitor", "shared")
+MONITOR = "vmstat 2 >vmstat.log &\nwhile :; do date >>monitor.log; sleep 3; done &\n"
+BUSY_LOOP = "while :; do :; done"
+HOST = "127.0.0.1"
+PATIENCE_S = 300
+# A job's orphans stay in its cgroup under Slurm. Here they stay below its script.
+KEEP_ORPHANS = (
+    f"import ctypes, os, sys; ctypes.CDLL(None).prctl({PR_SET_CHILD_SUBREAPER}, 1, 0, 0, 0);"
+    "os.execvp(sys.argv[1], sys.argv[1:])"
+)
 
-interrupted = threading.Event()
+cores = itertools.cycle(sorted(os.sched_getaffinity(0)))
 
 
-class InterruptError(Exception):
-    """SIGINT, SIGTERM or SIGHUP came."""
-
-
-class BrokenCaseError(Exception):
-    """The program did not do what the case says, so the run tells nothing about scull."""
-
-
-def sleep(seconds: float) -> None:
-    if interrupted.wait(seconds):
-        raise InterruptError
+def launchers(port: int) -> dict[str, str]:
+    open_mpi = "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none -n 2"
+    mpich = "mpiexec.mpich -launcher fork -n 2"
+    torchrun = f"--nproc_per_node=2 --master_addr={HOST} --master_port={port}"
+    return {
+        "OPENMPI": f"{open_mpi} --mca btl self,vader",
+        "OPENMPI_TCP": f"{open_mpi} --mca btl self,tcp",
+        "MPICH": mpich,
+        "MPICH_TCP": f"env MPIR_CVAR_NOLOCAL=1 UCX_TLS=tcp,self {mpich}",
+        # Debian 12's torchrun fails on its own defaults for the last two, so they name no rank.
+        "TORCHRUN": f"python3 -m torch.distributed.run {torchrun} --redirects=9:1 --tee=9:1",
+    }
 
 
 class Job:
-    def __init__(self, case: Case, built: Path, cleanup: ExitStack) -> None:
+    """It has reached its lasting state once it is made, and ends with `cleanup`."""
+
+    def __init__(self, case: Case, condition: str, cleanup: ExitStack) -> None:
+        sleep(0)
         self.case, self.cleanup = case, cleanup
-        self.folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="hangs-")))
+        self.scripts: list[int] = []
+        self.root = Path(cleanup.enter_context(TemporaryDirectory(prefix="hangs-")))
+        self.folder = self.root / "job"
+        self.folder.mkdir()
+        self.env = self.environment()
+        if case.outside:
+            self.start_and_wait(case.outside, "outside")
+        core = next(cores) if condition == "shared" else None
+        script = MONITOR * (condition == "monitor") + case.script
+        self.pid = self.start_and_wait(script, "output", case.ready, core)
+        if case.then:
+            pids = tree(self.pid)
+            self.env["JOB_PIDS"] = " ".join(map(str, pids))
+            for pid in reversed(pids):
+                if (rank := rank_of(pid)) is not None:
+                    self.env[f"RANK_{rank}_PID"] = str(pid)
+            self.start_and_wait(case.then, "then")
+        if core is not None:
+            self.start(BUSY_LOOP, "neighbour", core)
+
+    def environment(self) -> dict[str, str]:
         # Open MPI leaves its segments behind when it is killed.
-        memory = Path(cleanup.enter_context(TemporaryDirectory(prefix="hangs-", dir="/dev/shm")))
-        outlives_a_rank = case.action is Action.KILL_RANK
-        launch = case.program.launch(case.mode, built, memory, self.reserve_port(), outlives_a_rank)
-        self.launcher, self.family = self.start(launch)
-        self.wait_until("its ranks started", lambda: len(self.announced()) >= case.program.ranks)
-        if case.program.name == "lammps":
-            self.wait_until("its first step", lambda: "Step " in self.output())
-        self.ranks = [self.announced()[rank] for rank in range(case.program.ranks)]
+        memory = self.cleanup.enter_context(TemporaryDirectory(prefix="hangs-", dir="/dev/shm"))
+        port = self.reserve_port()
+        return {
+            "PATH": "/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "HOME": str(self.root),
+            "TMPDIR": str(self.root),
+            "OMP_NUM_THREADS": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONUNBUFFERED": "1",
+            "GFORTRAN_UNBUFFERED_PRECONNECTED": "y",
+            "GLOO_SOCKET_IFNAME": "lo",
+            "UCX_NET_DEVICES": "lo",
+            "OMPI_MCA_pml": "ob1",
+            "OMPI_MCA_btl_tcp_if_include": "lo",
+            "OMPI_MCA_oob_tcp_if_include": "lo",
+            "OMPI_MCA_btl_vader_backing_directory": memory,
+            "PROGRAM": str(program_of(self.case)),
+            "PROGRAMS": str(PROGRAMS),
+            "OUTSIDE": str(CASES / "outside"),
+            "PORT": str(port),
+            **launchers(port),
+        }
 
     def reserve_port(self) -> int:
-        """So that no other case is given it while PyTorch loads. The job may still bind it."""
+        """So that no other case is given it while this one loads. The job may still bind it."""
         holder = self.cleanup.enter_context(socket.socket())
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind((HOST, 0))
         return int(holder.getsockname()[1])
 
-    def start(self, launch: Launch) -> tuple[int, Family]:
-        env = {
-            "PATH": os.environ["PATH"],
-            "HOME": str(self.folder),
-            "TMPDIR": str(self.folder),
-            "OMP_NUM_THREADS": str(self.case.program.threads),
-            "GLOO_SOCKET_IFNAME": "lo",
-            "PYTHONDONTWRITEBYTECODE": "1",
-            **launch.env,
-        }
-        with (self.folder / "output").open("a") as output:
+    def start(self, script: str, log: str, core: int | None) -> int:
+        command = [sys.executable, "-S", "-c", KEEP_ORPHANS, "env", "--default-signal"]
+        command += [] if core is None else ["taskset", "--cpu-list", str(core)]
+        with (self.root / log).open("a") as output:
             process = subprocess.Popen(
-                launch.command,
+                # Without the last line, bash would become the script's last command.
+                [*command, "bash", "-c", f"{script}\nexit"],
                 cwd=self.folder,
-                env=env,
-                stdin=subprocess.PIPE,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
             )
-        family = Family(self.cleanup.enter_context(process).pid)
-        self.cleanup.callback(family.kill_all)
-        return process.pid, family
+        self.cleanup.callback(end, process, Family(process.pid))
+        self.scripts.append(process.pid)
+        return process.pid
 
-    def output(self) -> str:
-        return (self.folder / "output").read_text(errors="replace")
-
-    def announced(self) -> dict[int, int]:
-        lines = re.findall(r"rank (\d+) is pid (\d+)\s", self.output())
-        self.family.adopt_children()
-        return {int(rank): int(pid) for rank, pid in lines}
-
-    def broken(self, what: str) -> BrokenCaseError:
-        return BrokenCaseError(f"{what}; its output ends {self.output()[-600:]!r}")
-
-    def wait_until(self, what: str, is_so: Callable[[], bool]) -> None:
+    def start_and_wait(
+        self, script: str, log: str, ready: str = "READY", core: int | None = None
+    ) -> int:
+        pid = self.start(script, log, core)
         deadline = time.monotonic() + PATIENCE_S
-        while not is_so():
-            if state(self.launcher) == "Z" or time.monotonic() > deadline:
-                raise self.broken(f"gave up waiting until {what}")
-            sleep(0.1)
+        while True:
+            has_ended = state(pid) == "Z"
+            if ready in self.read(log):
+                return pid
+            if has_ended or time.monotonic() > deadline:
+                raise self.broken(f"it never printed {ready}", log)
+            sleep(0.2)
 
-    def begin_phase(self) -> None:
-        match self.case.action:
-            case Action.TRIGGER if self.case.phase != "work":
-                (self.folder / TRIGGER).touch()
-                line = f"rank {min(FAULTY_RANK, len(self.ranks) - 1)} begins"
-                self.wait_until(line, lambda: line in self.output())
-            case Action.STOP_RANK:
-                self.family.send(self.ranks[FAULTY_RANK], signal.SIGSTOP)
-            case Action.KILL_RANK:
-                self.family.send(self.ranks[FAULTY_RANK], signal.SIGKILL)
-            case Action.DEBUG_RANK:
-                pid = self.ranks[FAULTY_RANK]
-                self.start(Launch(["gdb", "--quiet", "--nx", "--readnever", f"--pid={pid}"]))
-                self.wait_until("gdb held a rank", lambda: "(gdb)" in self.output())
-                if state(pid) != "t":
-                    raise self.broken("gdb could not attach")
-            case Action.STOP_ALL:
-                self.family.stop_all()
-        sleep(SETTLE_S)
+    def read(self, log: str) -> str:
+        return (self.root / log).read_text(errors="replace")
+
+    def broken(self, what: str, log: str) -> BrokenCaseError:
+        return BrokenCaseError(f"{what}; its output ends {self.read(log)[-600:]!r}")
+
+    def make_way(self) -> None:
+        """For scull, and for the cases that are still starting."""
+        for script in self.scripts:
+            for pid in tree(script):
+                lower_priority(pid)
+
+    def bytes_of_output(self) -> int:
+        files = [self.root / "output", *self.folder.iterdir()]
+        total = 0
+        for file in files:
+            with suppress(FileNotFoundError):
+                total += file.stat().st_size
+        return total
 
     def check_alive(self) -> None:
-        dead = [rank for rank, pid in enumerate(self.ranks) if state(pid) == "Z"]
-        if state(self.launcher) == "Z" or dead != [FAULTY_RANK] * (self.case.phase == "dead"):
-            raise self.broken(f"it ended, or the wrong ranks did: {dead}")
+        if state(self.pid) == "Z":
+            raise self.broken("it ended", "output")
 
 
-@contextmanager
-def started(case: Case, built: Path) -> Iterator[Job]:
-    """Gives a job that is at work, and that ends with the block."""
-    sleep(0)
-    with ExitStack() as cleanup:
-        yield Job(case, built, cleanup)
+def end(process: subprocess.Popen[bytes], family: Family) -> None:
+    semaphores = named_semaphores(tree(process.pid))
+    family.kill_all()
+    process.wait()
+    for semaphore in semaphores:
+        semaphore.unlink(missing_ok=True)

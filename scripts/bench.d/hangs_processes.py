@@ -1,18 +1,23 @@
 """Reads processes' counters from /proc, and ends a tree of them."""
 
+import ctypes
 import os
+import re
 import signal
 import time
 from contextlib import suppress
 from pathlib import Path
 
+PROC = Path("/proc")
+PR_SET_CHILD_SUBREAPER = 36
+NICENESS = 15
 GONE = (FileNotFoundError, ProcessLookupError)
 
 
 def read(path: Path) -> str:
     """Empty once the process has gone."""
     try:
-        return path.read_text()
+        return path.read_text(errors="replace")
     except GONE:
         return ""
 
@@ -41,8 +46,47 @@ def runnable_seconds(pid: int) -> float:
     return sum(int(nanoseconds) for count in counts for nanoseconds in count) / 1e9
 
 
-def bytes_written(pid: int) -> int:
-    return int((read(Path(f"/proc/{pid}/io")).partition("wchar:")[2].split() or ["0"])[0])
+def rank_of(pid: int) -> int | None:
+    """As its launcher told it."""
+    found = re.search(
+        r"(?:^|\0)(?:OMPI_COMM_WORLD_|PMI_)?RANK=(\d+)", read(PROC / f"{pid}/environ")
+    )
+    return int(found[1]) if found else None
+
+
+def available_gigabytes() -> float:
+    return int(read(PROC / "meminfo").partition("MemAvailable:")[2].split()[0]) * 1024 / 1e9
+
+
+def lower_priority(pid: int) -> None:
+    # Where the kernel schedules by session, only the session's own niceness counts.
+    with suppress(OSError):
+        (PROC / f"{pid}/autogroup").write_text(str(NICENESS))
+    for task in threads(pid):
+        with suppress(ProcessLookupError):
+            os.setpriority(os.PRIO_PROCESS, int(task.name), NICENESS)
+
+
+def named_semaphores(pids: list[int]) -> list[Path]:
+    """They outlive a killed process. Each is mapped under another name, so its inode tells."""
+    maps = [line for pid in pids for line in read(PROC / f"{pid}/maps").splitlines()]
+    inodes = {int(line.split()[4]) for line in maps if " /dev/shm/sem." in line}
+    return [Path(entry.path) for entry in os.scandir("/dev/shm") if entry.inode() in inodes]
+
+
+def adopt_orphans() -> None:
+    """Makes this process the parent of any descendant whose own parent ends."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_descendants() -> None:
+    while children := tree(os.getpid())[1:]:
+        for pid in children:
+            with suppress(ChildProcessError):
+                # This raises unless it is our own child, whose id nobody else can be given.
+                if os.waitpid(pid, os.WNOHANG)[0] == 0:
+                    os.kill(pid, signal.SIGKILL)
+        time.sleep(0.05)
 
 
 class Family:

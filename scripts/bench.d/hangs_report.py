@@ -1,114 +1,131 @@
-"""The results, in Markdown."""
+"""The results, in Markdown. Every figure counts programs."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from hangs_baselines import DETECTORS, LEVEL, MINUTE_S
-from hangs_cases import FAULTS
-from hangs_trial import ERROR, INSPECTS_AT_ONCE, STAGGER_S, WINDOW_S, Trial, Try
+from hangs_cases import SETS, Case
+from hangs_trial import ERROR, Answer, Plan, Trial
 
-BASELINES = [*DETECTORS.values(), "Wrote no output"]
+Answers = dict[Case, list[Answer]]
+
+COLUMNS = [
+    "Condition",
+    "Tick",
+    "Closed hangs found",
+    "Healthy called stuck",
+    "Open hangs called stuck",
+    "State as written",
+    "Suspect named",
+    "Python line shown",
+]
 
 
-def share(outcomes: Iterable[bool], with_percent: bool = False) -> str:
+def share(outcomes: Iterable[bool]) -> str:
     counted = list(outcomes)
-    if not counted:
-        return ""
-    percent = f" ({sum(counted) / len(counted):.1%})" if with_percent else ""
-    return f"{sum(counted)} of {len(counted)}{percent}"
+    return f"{sum(counted)} of {len(counted)}" if counted else ""
 
 
-def tries_of(trials: Sequence[Trial]) -> list[tuple[Trial, Try]]:
-    return [(trial, each) for trial in trials for each in trial.tries]
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def tally(trials: Sequence[Trial]) -> str:
-    states = Counter(each.state for _, each in tries_of(trials))
-    return ", ".join(f"{count} {state}" for state, count in states.most_common())
+def is_open_hang(case: Case) -> bool:
+    return case.is_hung and not case.is_closed
 
 
-def baseline_cells(trials: Sequence[Trial], is_total: bool) -> list[str]:
+def cells(answers: Answers) -> list[str]:
+    def always(counts: Callable[[Case], bool], is_so: Callable[[Case, Answer], bool]) -> str:
+        cases = filter(counts, answers)
+        return share(all(is_so(case, answer) for answer in answers[case]) for case in cases)
+
+    def ever_stuck(counts: Callable[[Case], bool]) -> str:
+        cases = filter(counts, answers)
+        return share(any("stuck" in answer.states for answer in answers[case]) for case in cases)
+
     return [
-        *(share((name in trial.stopped_by for trial in trials), is_total) for name in DETECTORS),
-        share((each.wrote_nothing for _, each in tries_of(trials)), is_total),
+        always(lambda case: case.is_closed, lambda _, answer: answer.state == "stuck"),
+        ever_stuck(lambda case: not case.is_hung),
+        ever_stuck(is_open_hang),
+        always(lambda _: True, lambda case, answer: answer.state in case.states),
+        always(lambda case: case.suspect is not None, lambda _, answer: answer.names_suspect),
+        always(lambda case: case.has_python_line, lambda _, answer: answer.shows_line),
     ]
 
 
-def hang_cells(trials: Sequence[Trial], is_total: bool) -> list[str]:
-    tries = tries_of(trials)
-    found = (each.state in trial.case.found_as for trial, each in tries)
-    named = (each.names_culprit for trial, each in tries if trial.case.culprit is not None)
-    return [str(len(trials)), share(found, is_total), share(named, is_total)]
-
-
-def healthy_cells(trials: Sequence[Trial], is_total: bool) -> list[str]:
-    return [share((each.state == "stuck" for _, each in tries_of(trials)), is_total), tally(trials)]
-
-
-def table(trials: Sequence[Trial], has_baselines: bool) -> str:
-    """Of hangs by their fault, or of healthy cases one by one."""
-    is_hang = trials[0].case.is_hang
-    groups: dict[str, list[Trial]] = {}
+def answers_of(trials: Iterable[Trial], ticks_s: Sequence[int]) -> Answers:
+    answers: Answers = {}
     for trial in trials:
-        title = FAULTS[trial.case.phase] if is_hang else trial.case.name.removeprefix("healthy/")
-        groups.setdefault(title, []).append(trial)
-    header = ["Fault", "Runs", "Found", "Named"] if is_hang else ["Case", "Called stuck", "States"]
-    header += BASELINES * has_baselines
-    rows = [header, ["---"] + ["--:"] * (len(header) - 1)]
-    for title, group in [*groups.items(), ("**All**", list(trials))]:
-        is_total = title not in groups
-        row = [title, *(hang_cells if is_hang else healthy_cells)(group, is_total)]
-        rows.append(row + baseline_cells(group, is_total) * has_baselines)
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        at_ticks = [answer for answer in trial.answers if answer.tick_s in ticks_s]
+        answers.setdefault(trial.case, []).extend(at_ticks)
+    return answers
 
 
-def miss(trial: Trial, each: Try) -> str | None:
-    case = trial.case
-    if each.state == ERROR:
+def table(trials: Sequence[Trial], plan: Plan) -> str:
+    rows = []
+    for condition in sorted({trial.condition for trial in trials}):
+        under = [trial for trial in trials if trial.condition == condition]
+        for tick_s in plan.ticks_s:
+            rows.append([condition, f"{tick_s} s", *cells(answers_of(under, [tick_s]))])
+    if len(rows) > 1:
+        rows.append(["**All**", "**All**", *cells(answers_of(trials, plan.ticks_s))])
+    return markdown(COLUMNS, rows)
+
+
+def baseline(trials: Sequence[Trial]) -> str:
+    silences: dict[Case, list[bool]] = {}
+    for trial in trials:
+        silences.setdefault(trial.case, []).append(trial.wrote_nothing)
+    found = share(all(silent) for case, silent in silences.items() if case.is_closed)
+    stopped = share(any(silent) for case, silent in silences.items() if not case.is_hung)
+    return (
+        f'The rule "wrote no output in the period" finds {found or "no"} closed hangs under '
+        f"every condition, and would stop {stopped or 'no'} healthy programs under at least one."
+    )
+
+
+def miss(case: Case, answer: Answer) -> str | None:
+    if answer.state == ERROR:
         return "inspect failed"
-    if not case.is_hang:
-        return "called stuck" if each.state == "stuck" else None
-    if each.state not in case.found_as:
-        return f"called {each.state}"
-    if case.culprit is not None and not each.names_culprit:
-        named = [f"rank {one.get('rank')} (pid {one.get('pid')})" for one in each.suspects]
-        return f"named {', '.join(named) or 'nobody'}, not rank {case.culprit}"
+    if not case.is_closed and "stuck" in answer.states:
+        return f"CALLED STUCK ({', '.join(answer.states[:-1])})"
+    if answer.state not in case.states or (case.is_closed and answer.state != "stuck"):
+        return f"{answer.state}, written as {' or '.join(case.states)}"
+    if case.suspect is not None and not answer.names_suspect:
+        return f"rank {case.suspect} is not the one suspect"
+    if case.has_python_line and not answer.shows_line:
+        return f"no frame shows line {' or '.join(map(str, case.fault_lines))}"
     return None
 
 
-def misses(trials: Sequence[Trial]) -> str:
-    counts = Counter(
-        (trial.case.name, len(trial.tries), what, " ".join(each.summary.split()))
-        for trial, each in tries_of(trials)
-        if (what := miss(trial, each))
-    )
-    lines = [
-        f"- `{name}`, {count} of {tries}: {what}. {summary}"
-        for (name, tries, what, summary), count in counts.items()
+def misses(trials: Sequence[Trial]) -> list[str]:
+    """One line for each way in which a case differs from its header."""
+    places: dict[tuple[str, str], list[str]] = {}
+    summaries: dict[tuple[str, str], str] = {}
+    for trial in trials:
+        name = trial.case.full_name
+        outcomes = [(miss(trial.case, each), each) for each in trial.answers]
+        for what, answer in outcomes:
+            if what:
+                places.setdefault((name, what), []).append(f"{trial.condition} {answer.tick_s} s")
+                summaries.setdefault((name, what), answer.summary)
+        if trial.broken:
+            places.setdefault((name, "did not run as meant"), []).append(trial.condition)
+            summaries.setdefault((name, "did not run as meant"), trial.broken)
+    return [
+        f"- `{name}` ({', '.join(where)}): {what}. {summaries[name, what]}"
+        for (name, what), where in sorted(places.items())
     ]
-    return "\n".join(lines) or "None."
 
 
-def method(cases_at_once: int, cores: int, has_baselines: bool) -> str:
-    text = (
-        f"Each try is one `scull inspect --for {WINDOW_S}s`. Up to {cases_at_once} cases ran at "
-        f"once on {cores} cores. A case's tries are of one run and began {STAGGER_S} s apart, so "
-        f"up to {INSPECTS_AT_ONCE} overlap and they are not independent."
-    )
-    baselines = (
-        f" The CNN and the idle rule, at `{LEVEL}`, judge each run once: a rank's CPU use stands "
-        f'for a node\'s power, and {MINUTE_S} s for a minute. "Wrote no output" judges each '
-        "try's window, and takes any `write` call as output, even to a pipe or a socket."
-    )
-    return text + baselines * has_baselines
-
-
-def report(trials: Sequence[Trial], cases_at_once: int, cores: int, has_baselines: bool) -> str:
-    parts = [method(cases_at_once, cores, has_baselines)]
-    for title, is_hang in [("Hangs", True), ("Healthy runs", False)]:
-        if ran := [trial for trial in trials if trial.tries and trial.case.is_hang == is_hang]:
-            parts += [f"## {title}", table(ran, has_baselines)]
-    parts += ["## Misses", misses(trials)]
-    if broken := [f"- `{trial.case.name}`: {trial.broken}" for trial in trials if trial.broken]:
-        parts += ["## Cases that did not run as meant, and are not counted", "\n".join(broken)]
-    return "\n\n".join(parts)
+def report(trials: Sequence[Trial], plan: Plan, at_once: int, cores: int) -> str:
+    parts = [
+        f"Each program was inspected for {plan.period_s} s. Up to {at_once} ran at once on {cores} "
+        "cores. A hang is found if its last state is `stuck`. Any other program is called stuck "
+        "if it is so after any look."
+    ]
+    broken = {trial.case for trial in trials if trial.broken}
+    for name in SETS:
+        if ran := [each for each in trials if each.case.set == name and each.case not in broken]:
+            parts += [f"## The {name} set", table(ran, plan), baseline(ran)]
+    if broken:
+        parts.append(f"Programs that did not run as meant, and are not counted: {len(broken)}.")
+    return "\n\n".join([*parts, "## Misses", "\n".join(misses(trials)) or "None."])
