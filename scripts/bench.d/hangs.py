@@ -22,7 +22,7 @@ from hangs_trial import ERROR, Gate, Plan, run
 from hangs_waiting import BrokenCaseError, InterruptError, catch_interrupts, interrupted
 from harness import SCULL
 
-PERIOD_S, TICKS_S, AT_ONCE = 180, (60, 10), 76
+PERIOD_S, TICKS_S, AT_ONCE = 180, (60, 10), 84
 QUICK_PERIOD_S, QUICK_TICKS_S, QUICK_AT_ONCE = 8, (2,), 20
 CORES = len(os.sched_getaffinity(0))
 

@@ -78,7 +78,7 @@ class Job:
             self.start(BUSY_LOOP, "neighbour", core)
 
     def environment(self) -> dict[str, str]:
-        # Open MPI leaves its segments behind when it is killed.
+        # Open MPI and joblib leave their shared memory behind when they are killed.
         memory = self.cleanup.enter_context(TemporaryDirectory(prefix="hangs-", dir="/dev/shm"))
         port = self.reserve_port()
         return {
@@ -96,6 +96,7 @@ class Job:
             "OMPI_MCA_btl_tcp_if_include": "lo",
             "OMPI_MCA_oob_tcp_if_include": "lo",
             "OMPI_MCA_btl_vader_backing_directory": memory,
+            "JOBLIB_TEMP_FOLDER": memory,
             "PROGRAM": str(program_of(self.case)),
             "PROGRAMS": str(PROGRAMS),
             "OUTSIDE": str(CASES / "outside"),

@@ -1,5 +1,5 @@
 // The ranks have opened a port, and wait in MPI_Comm_accept for another job to connect.
-// Run: $MPICH_TCP $PROGRAM
+// Run: $OPENMPI_TCP $PROGRAM
 // State: idle
 #include <mpi.h>
 #include <stdio.h>

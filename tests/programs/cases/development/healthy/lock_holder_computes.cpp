@@ -16,7 +16,7 @@ int main() {
             found ^= found << 13;
             found ^= found >> 7;
             found ^= found << 17;
-        } while (found != 1);
+        } while (found >> 4 != 0x123456789abcdef);
     });
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
     mutex.lock();
