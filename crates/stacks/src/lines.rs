@@ -36,6 +36,8 @@ const LARGEST_LINK: u64 = 512;
 const LARGEST_BUILD_ID: u64 = 128;
 /// The system's own libraries have large debug files, and their lines mean nothing to a user.
 const SYSTEM_DIRECTORIES: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
+/// Python's own C code has about 30 MB of debug information, and its Python frames say more.
+const INTERPRETERS: [&str; 2] = ["python3", "libpython3"];
 
 pub type DebugInfo = addr2line::Context<EndianRcSlice<LittleEndian>>;
 
@@ -59,6 +61,9 @@ impl Stacks<'_> {
 
     fn find_lines(&mut self, address: u64) -> Option<Vec<SourceLine>> {
         let module = self.module_at(address)?;
+        if INTERPRETERS.iter().any(|prefix| module.name.starts_with(prefix)) {
+            return None;
+        }
         let library = module.library.as_ref()?;
         let debug_info = library.debug_info.get_or_init(|| {
             let allowance = &self.files.debug_allowance;

@@ -36,6 +36,8 @@ impl Stacks<'_> {
     ///
     /// `threads` holds each thread's id and its stack pointer, or 0 if that is unknown. The main
     /// thread comes first.
+    ///
+    /// Since 3.11 a function has its qualified name, such as `Event.wait`, and before that `wait`.
     pub fn python(&mut self, threads: &[(i32, u64)]) -> Option<HashMap<i32, Vec<SourceLine>>> {
         let interpreter = self.interpreter()?;
         let states = interpreter.thread_states(self.space)?;

@@ -54,7 +54,7 @@ pub struct Layout {
     pub thread_copies: Option<(u64, u64)>,
     /// `PyCodeObject.co_filename`
     pub file: u64,
-    /// `PyCodeObject.co_name`
+    /// `PyCodeObject.co_name`, or since 3.11 `.co_qualname`, which also names the class
     pub name: u64,
     /// `PyCodeObject.co_firstlineno`
     pub first_line: u64,
@@ -121,7 +121,7 @@ const PYTHON_3_11: Layout = Layout {
     instruction: 56,
     position: Position::Pointer(184),
     file: 112,
-    name: 120,
+    name: 128,
     first_line: 72,
     line_table: 136,
     ..PYTHON_3_10
@@ -178,7 +178,7 @@ impl Layout {
             owner: offset(264, 288),
             thread_copies: if has_thread_copies { entry(304).zip(entry(392)) } else { None },
             file: offset(280, 320)?,
-            name: offset(288, 328)?,
+            name: offset(296, 336)?,
             first_line: offset(312, 352)?,
             line_table: offset(304, 344)?,
             object_type: offset(360, 408)?,

@@ -47,7 +47,8 @@ def stacks():
     for ident, frame in sorted(sys._current_frames().items()):
         if ident != threading.get_ident():
             for frame, line in list(traceback.walk_stack(frame))[:128]:
-                yield f"{ids[ident]},{frame.f_code.co_name},{frame.f_code.co_filename},{line}"
+                name = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
+                yield f"{ids[ident]},{name},{frame.f_code.co_filename},{line}"
 
 
 def report():
