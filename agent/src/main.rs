@@ -28,6 +28,7 @@ use std::{io, process::ExitCode};
 use scull_policy::printable;
 
 fn main() -> ExitCode {
+    scull_probe::serve_if_reader();
     match cli::Cli::read().run() {
         Ok(()) => ExitCode::SUCCESS,
         // `scull jobs | head` is no failure.

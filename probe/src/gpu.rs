@@ -6,9 +6,9 @@ use std::{
 };
 
 use nvml_wrapper::Nvml;
-use scull_progress::{Gpu, GpuHistory, GpuState};
+use scull_progress::{Gpu, GpuHistory, GpuReading};
 
-use crate::timeout::{Reader, Subject};
+use crate::timeout::{Subject, Timeouts};
 
 /// A GPU, and the processes that hold a context on it.
 #[derive(Debug, Clone)]
@@ -32,26 +32,19 @@ impl GpuUse {
 pub struct OwnGpus(BTreeMap<u32, GpuHistory>);
 
 impl OwnGpus {
-    /// The state of each of them, or else the index of one of `gpus` that works.
-    pub fn look(
-        &mut self,
-        gpus: &[&GpuUse],
-        is_own: impl Fn(u32) -> bool,
-    ) -> Result<Vec<(u32, GpuState)>, u32> {
-        let (mut earlier, mut states, mut working) =
-            (std::mem::take(&mut self.0), Vec::new(), None);
-        for GpuUse { gpu, pids } in gpus {
-            let Some(percent) = gpu.percent else { continue };
-            let is_alone = !pids.is_empty() && pids.iter().all(|&pid| is_own(pid));
-            let mut history = earlier.remove(&gpu.index).unwrap_or_default();
-            let state = history.push(percent as f32, gpu.watts.filter(|_| is_alone));
-            if is_alone {
-                self.0.insert(gpu.index, history);
-                states.push((gpu.index, state));
+    /// The readings of the GPUs that may be the job's, each with those before it.
+    pub fn read(&mut self, gpus: &[GpuUse], is_own: impl Fn(u32) -> bool) -> Vec<GpuReading> {
+        let mut histories = std::mem::take(&mut self.0);
+        let read = |GpuUse { gpu, pids }: &GpuUse| {
+            let is_own = !pids.is_empty() && pids.iter().all(|&pid| is_own(pid));
+            let earlier = histories.remove(&gpu.index).unwrap_or_default();
+            let (index, percent, watts) = (gpu.index, gpu.percent, gpu.watts.filter(|_| is_own));
+            if let Some(percent) = percent.filter(|_| is_own) {
+                self.0.entry(index).or_insert(earlier).push(percent as f32, watts);
             }
-            working = working.or((state == GpuState::Working).then_some(gpu.index));
-        }
-        working.map_or(Ok(states), Err)
+            GpuReading { index, percent, watts, is_own, earlier }
+        };
+        gpus.iter().map(read).collect()
     }
 }
 
@@ -61,7 +54,7 @@ pub struct Gpus(Arc<OnceLock<Nvml>>);
 
 impl Gpus {
     /// Empty where there is no NVML, or it doesn't answer.
-    pub fn read(&self, reader: &mut Reader) -> Vec<GpuUse> {
+    pub fn read(&self, timeouts: &mut Timeouts) -> Vec<GpuUse> {
         let loaded = self.0.clone();
         let read = move || {
             if loaded.get().is_none() {
@@ -70,7 +63,7 @@ impl Gpus {
             let nvml = loaded.get()?;
             Some((0..nvml.device_count().ok()?).map(|index| read_one(nvml, index)).collect())
         };
-        reader.one(Subject::Gpus, read).flatten().unwrap_or_default()
+        timeouts.one(Subject::Gpus, read).flatten().unwrap_or_default()
     }
 }
 

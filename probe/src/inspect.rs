@@ -9,94 +9,117 @@ use std::{
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use scull_progress::{Answer, Look, NodeLook, State, is_launcher, judge};
+use scull_progress::{Network, RecordedNode, Recording, Seen, is_launcher};
 
 use crate::{
     gpu::{GpuUse, Gpus},
-    job_watch::{JobWatch, Machine},
-    library::Libraries,
+    job_watch::{Machine, Scene},
     node::PATIENCE,
     process_table::{Entry, ProcessId, ProcessTable},
-    rank::Rank,
-    timeout::Reader,
+    reader::{Readers, launch_of},
+    timeout::Timeouts,
+    watches::Watches,
 };
 
 /// The period is cut into so many, since it takes several looks to tell a cycle from a slow advance.
 const LOOKS: u32 = 6;
+const MOST_LOOKS: u32 = 1000;
+/// A look that takes longer than this is given up on.
+const LONGEST_LOOK: Duration = Duration::from_secs(40);
 
-/// Whether these processes and their descendants make progress within a period. It answers at the
-/// first sign of work.
-pub fn inspect(pids: &[u32], period: Duration) -> Result<Answer> {
+/// Observes these processes and their descendants for a period. It ends at the first sign of work,
+/// unless it is told to look `every` so often.
+pub fn inspect(pids: &[u32], period: Duration, every: Option<Duration>) -> Result<Recording> {
+    let looks = every.map_or(LOOKS, |every| period.div_duration_f32(every).round() as u32);
+    ensure!(
+        (1..=MOST_LOOKS).contains(&looks),
+        "--every must fit into --for from 1 to {MOST_LOOKS} times"
+    );
     crate::forbid_core_dumps()?;
-    let (mut reader, mut table) = (Reader::new(PATIENCE), ProcessTable::default());
-    table.scan(&mut reader)?;
-    let mut known = BTreeSet::new();
-    for &pid in pids {
-        let entry = table.by_pid.get(&(pid as i32));
-        // A rank that has died is no mistake of the caller's, while others are left.
-        known.extend(entry.into_iter().flat_map(|it| with_peers(it, &table)));
-    }
-    ensure!(!known.is_empty(), "there is no process {}", pids.iter().join(" or "));
+    let (mut timeouts, mut table) = (Timeouts::new(PATIENCE), ProcessTable::default());
+    table.scan(&mut timeouts)?;
+    // A rank that has died is no mistake of the caller's, while others are left.
+    let named = pids.iter().filter_map(|&pid| table.by_pid.get(&(pid as i32))).collect_vec();
+    ensure!(!named.is_empty(), "there is no process {}", pids.iter().join(" or "));
+    let tasks = with_peers(&named, &table);
 
-    let (mut watch, libraries, gpus) = (JobWatch::default(), Libraries::default(), Gpus::default());
-    let (began, mut answer) = (Instant::now(), Answer::default());
-    for look in 0..=LOOKS {
+    let mut recording = Recording::new(match pids {
+        [pid] => format!("Process {pid}"),
+        _ => "This set of processes".to_owned(),
+    });
+    let (mut watches, gpus, mut known) = (Watches::default(), Gpus::default(), tasks.clone());
+    let (began, interval) = (Instant::now(), period / looks);
+    for look in 0..=looks {
         if look > 0 {
-            let due = (began + period / LOOKS * look).saturating_duration_since(Instant::now());
-            thread::sleep(due.max(period / LOOKS / 4));
-            table.scan(&mut reader)?;
+            let due = (began + interval * look).saturating_duration_since(Instant::now());
+            thread::sleep(due.max(interval / 4));
+            table.scan(&mut timeouts)?;
         }
-        let is_member = |it: &&Entry| {
-            let mut lineage = table.lineage(it.id.pid);
-            it.id.pid as u32 != std::process::id() && lineage.any(|it| known.contains(&it.id))
+        let is_member = |process: &&Entry| {
+            let mut lineage = table
+                .lineage(process.id.pid)
+                .take_while(|above| above.id.pid as u32 != std::process::id());
+            lineage.any(|above| known.contains(&above.id))
         };
-        let members = table.by_pid.values().filter(is_member).collect_vec();
-        if members.is_empty() {
-            return Ok(Answer::without_processes(State::Unknown, "it has ended"));
-        }
-        known.extend(members.iter().map(|it| it.id));
-        let in_use = gpus.read(&mut reader);
+        let members = table.by_pid.values().filter(is_member).cloned().collect_vec();
+        known.extend(members.iter().map(|member| member.id));
+        let in_use = gpus.read(&mut timeouts);
         let may_be_own = |gpu: &&GpuUse| {
-            let is_own = |pid: &u32| members.iter().any(|it| it.id.pid as u32 == *pid);
+            let is_own = |pid: &u32| members.iter().any(|member| member.id.pid as u32 == *pid);
             let is_server = |pid: &u32| {
-                table.by_pid.get(&(*pid as i32)).is_none_or(|it| it.command.contains("mps"))
+                table.by_pid.get(&(*pid as i32)).is_none_or(|user| user.command.contains("mps"))
             };
-            gpu.pids.is_empty() || gpu.pids.iter().any(|it| is_own(it) || is_server(it))
+            gpu.pids.is_empty() || gpu.pids.iter().any(|pid| is_own(pid) || is_server(pid))
         };
-        let gpus = (!in_use.is_empty()).then(|| in_use.iter().filter(may_be_own).collect());
-        let (table, reader, libraries, connections) =
-            (&table, &mut reader, &libraries, Arc::default());
-        let machine =
-            &mut Machine { table, reader, libraries, connections, gpus, sees_other_nodes: false };
-        let look: Look = watch.look(&members, machine);
-        answer = judge(&[NodeLook { node: "", look: Ok(&look), has_step: false }]);
-        if answer.state == State::Progressing {
+        let scene = Scene {
+            machine: Arc::new(Machine::new(table.clone(), Network::default(), false)),
+            gpus: (!in_use.is_empty()).then(|| in_use.iter().filter(may_be_own).cloned().collect()),
+            tasks: tasks.clone(),
+            stray: None,
+            members,
+        };
+        let scenes = (!scene.members.is_empty()).then_some(((), scene)).into_iter().collect();
+        let found = watches.look(scenes, LONGEST_LOOK, |look, seen| {
+            (look.work.is_some() && every.is_none(), Seen::Observation(seen))
+        });
+        let ended = || (true, Seen::Nothing("it has ended".into()));
+        let (is_last, seen) = found.into_iter().next().map_or_else(ended, |(_, found)| found);
+        recording.looks.push(vec![RecordedNode { node: String::new(), has_step: false, seen }]);
+        if is_last {
             break;
         }
     }
-    Ok(answer)
+    Ok(recording)
 }
 
 /// A rank can't be judged without the others, so it brings its launcher, or else its siblings.
-fn with_peers(entry: &Entry, table: &ProcessTable) -> Vec<ProcessId> {
-    let Some(rank) = Rank::of(entry.id.pid) else { return vec![entry.id] };
-    let first =
-        table.lineage(entry.id.pid).take_while(|it| Rank::of(it.id.pid) == Some(rank)).last();
-    let parent = first.unwrap_or(entry).parent;
-    let is_peer = |it: &&Entry| {
-        it.parent == parent
-            && Rank::of(it.id.pid)
-                .is_some_and(|own| own.size == rank.size && own.number != rank.number)
+fn with_peers(named: &[&Entry], table: &ProcessTable) -> BTreeSet<ProcessId> {
+    let (mut readers, mut ranks) = (Readers::default(), std::collections::HashMap::new());
+    let mut rank_of = |process: &Entry| {
+        *ranks.entry(process.id).or_insert_with(|| launch_of(process, &mut readers)?.0.rank)
     };
-    let launcher = table.by_pid.get(&parent).filter(|it| is_launcher(&it.command));
-    let peers = table.by_pid.values().filter(is_peer).collect_vec();
-    // One shell may have started several runs.
-    let are_one_run = peers.iter().map(|it| Rank::of(it.id.pid).map(|it| it.number)).all_unique();
-    peers
-        .into_iter()
-        .filter(|_| are_one_run)
-        .chain(launcher)
-        .chain([entry])
-        .map(|it| it.id)
-        .collect()
+    let mut all: BTreeSet<_> = named.iter().map(|process| process.id).collect();
+    for &entry in named {
+        let Some(rank) = rank_of(entry) else { continue };
+        let first =
+            table.lineage(entry.id.pid).take_while(|above| rank_of(above) == Some(rank)).last();
+        let parent = first.unwrap_or(entry).parent;
+        let siblings = table.by_pid.values().filter(|other| other.parent == parent);
+        let peers = siblings.filter_map(|other| Some((other.id, rank_of(other)?)));
+        let peers = peers
+            .filter(|(_, own)| own.size == rank.size && own.number != rank.number)
+            .collect_vec();
+        // One shell may have started several runs.
+        if peers.iter().map(|(_, own)| own.number).all_unique() {
+            all.extend(peers.iter().map(|(id, _)| id));
+        }
+        all.extend(
+            table
+                .by_pid
+                .get(&parent)
+                .filter(|parent| is_launcher(&parent.command))
+                .map(|launcher| launcher.id),
+        );
+    }
+    all
 }

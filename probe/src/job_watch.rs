@@ -1,321 +1,335 @@
-//! One job's processes on this machine, from look to look. It stops at the first sign of work.
-
-mod groups;
+//! One job's processes on this machine, from look to look. It looks closer only for as long as the
+//! judge has found no work, so a busy job stays cheap.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeSet, HashMap},
-    sync::Arc,
-    time::Instant,
+    sync::{Arc, Mutex, OnceLock},
+    time::{Duration, Instant},
 };
 
 use itertools::Itertools;
-use procfs::{FromRead, process::Io};
+use nix::sys::signal::Signal;
 use scull_progress::{
-    Activity, Counted, Counters, GpuState, Look, Traffic, is_cuda, is_launcher, is_shell,
+    Closer, Launch, Look, Network, Observation, Process, Rank, Stray, Usage, by_likelihood_of_work,
+    is_launcher, judge_node,
 };
 
 use crate::{
-    examine::{Examination, Setting},
+    closer_look::{self, Case, Examination},
+    ends::{Holdings, Tracer},
     gpu::{GpuUse, OwnGpus},
-    library::Libraries,
-    network::Connections,
-    process_table::{Entry, ProcessId, ProcessTable, environment_of, program_of},
-    rank::Rank,
-    threads::Sign,
-    timeout::{Reader, Subject},
+    process_table::{Entry, ProcessId, ProcessTable, program_of, read_lossy},
+    reader::{Readers, launch_of},
+    sockets::Sockets,
+    threads::number,
+    timeout::lock,
 };
 
-/// A shell that uses more of a core than this is working in its own loops.
-const BUSY_SHELL: f64 = 0.1;
+/// The longest that one look at a job goes on. What is left then is not looked at.
+const PATIENCE: Duration = Duration::from_secs(25);
 
-/// What all of a machine's jobs are looked at with.
-pub struct Machine<'a> {
-    pub table: &'a ProcessTable,
-    pub reader: &'a mut Reader,
-    pub libraries: &'a Libraries,
-    pub connections: Arc<Connections>,
-    /// The GPUs that may be this job's. `None` if NVML shows none at all.
-    pub gpus: Option<Vec<&'a GpuUse>>,
+/// What all of a machine's jobs are looked at with, at one tick. The costly parts are read when
+/// they are first needed.
+pub struct Machine {
+    pub table: ProcessTable,
+    network: Network,
     /// Whether other probes would see the ranks that srun starts elsewhere.
-    pub sees_other_nodes: bool,
+    sees_other_nodes: bool,
+    sockets: OnceLock<Sockets>,
+    has_alarms: OnceLock<Option<bool>>,
+    holdings: Mutex<HashMap<u32, Arc<OnceLock<Arc<Holdings>>>>>,
+}
+
+/// One job on the machine, at one tick.
+#[derive(Clone)]
+pub struct Scene {
+    pub machine: Arc<Machine>,
+    /// In the order of their ids.
+    pub members: Vec<Entry>,
+    /// Those that Slurm started, or that the user named.
+    pub tasks: BTreeSet<ProcessId>,
+    /// The GPUs that may be this job's. It is `None` if NVML shows none at all.
+    pub gpus: Option<Vec<GpuUse>>,
+    pub stray: Option<Stray>,
 }
 
 #[derive(Default)]
 pub struct JobWatch {
     at: Option<Instant>,
-    /// The last look that found work, or doubt.
-    quiet_since: Option<Instant>,
+    /// Since when the looks have been alike, and whether they had an open wait. That is `None` for
+    /// a look that showed work or doubt.
+    quiet: Option<(Instant, Option<bool>)>,
     processes: HashMap<ProcessId, Watched>,
-    /// The process that last showed work, which is looked at first.
-    worker: Option<ProcessId>,
-    /// Ranks that have ended, each with its launcher.
+    /// The process that showed work at the last look, and when it last ran to do so.
+    worker: Option<(u32, Instant)>,
+    /// Ranks that have ended, each with its id and its launcher's.
     ended: Vec<(Rank, i32, i32)>,
     gpus: OwnGpus,
+    readers: Readers,
 }
 
 #[derive(Default)]
 struct Watched {
     /// A new one may bring a new environment.
     command: String,
+    program: String,
     parent: i32,
-    is_shell: bool,
-    rank: Option<Rank>,
+    launch: Option<Launch>,
     /// In the middle of an exec it has its new name and no environment yet.
     has_environment: bool,
-    counters: Option<Counters>,
-    /// Whether a side thread has written a little since the job last showed work.
-    logs: bool,
-    /// Whether it has run a command to its end since then.
-    has_reaped: bool,
+    totals: Option<Totals>,
     examination: Option<Examination>,
 }
 
-type Found<'a> = (&'a Entry, Activity, Vec<String>);
+/// A process's counters since it began.
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    cpu_s: f64,
+    children_s: f64,
+    children_faults: u64,
+    read_bytes: u64,
+    written_bytes: u64,
+}
+
+impl Machine {
+    pub fn new(table: ProcessTable, network: Network, sees_other_nodes: bool) -> Machine {
+        let (sockets, has_alarms, holdings) = Default::default();
+        Machine { table, network, sees_other_nodes, sockets, has_alarms, holdings }
+    }
+
+    pub fn sockets(&self) -> &Sockets {
+        self.sockets.get_or_init(Sockets::read)
+    }
+
+    /// What one user's processes hold, and slurmstepd, which carries their input and output.
+    pub fn holdings_of(&self, uid: u32) -> Arc<Holdings> {
+        let of_user = lock(&self.holdings).entry(uid).or_default().clone();
+        let holders = self
+            .table
+            .by_pid
+            .values()
+            .filter(|one| one.uid == uid || one.uid == 0 && one.command == "slurmstepd");
+        of_user.get_or_init(|| Holdings::of(holders.map(|holder| holder.id.pid)).into()).clone()
+    }
+
+    /// The kernel lists the timers of `alarm`, but not whose they are.
+    fn has_alarms(&self) -> Option<bool> {
+        *self.has_alarms.get_or_init(|| {
+            let timers = read_lossy("/proc/timer_list");
+            timers.contains("hrtimer_wakeup").then(|| timers.contains("it_real_fn"))
+        })
+    }
+}
+
+impl Scene {
+    /// What the table of processes alone shows, with nothing read of any of them.
+    fn outline(&self, seconds: Option<f32>) -> Observation {
+        let outline = |entry: &Entry| {
+            let has = |signals: u64, signal: Signal| signals >> (signal as u32 - 1) & 1 == 1;
+            Process {
+                pid: entry.id.pid as u32,
+                parent: entry.parent as u32,
+                command: entry.command.clone(),
+                state: entry.state,
+                age_s: entry.age_s(),
+                is_task: self.tasks.contains(&entry.id),
+                ignores_keyboard: has(entry.ignored, Signal::SIGINT)
+                    && has(entry.ignored, Signal::SIGQUIT),
+                catches_alarm: has(entry.caught, Signal::SIGALRM),
+                catches_child_exit: has(entry.caught, Signal::SIGCHLD),
+                has_reaped: entry.children_faults > 0,
+                ..Process::default()
+            }
+        };
+        Observation {
+            seconds,
+            processes: self.members.iter().map(outline).collect(),
+            sees_other_nodes: self.machine.sees_other_nodes,
+            stray: self.stray.clone(),
+            network: self.machine.network,
+            ..Observation::default()
+        }
+    }
+
+    /// What stands for a look that has not ended in time.
+    pub fn unread(&self) -> (Look, Observation) {
+        let mut observation = self.outline(Some(0.0));
+        for process in &mut observation.processes {
+            (process.used, process.closer) = (Some(Usage::default()), Closer::Failed);
+        }
+        (judge_node(&observation).0, observation)
+    }
+}
 
 impl JobWatch {
-    pub fn look(&mut self, members: &[&Entry], machine: &mut Machine<'_>) -> Look {
+    /// Observes the job, and gives what the judge makes of that.
+    pub fn look(&mut self, scene: &Scene) -> (Look, Observation) {
         let now = Instant::now();
-        let seconds = self.at.replace(now).map(|it| (now - it).as_secs_f64());
-        self.note_members(members, machine);
-        let mut look = Look::default();
-        let work = self.count(members, seconds, machine.reader, &mut look);
-        let is_own = |pid| members.iter().any(|it| it.id.pid as u32 == pid);
-        let gpus = self.gpus.look(machine.gpus.as_deref().unwrap_or_default(), is_own);
-        let work = work.or(gpus.as_ref().err().map(|index| format!("GPU {index} is in use")));
-        look.gpus = gpus.unwrap_or_default();
-        match work.map_or_else(|| self.examine(members, machine, &mut look), Err) {
-            Ok(found) => {
-                (look.groups, look.worlds) =
-                    (self.groups(found, machine.table), self.worlds(members, machine))
-            }
-            Err(sign) => {
-                look = Look::working(sign);
-                for (_, it) in self.processes.iter_mut().filter(|it| Some(*it.0) != self.worker) {
-                    (it.examination, it.logs, it.has_reaped) = (None, false, false);
-                }
-            }
+        let seconds = self.at.replace(now).map(|before| (now - before).as_secs_f32());
+        self.note_members(scene, now + PATIENCE);
+        let mut observation = scene.outline(seconds);
+        for (process, entry) in observation.processes.iter_mut().zip(&scene.members) {
+            let watched = self.processes.entry(entry.id).or_default();
+            (process.program, process.launch) = (watched.program.clone(), watched.launch);
+            process.used =
+                watched.usage(entry, seconds.is_some_and(|seconds| process.age_s < seconds));
         }
-        if look.work.is_some() || look.doubt.is_some() {
-            self.quiet_since = Some(now);
-        }
-        look.quiet_s = (now - *self.quiet_since.get_or_insert(now)).as_secs_f32();
-        look
+        let is_own = |pid| scene.members.iter().any(|member| member.id.pid as u32 == pid);
+        observation.gpus = scene.gpus.as_deref().map(|gpus| self.gpus.read(gpus, is_own));
+        observation.ended = self.ended.iter().map(|&(rank, pid, _)| (rank, pid as u32)).collect();
+
+        let (mut look, worker) = self.look_closer(&mut observation, scene, now + PATIENCE);
+        self.readers.finish();
+        let has_slept = |pid| {
+            observation.processes.iter().any(|one| one.pid == pid && one.worked_s_ago.is_some())
+        };
+        self.worker =
+            worker.map(|pid| self.worker.filter(|_| has_slept(pid)).unwrap_or((pid, now)));
+        let quiet_s = self.quiet_s(&look, now);
+        (look.quiet_s, observation.quiet_s) = (quiet_s, quiet_s);
+        (look, observation)
     }
 
-    fn note_members(&mut self, members: &[&Entry], machine: &mut Machine<'_>) {
-        let present: BTreeSet<_> = members.iter().map(|it| it.id).collect();
+    /// For how long the looks have been like this one. It is 0 for one that shows work or doubt.
+    fn quiet_s(&mut self, look: &Look, now: Instant) -> f32 {
+        let is_open = (look.work.is_none() && look.doubt.is_none()).then(|| look.is_open());
+        // The look that follows work or doubt has seen the whole time since then.
+        let same = self.quiet.filter(|&(_, was_open)| {
+            is_open.is_some() && was_open.is_none_or(|was| Some(was) == is_open)
+        });
+        let since = same.map_or(now, |(since, _)| since);
+        self.quiet = Some((since, is_open));
+        is_open.map_or(0.0, |_| (now - since).as_secs_f32().max(f32::EPSILON))
+    }
+
+    fn note_members(&mut self, scene: &Scene, deadline: Instant) {
+        let table = &scene.machine.table;
+        let present: BTreeSet<_> = scene.members.iter().map(|member| member.id).collect();
         let left = self.processes.extract_if(|id, _| !present.contains(id));
-        self.ended.extend(left.filter_map(|(id, it)| Some((it.rank?, id.pid, it.parent))));
-        let is_new = |it: &&&Entry| {
-            let known = self.processes.get(&it.id);
-            known.is_none_or(|known| known.command != it.command || !known.has_environment)
-        };
-        let new = members.iter().filter(is_new).collect_vec();
-        let pids = new.iter().map(|it| (Subject::Memory(it.id.pid), it.id.pid)).collect();
-        let read = |pid| {
-            let environment = environment_of(pid);
-            (Rank::parse(&environment), !environment.is_empty(), is_shell(&program_of(pid)))
-        };
-        for (it, read) in new.iter().zip(machine.reader.each(pids, read)) {
-            // Without its rank it could pass for one that has gone.
-            let Some((rank, has_environment, is_shell)) = read else { continue };
-            let watched = self.processes.entry(it.id).or_default();
-            watched.examination.take_if(|_| watched.command != it.command);
-            (watched.command, watched.parent) = (it.command.clone(), it.parent);
-            (watched.rank, watched.is_shell) = (rank, is_shell);
-            watched.has_environment = has_environment;
+        let left = left.filter(|(_, watched)| !is_launcher(&watched.command));
+        self.ended.extend(
+            left.filter_map(|(id, watched)| Some((watched.launch?.rank?, id.pid, watched.parent))),
+        );
+        for entry in &scene.members {
+            let watched = self.processes.entry(entry.id).or_default();
+            if watched.command != entry.command {
+                let totals = watched.totals;
+                *watched = Watched {
+                    command: entry.command.clone(),
+                    parent: entry.parent,
+                    totals,
+                    ..Watched::default()
+                };
+            }
+            if !watched.has_environment && Instant::now() < deadline {
+                let (launch, has_environment) = launch_of(entry, &mut self.readers).unzip();
+                (watched.launch, watched.has_environment) = (launch, has_environment == Some(true));
+                watched.program = program_of(entry.id.pid);
+            }
         }
-        // What srun told a launcher, and the scripts around it, is not about the launcher's ranks.
-        let launchers = members.iter().filter(|it| is_launcher(&it.command));
-        for it in launchers.flat_map(|it| machine.table.lineage(it.id.pid)) {
-            self.processes.entry(it.id).and_modify(|it| it.rank = None);
-        }
-        let live = self.processes.values().filter_map(|it| it.rank).collect_vec();
+        let live = self.processes.values().filter(|watched| !is_launcher(&watched.command));
+        let live = live.filter_map(|watched| watched.launch?.rank).collect_vec();
         self.ended.retain(|(rank, _, launcher)| {
             let is_replaced =
-                live.iter().any(|it| it.number == rank.number || it.size != rank.size);
-            machine.table.by_pid.contains_key(launcher) && !is_replaced
+                live.iter().any(|other| other.number == rank.number || other.size != rank.size);
+            table.by_pid.contains_key(launcher) && !is_replaced
         });
         self.ended =
-            std::mem::take(&mut self.ended).into_iter().unique_by(|it| it.0.number).collect();
+            std::mem::take(&mut self.ended).into_iter().unique_by(|ended| ended.0.number).collect();
     }
 
-    /// The first sign of work in the kernel's counters, all of which are brought up to date.
-    fn count(
+    /// Looks at more and more of the processes, until the judge finds work or none is left.
+    fn look_closer(
         &mut self,
-        members: &[&Entry],
-        seconds: Option<f64>,
-        reader: &mut Reader,
-        look: &mut Look,
-    ) -> Option<String> {
-        let members = members.iter().filter(|it| !is_launcher(&it.command)).collect_vec();
-        let pids = members.iter().map(|it| (Subject::Counters(it.id.pid), it.id.pid)).collect();
-        let mut work = None;
-        for (entry, traffic) in members.iter().zip(reader.each(pids, read_traffic)) {
-            let Some((watched, [main, all])) =
-                self.processes.get_mut(&entry.id).zip(traffic.flatten())
-            else {
-                look.doubt = look.doubt.take().or(doubt_about(entry, "can't be read"));
-                continue;
+        observation: &mut Observation,
+        scene: &Scene,
+        deadline: Instant,
+    ) -> (Look, Option<u32>) {
+        let mut kept: HashMap<_, _> = self
+            .processes
+            .iter_mut()
+            .filter_map(|(id, watched)| Some((*id, watched.examination.take()?)))
+            .collect();
+        let order =
+            by_likelihood_of_work(&observation.processes, self.worker.map(|worker| worker.0));
+        let place_of =
+            |pid: &u32| scene.members.binary_search_by_key(pid, |member| member.id.pid as u32).ok();
+        let places = order.iter().filter_map(place_of).collect_vec();
+        let tracer = LazyCell::new(|| Tracer::new(scene));
+        let (mut verdict, mut rest, mut size) = (judge_node(observation), &places[..], 1);
+        while verdict.0.work.is_none() && !rest.is_empty() {
+            let batch;
+            (batch, rest) = rest.split_at(rest.len().min(size));
+            size *= 4;
+            let case = |&place: &usize| {
+                let entry = &scene.members[place];
+                let has_worked = self.worker.is_some_and(|worker| worker.0 == entry.id.pid as u32);
+                Case::new(entry, kept.remove(&entry.id).unwrap_or_default(), has_worked)
             };
-            let Entry { children_s, children_faults, .. } = ***entry;
-            let counters = Counters { main, rest: all.less(main), children_s, children_faults };
-            let before = watched.counters.replace(counters);
-            watched.has_reaped |= before.is_some_and(|it| it.children_faults < children_faults);
-            let Some(seconds) = seconds else { continue };
-            let counted = match counters.since(before.as_ref(), seconds) {
-                _ if watched.is_shell
-                    && entry.recent_cpu_s > Some(BUSY_SHELL * seconds.max(1.0)) =>
-                {
-                    Counted::Work("computes")
-                }
-                counted => counted,
-            };
-            match counted {
-                Counted::Work(sign) => {
-                    _ = work.get_or_insert_with(|| format!("{} {sign}", entry.title()))
-                }
-                Counted::Logging => watched.logs = true,
-                Counted::Nothing => {}
-            }
-        }
-        if seconds.is_none() {
-            look.doubt = Some("it has not been watched for long enough".into());
-        }
-        work
-    }
-
-    /// What each process is doing, or else the first sign of work.
-    fn examine<'a>(
-        &mut self,
-        members: &[&'a Entry],
-        machine: &mut Machine<'_>,
-        look: &mut Look,
-    ) -> Result<Vec<Found<'a>>, String> {
-        let quiet_s = self.quiet_since.map_or(0.0, |it| it.elapsed().as_secs_f64());
-        let mut found = Vec::new();
-        for &entry in
-            members.iter().sorted_by_key(|it| (Some(it.id) != self.worker, it.state != 'R'))
-        {
-            let watched = self.processes.entry(entry.id).or_default();
-            let result = match (entry.command.as_str(), entry.state) {
-                (_, 'D') if watched.is_shell || is_launcher(&entry.command) => Err(Sign::Blocked),
-                ("ssh" | "rsh", _) => Err(Sign::Doubt("runs something elsewhere")),
-                ("slurmstepd", _) => Err(Sign::Doubt("is a task that Slurm is still starting")),
-                ("srun", _) if !machine.sees_other_nodes => Err(Sign::Doubt("has tasks elsewhere")),
-                (name, 'T' | 't') if is_launcher(name) => {
-                    Err(Sign::Doubt("is stopped, as by Ctrl-Z"))
-                }
-                (_, 'S') if watched.is_shell && watched.has_reaped => {
-                    Ok((Activity::LightWork, Vec::new()))
-                }
-                // scull itself may have paused the batch shell.
-                (name, _) if is_launcher(name) || watched.is_shell && watched.rank.is_none() => {
-                    continue;
-                }
-                (_, 'S') if watched.is_shell => Ok((Activity::Asleep, Vec::new())),
-                _ => watched.examine(entry, machine, quiet_s),
-            };
-            match result {
-                Ok((activity, stack)) => found.push((entry, activity, stack)),
-                Err(Sign::Blocked) => found.push((entry, Activity::Blocked, Vec::new())),
-                Err(Sign::Doubt(why)) => look.doubt = look.doubt.take().or(doubt_about(entry, why)),
-                Err(Sign::Work(sign)) => {
-                    self.worker = Some(entry.id);
-                    return Err(format!("{} {sign}", entry.title()));
+            let mut cases = batch.iter().map(case).collect_vec();
+            closer_look::look(&mut cases, &scene.machine, &mut self.readers, deadline);
+            for (case, &place) in cases.iter_mut().zip(batch) {
+                let process = &mut observation.processes[place];
+                process.closer = std::mem::take(&mut case.outcome);
+                let is_still = process.inside().is_some_and(|inside| {
+                    inside
+                        .threads
+                        .first()
+                        .is_some_and(|main| main.used.is_some_and(|used| used.ran_s == 0.0))
+                });
+                process.worked_s_ago = self
+                    .worker
+                    .filter(|_| case.has_worked && is_still)
+                    .map(|worker| worker.1.elapsed().as_secs_f32());
+                if process.catches_alarm {
+                    observation.has_alarms = scene.machine.has_alarms();
                 }
             }
+            verdict = judge_node(observation);
+            // Who waits for whom takes longer to find, and most work shows without it.
+            if verdict.0.work.is_none() {
+                for (case, &place) in cases.iter().zip(batch) {
+                    if let Closer::Seen(inside) = &mut observation.processes[place].closer {
+                        tracer.trace(
+                            case.entry.id.pid as u32,
+                            case.entry.uid,
+                            &case.examination.examined,
+                            inside,
+                        );
+                    }
+                }
+                verdict = judge_node(observation);
+            }
+            for case in cases {
+                self.processes.entry(case.entry.id).or_default().examination =
+                    Some(case.examination);
+            }
         }
-        let uses_gpu = self.processes.values().flat_map(|it| &it.examination).any(|it| it.uses_gpu);
-        let is_unread = |gpus: &Vec<&GpuUse>| gpus.iter().any(|it| it.gpu.percent.is_none());
-        if uses_gpu && machine.gpus.as_ref().is_none_or(is_unread) {
-            look.doubt = Some("its GPUs can't be read".into());
-        }
-        // A copy to or from a GPU shows as no use at all.
-        let is_in_cuda =
-            |it: &Found<'_>| matches!(&it.1, Activity::Waiting { call, .. } if is_cuda(call));
-        if found.iter().any(is_in_cuda) && look.gpus.iter().all(|it| it.1 != GpuState::Spinning) {
-            look.doubt = Some("it waits for a GPU that may be copying".into());
-        }
-        Ok(found)
+        verdict
     }
 }
 
 impl Watched {
-    fn examine(
-        &mut self,
-        entry: &Entry,
-        machine: &mut Machine<'_>,
-        quiet_s: f64,
-    ) -> Result<(Activity, Vec<String>), Sign> {
-        let (libraries, connections) = (machine.libraries.clone(), machine.connections.clone());
-        let has_hardly_run = entry.cpu_s < 0.05;
-        let setting = Setting { libraries, connections, logs: self.logs, has_hardly_run, quiet_s };
-        let (pid, mut examination) = (entry.id.pid, self.examination.take().unwrap_or_default());
-        let look = move || (examination.look(pid, &setting), examination);
-        let (result, examination) = machine.reader.one(Subject::Memory(pid), look).unzip();
-        self.examination = examination;
-        match result.unwrap_or(Err(Sign::Doubt("doesn't answer a read of its memory"))) {
-            Err(Sign::Doubt(_)) if entry.state == 'D' => Err(Sign::Blocked),
-            result => result,
-        }
-    }
-}
-
-/// None, if it has only ended since it was listed.
-fn doubt_about(entry: &Entry, why: &str) -> Option<String> {
-    let is_there = std::fs::read_link(format!("/proc/{}/exe", entry.id.pid));
-    let has_ended =
-        is_there.is_err_and(|it| it.kind() == std::io::ErrorKind::NotFound) && entry.state != 'Z';
-    (!has_ended).then(|| format!("{} {why}", entry.title()))
-}
-
-/// The main thread's, and the whole process's.
-fn read_traffic(pid: i32) -> Option<[Traffic; 2]> {
-    let read = |path| {
-        let Io { rchar, wchar, syscw, .. } = Io::from_file(path).ok()?;
-        Some(Traffic { read_bytes: rchar, written_bytes: wchar, writes: syscw })
-    };
-    Some([read(format!("/proc/{pid}/task/{pid}/io"))?, read(format!("/proc/{pid}/io"))?])
-}
-
-#[cfg(test)]
-mod tests {
-    use std::{
-        io::{Read, Write},
-        process::{Command, Stdio},
-        time::Duration,
-    };
-
-    use super::*;
-
-    #[test]
-    fn a_rank_first_seen_with_no_environment_is_known_once_it_has_one() {
-        // It keeps its name, as a process does from the middle of an exec to its end.
-        let script = "echo; read go
-            export SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2; exec /bin/sh -c 'echo; read go'";
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", script]).env_clear().stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        let (mut watch, mut table) = (JobWatch::default(), ProcessTable::default());
-        let mut reader = Reader::new(Duration::from_secs(60));
-        let ranks = [(); 2].map(|()| {
-            child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-            table.scan(&mut reader).unwrap();
-            let entry = &table.by_pid[&(child.id() as i32)];
-            let mut machine = Machine {
-                table: &table,
-                reader: &mut reader,
-                libraries: &Libraries::default(),
-                connections: Arc::default(),
-                gpus: None,
-                sees_other_nodes: false,
-            };
-            watch.note_members(&[entry], &mut machine);
-            child.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
-            watch.processes[&entry.id].rank.map(|it| it.number)
-        });
-        child.wait().unwrap();
-        assert_eq!(ranks, [None, Some(1)]);
+    /// What it has used since the last look, or since it began if it `is_new`.
+    fn usage(&mut self, entry: &Entry, is_new: bool) -> Option<Usage> {
+        let io = read_lossy(format!("/proc/{}/io", entry.id.pid));
+        let Entry { cpu_s, children_s, children_faults, .. } = *entry;
+        let now = Totals {
+            cpu_s,
+            children_s,
+            children_faults,
+            read_bytes: number(&io, "rchar")?,
+            written_bytes: number(&io, "wchar")?,
+        };
+        let before =
+            self.totals.replace(now).unwrap_or(if is_new { Totals::default() } else { now });
+        Some(Usage {
+            cpu_s: (now.cpu_s - before.cpu_s) as f32,
+            children_s: (now.children_s - before.children_s) as f32,
+            children_faults: now.children_faults.saturating_sub(before.children_faults),
+            read_bytes: now.read_bytes.saturating_sub(before.read_bytes),
+            written_bytes: now.written_bytes.saturating_sub(before.written_bytes),
+        })
     }
 }

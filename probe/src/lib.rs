@@ -1,28 +1,30 @@
-//! Looks at jobs' processes from outside, and can act on nothing. The probe runs this on each
+//! Measures jobs' processes from outside, and can act on nothing. The probe runs this on each
 //! compute node, and `scull inspect --pid` on a user's own processes.
+//!
+//! This process reads only what the kernel writes. A job's memory and files are read by a
+//! [`reader`] process that has the rights of the job's owner.
 
-mod examine;
+mod closer_look;
+mod ends;
 mod gpu;
 mod inspect;
-mod instructions;
 mod job_watch;
-mod library;
-mod memory;
 mod network;
 mod node;
 mod power;
 mod privileges;
 mod process_table;
-mod rank;
+mod reader;
 mod sampler;
-mod sleep;
 mod slurm;
-mod stack;
+mod sockets;
 mod threads;
 mod timeout;
+mod watches;
 
 pub use self::{
     inspect::inspect,
     node::Node,
     privileges::{drop_sys_admin, forbid_core_dumps},
+    reader::serve_if_reader,
 };

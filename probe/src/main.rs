@@ -43,6 +43,7 @@ struct Options {
 }
 
 fn main() -> Result<()> {
+    scull_probe::serve_if_reader();
     let mut options = Options::parse();
     options.agent.take_if(|address| address.is_empty());
     ensure!(geteuid().is_root(), "the probe must run as root; `scull inspect --pid` is for anyone");
@@ -59,7 +60,7 @@ fn main() -> Result<()> {
     let mut last_outcome = None;
     loop {
         let began = Instant::now();
-        let sent = options.find_agent().and_then(|()| node.reports()).and_then(|all| {
+        let sent = options.find_agent().and_then(|()| node.reports(tick)).and_then(|all| {
             all.into_iter()
                 .map(|it| options.deliver(Report { tick_s: tick.as_secs(), ..it }))
                 .collect()

@@ -1,90 +1,6 @@
-//! Traffic that a process's own counters miss: `send` and `recv`, and what goes past the kernel.
+//! Traffic that no process's counters show, because it goes past the kernel or over UDP.
 
-use std::{collections::HashMap, fs, path::Path, sync::OnceLock};
-
-use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
-use netlink_packet_sock_diag::{
-    SockDiagMessage,
-    constants::{AF_INET, AF_INET6, IPPROTO_TCP},
-    inet::{ExtensionFlags, InetRequest, SocketId, StateFlags, nlas::Nla},
-};
-use netlink_sys::{Socket, protocols::NETLINK_SOCK_DIAG};
-use procfs::process::{FDTarget, Process};
-
-/// Where `tcp_info` has the counts of segments with data, in and out.
-const DATA_SEGMENTS: [usize; 2] = [152, 156];
-
-/// The segments that each TCP socket has carried, by inode. They are read when first needed.
-#[derive(Default)]
-pub struct Connections(OnceLock<Option<HashMap<u64, u64>>>);
-
-impl Connections {
-    /// A process's total. Where its sockets can't be told apart, that of its whole network namespace.
-    pub fn segments_of(&self, pid: i32) -> u64 {
-        let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/net")).ok();
-        let is_ours = namespace("self") == namespace(&pid.to_string());
-        match self.0.get_or_init(read_sockets).as_ref().filter(|_| is_ours) {
-            Some(all) => socket_inodes(pid).iter().filter_map(|it| all.get(it)).sum(),
-            None => Process::new(pid).and_then(|it| it.snmp()).map_or(0, |it| it.tcp_in_segs),
-        }
-    }
-}
-
-pub fn socket_inodes(pid: i32) -> Vec<u64> {
-    let inode = |it: procfs::process::FDInfo| match it.target {
-        FDTarget::Socket(inode) => Some(inode),
-        _ => None,
-    };
-    Process::new(pid)
-        .and_then(|it| it.fd())
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(inode)
-        .collect()
-}
-
-fn read_sockets() -> Option<HashMap<u64, u64>> {
-    let mut all = HashMap::new();
-    read_family(AF_INET, SocketId::new_v4(), &mut all)?;
-    // A kernel may have no IPv6.
-    read_family(AF_INET6, SocketId::new_v6(), &mut all);
-    Some(all)
-}
-
-fn read_family(family: u8, socket_id: SocketId, all: &mut HashMap<u64, u64>) -> Option<()> {
-    let (extensions, states) = (ExtensionFlags::INFO, StateFlags::ESTABLISHED);
-    let request = InetRequest { family, protocol: IPPROTO_TCP, extensions, states, socket_id };
-    let mut message = NetlinkMessage::from(SockDiagMessage::InetRequest(request));
-    message.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
-    message.finalize();
-    let mut bytes = vec![0; message.buffer_len()];
-    message.serialize(&mut bytes);
-    let socket = Socket::new(NETLINK_SOCK_DIAG).ok()?;
-    socket.send(&bytes, 0).ok()?;
-    loop {
-        let (bytes, _) = socket.recv_from_full().ok()?;
-        let mut rest = &bytes[..];
-        while !rest.is_empty() {
-            let reply = NetlinkMessage::<SockDiagMessage>::deserialize(rest).ok()?;
-            rest = rest.get(reply.header.length as usize..)?;
-            let socket = match reply.payload {
-                NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(socket)) => socket,
-                NetlinkPayload::Done(_) => return Some(()),
-                _ => return None,
-            };
-            for fact in &socket.nlas {
-                let Nla::TcpInfo(info) = fact else { continue };
-                let count =
-                    |at| Some(u64::from(u32::from_ne_bytes(*info.get(at..)?.first_chunk()?)));
-                all.insert(
-                    socket.header.inode.into(),
-                    count(DATA_SEGMENTS[0])? + count(DATA_SEGMENTS[1])?,
-                );
-            }
-        }
-    }
-}
+use std::{fs, path::Path};
 
 /// What a node's RDMA ports have carried. Nothing says for which job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,7 +20,11 @@ impl Fabric {
         let of_port = |port: std::path::PathBuf| {
             // A 32-bit counter stays at its top.
             let count = |name| {
-                text(port.join(name)).trim().parse::<u64>().ok().filter(|&it| it != u32::MAX.into())
+                text(port.join(name))
+                    .trim()
+                    .parse::<u64>()
+                    .ok()
+                    .filter(|&it| it != u64::from(u32::MAX))
             };
             let both = |[sent, received]: [&'static str; 2]| {
                 Some(count(sent)?.wrapping_add(count(received)?))
@@ -130,25 +50,7 @@ pub fn datagrams() -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use std::{
-        io::{Read, Write},
-        net::{TcpListener, TcpStream},
-    };
-
     use super::*;
-
-    #[test]
-    fn a_processs_own_tcp_segments_are_counted() {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mut near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let mut far = listener.accept().unwrap().0;
-        let segments = || Connections::default().segments_of(std::process::id() as i32);
-        let before = segments();
-        for _ in 0..50 {
-            near.write_all(b"x").and_then(|()| far.read_exact(&mut [0])).unwrap();
-        }
-        assert!(segments() - before >= 50);
-    }
 
     #[test]
     fn a_live_port_whose_counters_are_missing_or_full_makes_the_fabric_unreadable() {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    fs::File,
     path::Path,
     sync::Arc,
     time::{Duration, Instant},
@@ -9,45 +10,44 @@ use std::{
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_progress::{Activity, Facilities, JobReport, Look, Report, StepUse};
+use scull_progress::{Facilities, JobReport, Network, Report, StepUse, Stray};
 
 use crate::{
     gpu::{GpuUse, Gpus},
-    job_watch::{JobWatch, Machine},
-    library::Libraries,
+    job_watch::{Machine, Scene},
     network::{self, Fabric},
     power::Reading,
     process_table::{Entry, ProcessTable},
     sampler,
     slurm::Tracker,
-    stack::AddressSpace,
-    timeout::{Reader, Subject},
+    timeout::{Subject, Timeouts},
+    watches::Watches,
 };
 
-/// The longest that a look at one process, or at a device, may take.
+/// The longest that a read of one process, or of a device, may take.
 pub const PATIENCE: Duration = Duration::from_secs(10);
-/// More than a file system's pings and the fabric's own management send.
-const PACKETS_PER_S: f64 = 500.0;
-/// A process outside any job that uses more of a core than this may be working for one.
-const BUSY_STRAY: f64 = 0.2;
+/// A report waits for its looks for half a tick, but at least for this long.
+const SHORTEST_WAIT: Duration = Duration::from_secs(3);
 const MOST_SESSIONS: usize = 16;
+
+/// A node's name, and a job's id.
+type JobKey = (String, u32);
 
 /// The probe's view of its machine.
 pub struct Node {
     /// For steps and daemons that name no node.
     host: String,
-    reader: Reader,
+    timeouts: Timeouts,
     table: ProcessTable,
     tracker: Tracker,
-    libraries: Libraries,
     gpus: Gpus,
-    jobs: HashMap<(String, u32), Job>,
+    jobs: HashMap<JobKey, Job>,
+    watches: Watches<JobKey>,
     before: Option<Totals>,
 }
 
 #[derive(Default)]
 struct Job {
-    watch: JobWatch,
     /// Each step's CPU time at the last tick.
     cpu_s: HashMap<String, f64>,
 }
@@ -63,31 +63,40 @@ struct Totals {
 impl Node {
     /// Of a machine that is called `host`, unless Slurm's daemons on it say otherwise.
     pub fn new(host: String) -> Node {
-        let (table, tracker, libraries, gpus, jobs, before) = Default::default();
-        Node { host, reader: Reader::new(PATIENCE), table, tracker, libraries, gpus, jobs, before }
+        let (table, tracker, gpus, jobs, watches, before) = Default::default();
+        Node {
+            host,
+            timeouts: Timeouts::new(PATIENCE),
+            table,
+            tracker,
+            gpus,
+            jobs,
+            watches,
+            before,
+        }
     }
 
-    /// What has happened since the last call.
-    pub fn reports(&mut self) -> Result<Vec<Report>> {
+    /// What has happened since the last call, one `tick` ago.
+    pub fn reports(&mut self, tick: Duration) -> Result<Vec<Report>> {
         let sys = Path::new("/sys");
         let totals = Totals {
-            power: self.reader.one(Subject::Power, || Reading::take(sys)).flatten(),
+            power: self.timeouts.one(Subject::Power, || Reading::take(sys)).flatten(),
             at: Instant::now(),
             fabric: self
-                .reader
+                .timeouts
                 .one(Subject::Fabric, || Fabric::read(sys))
                 .unwrap_or(Fabric::Unreadable),
             datagrams: network::datagrams(),
         };
-        self.table.scan(&mut self.reader)?;
+        self.table.scan(&mut self.timeouts)?;
         self.tracker.update(&self.table);
-        self.libraries.forget_unused();
-        let mut gpus = self.gpus.read(&mut self.reader);
+        let mut gpus = self.gpus.read(&mut self.timeouts);
         let step_of = |pid| self.tracker.step_of(self.table.by_pid.get(&(pid as i32))?.id);
         gpus.iter_mut().for_each(|it| it.note_strangers(|pid| step_of(pid).is_some()));
         let before = self.before.take();
         let seconds = before.as_ref().map(|it| (totals.at - it.at).as_secs_f64());
-        let mut jobs = self.look_at_jobs(&gpus, seconds, totals.network_doubt(before.as_ref()));
+        let network = before.as_ref().map_or(Network::default(), |before| totals.network(before));
+        let mut jobs = self.look_at_jobs(&gpus, seconds, network, (tick / 2).max(SHORTEST_WAIT));
 
         let has_other_gpus =
             || ["/dev/kfd", "/dev/nvidiactl"].iter().any(|it| Path::new(it).exists());
@@ -119,7 +128,7 @@ impl Node {
         Facilities {
             tracking: self.tracker.method.map(Into::into),
             samples: sampler::can_sample(other),
-            memory: AddressSpace::can_open(other),
+            memory: File::open(format!("/proc/{other}/mem")).is_ok(),
             power: totals.power.as_ref().map(|it| it.meter().into()),
             gpus,
             fabric: (totals.fabric != Fabric::None).then_some(totals.fabric != Fabric::Unreadable),
@@ -130,80 +139,80 @@ impl Node {
         &mut self,
         gpus: &[GpuUse],
         seconds: Option<f64>,
-        network_doubt: Option<&str>,
+        network: Network,
+        patience: Duration,
     ) -> BTreeMap<String, Vec<JobReport>> {
-        let Node { host, table, tracker, reader, libraries, .. } = self;
-        let job_of = |it: &Entry| {
-            let step = tracker.step_of(it.id)?;
+        let (host, table, tracker) = (&self.host, &self.table, &self.tracker);
+        let job_of = |process: &Entry| {
+            let step = tracker.step_of(process.id)?;
             Some((step.node.as_ref().unwrap_or(host).clone(), step.job))
         };
-        let mut by_job = table
-            .by_pid
-            .values()
-            .filter(|it| !tracker.is_daemon(it.id))
-            .into_group_map_by(|it| job_of(it));
+        let processes = table.by_pid.values().filter(|process| !tracker.is_daemon(process.id));
+        let mut by_job = processes.into_group_map_by(|process| job_of(process));
         let mut strays = by_job.remove(&None).unwrap_or_default();
-        strays.retain(|it| {
-            it.recent_cpu_s.zip(seconds).is_some_and(|(cpu_s, s)| cpu_s > BUSY_STRAY * s)
-        });
-        strays.retain(|it| it.id.pid as u32 != std::process::id());
+        strays.retain(|stray| ![stray.id.pid, stray.parent].contains(&(std::process::id() as i32)));
         self.jobs.retain(|key, _| by_job.contains_key(&Some(key.clone())));
 
-        let (connections, mut reports) = (Arc::default(), BTreeMap::<_, Vec<_>>::new());
-        for (key, mut members) in by_job.into_iter().filter_map(|(key, it)| Some((key?, it))) {
-            let step = |it: &Entry| tracker.step_of(it.id).map_or("", |it| &it.name);
-            let job = self.jobs.entry(key.clone()).or_default();
-            let steps = job
-                .step_use(members.iter().map(|it| (step(it), it.cpu_s + it.children_s)), seconds);
+        let machine = Arc::new(Machine::new(table.clone(), network, true));
+        let (mut scenes, mut reports) = (Vec::new(), BTreeMap::new());
+        for (key, mut members) in by_job.into_iter().filter_map(|(key, all)| Some((key?, all))) {
+            let step = |member: &Entry| tracker.step_of(member.id).map_or("", |step| &step.name);
+            let cpu_s =
+                members.iter().map(|member| (step(member), member.cpu_s + member.children_s));
+            let steps = self.jobs.entry(key.clone()).or_default().step_use(cpu_s, seconds);
             // Slurm keeps a process of root's asleep in the extern step.
-            members.retain(|it| it.uid != 0 || step(it) != "extern");
+            members.retain(|member| member.uid != 0 || step(member) != "extern");
             let owners = |gpu: &GpuUse| {
-                gpu.pids
-                    .iter()
-                    .filter_map(|&pid| job_of(table.by_pid.get(&(pid as i32))?))
-                    .collect_vec()
+                let users = gpu.pids.iter().filter_map(|&pid| table.by_pid.get(&(pid as i32)));
+                users.filter_map(job_of).collect_vec()
             };
+            let in_use = gpus.iter().filter(|gpu| owners(gpu).contains(&key));
             // Under MPS a server holds the contexts, so a GPU that is in no job's hands may be this one's.
             let maybe_own =
-                gpus.iter().filter(|it| owners(it).is_empty() || owners(it).contains(&key));
-            let gpus_in_use =
-                gpus.iter().filter(|it| owners(it).contains(&key)).map(|it| it.gpu.index).collect();
-            let (gpus, connections) =
-                ((!gpus.is_empty()).then(|| maybe_own.collect()), Arc::clone(&connections));
-            let machine = &mut Machine {
-                table,
-                reader,
-                libraries,
-                connections,
-                gpus,
-                sees_other_nodes: true,
+                gpus.iter().filter(|gpu| owners(gpu).is_empty() || owners(gpu).contains(&key));
+            let is_task = |member: &&&Entry| {
+                table.by_pid.get(&member.parent).is_some_and(|parent| tracker.is_daemon(parent.id))
             };
-            let mut look = job.watch.look(&members, machine);
-            let stray = strays.iter().find(|stray| members.iter().any(|it| it.uid == stray.uid));
-            add_doubts(&mut look, stray.copied(), network_doubt);
-            let sessions =
-                members.iter().filter(|_| look.work.is_none()).map(|it| it.session as u32);
-            let sessions = sessions.unique().take(MOST_SESSIONS).collect();
-            reports.entry(key.0).or_default().push(JobReport {
+            let sessions = members.iter().map(|member| member.session as u32).unique();
+            let report = JobReport {
                 id: key.1,
                 steps,
-                gpus: gpus_in_use,
-                sessions,
-                look,
-            });
+                gpus: in_use.map(|gpu| gpu.gpu.index).collect(),
+                sessions: sessions.take(MOST_SESSIONS).collect(),
+                ..JobReport::default()
+            };
+            let scene = Scene {
+                machine: machine.clone(),
+                tasks: members.iter().filter(is_task).map(|task| task.id).collect(),
+                gpus: (!gpus.is_empty()).then(|| maybe_own.cloned().collect()),
+                stray: seconds.and_then(|seconds| busiest_of_owner(&strays, &members, seconds)),
+                members: members.into_iter().cloned().collect(),
+            };
+            reports.insert(key.clone(), report);
+            scenes.push((key, scene));
         }
-        reports
+        let looks = self.watches.look(scenes, patience, |mut look, observation| {
+            look.observation = look.work.is_none().then(|| observation.pack().ok()).flatten();
+            look
+        });
+        let mut by_node = BTreeMap::<_, Vec<_>>::new();
+        for (key, look) in looks {
+            let mut report = reports.remove(&key).unwrap_or_default();
+            report.sessions.retain(|_| look.work.is_none());
+            by_node.entry(key.0).or_default().push(JobReport { look, ..report });
+        }
+        by_node
     }
 }
 
-fn add_doubts(look: &mut Look, stray: Option<&Entry>, network_doubt: Option<&str>) {
-    if let Some(stray) = stray.filter(|_| look.work.is_none()) {
-        look.doubt =
-            Some(format!("its owner's {} is busy outside Slurm's tracking", stray.title()));
-    }
-    if look.groups.iter().any(|it| matches!(it.activity, Activity::Waiting { .. })) {
-        look.network_doubt = network_doubt.map(Into::into);
-    }
+fn busiest_of_owner(strays: &[&Entry], members: &[&Entry], seconds: f64) -> Option<Stray> {
+    let owners = members.iter().map(|member| member.uid).unique().collect_vec();
+    let used = strays.iter().filter(|stray| owners.contains(&stray.uid));
+    let used =
+        used.filter_map(|stray| Some((stray.recent_cpu_s.filter(|&cpu_s| cpu_s > 0.0)?, stray)));
+    let (cpu_s, stray) = used.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let cores = (cpu_s / seconds) as f32;
+    Some(Stray { pid: stray.id.pid as u32, command: stray.command.clone(), cores })
 }
 
 impl Job {
@@ -226,20 +235,17 @@ impl Job {
 }
 
 impl Totals {
-    /// Why ranks that wait here may be exchanging messages unseen.
-    fn network_doubt(&self, before: Option<&Totals>) -> Option<&'static str> {
-        let before = before?;
-        let most = PACKETS_PER_S * (self.at - before.at).as_secs_f64();
-        let is_busy = |now: u64, then: u64| now.abs_diff(then) as f64 > most;
-        match (self.fabric, before.fabric) {
-            (Fabric::Packets(now), Fabric::Packets(then)) if is_busy(now, then) => {
-                Some("the RDMA fabric is busy, perhaps with its messages")
-            }
-            (Fabric::Unreadable, _) | (_, Fabric::Unreadable) => {
-                Some("the RDMA fabric's counters can't be read")
-            }
-            _ => is_busy(self.datagrams, before.datagrams)
-                .then_some("UDP is busy, perhaps with its messages"),
+    fn network(&self, before: &Totals) -> Network {
+        let per_s =
+            |now: u64, then: u64| now.abs_diff(then) as f32 / (self.at - before.at).as_secs_f32();
+        let fabric_per_s = match (self.fabric, before.fabric) {
+            (Fabric::Packets(now), Fabric::Packets(then)) => per_s(now, then),
+            _ => 0.0,
+        };
+        Network {
+            fabric_per_s,
+            has_unread_fabric: [self.fabric, before.fabric].contains(&Fabric::Unreadable),
+            datagrams_per_s: per_s(self.datagrams, before.datagrams),
         }
     }
 }

@@ -5,12 +5,14 @@ use std::{
     fs,
     os::unix::fs::{DirEntryExt, MetadataExt},
     path::Path,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
+use nix::time::ClockId;
 use procfs::{FromRead, process::Stat};
 
-use crate::timeout::{Reader, Subject};
+use crate::timeout::{Subject, Timeouts};
 
 const KERNEL_THREAD: u32 = 0x0020_0000;
 
@@ -36,11 +38,15 @@ pub struct Entry {
     /// That of the children that it has reaped.
     pub children_s: f64,
     pub children_faults: u64,
+    /// The standard signals that it ignores, one bit each.
+    pub ignored: u64,
+    /// Those that it has a handler for.
+    pub caught: u64,
     /// What it has used since the scan before, if it was there then.
     pub recent_cpu_s: Option<f64>,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct ProcessTable {
     pub by_pid: BTreeMap<i32, Entry>,
     /// By pid and inode. A large node has thousands, which are read once.
@@ -48,14 +54,14 @@ pub struct ProcessTable {
 }
 
 impl ProcessTable {
-    pub fn scan(&mut self, reader: &mut Reader) -> Result<()> {
+    pub fn scan(&mut self, timeouts: &mut Timeouts) -> Result<()> {
         let name = |it: fs::DirEntry| Some((it.file_name().to_str()?.parse().ok()?, it.ino()));
         let listed = fs::read_dir("/proc").context("reading /proc")?.flatten().filter_map(name);
         let (known, listed): (Vec<_>, Vec<_>) =
             listed.partition(|it| self.kernel_threads.contains(it));
         self.kernel_threads = known.into_iter().collect();
         let results =
-            reader.each(listed.iter().map(|it| (Subject::Counters(it.0), it.0)).collect(), read);
+            timeouts.each(listed.iter().map(|it| (Subject::Process(it.0), it.0)).collect(), read);
         let mut earlier = std::mem::take(&mut self.by_pid);
         for ((pid, inode), result) in listed.into_iter().zip(results) {
             let before = earlier.remove(&pid);
@@ -98,11 +104,6 @@ pub fn program_of(pid: i32) -> String {
     file.file_name().unwrap_or_default().to_string_lossy().replace(" (deleted)", "")
 }
 
-/// Its variables, each ending in NUL. Empty if they can't be read.
-pub fn environment_of(pid: i32) -> String {
-    read_lossy(format!("/proc/{pid}/environ"))
-}
-
 pub fn read_lossy(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
@@ -123,12 +124,15 @@ impl Entry {
             cpu_s,
             children_s: seconds((stat.cutime + stat.cstime) as f64),
             children_faults: stat.cminflt,
+            ignored: stat.sigignore,
+            caught: stat.sigcatch,
             recent_cpu_s: before.filter(|it| it.id == id).map(|it| cpu_s - it.cpu_s),
         }
     }
 
-    /// Its name in a sentence.
-    pub fn title(&self) -> String {
-        format!("process {} ({})", self.id.pid, self.command)
+    /// The time since it was started.
+    pub fn age_s(&self) -> f32 {
+        let uptime = ClockId::CLOCK_BOOTTIME.now().map(Duration::from).unwrap_or_default();
+        (uptime.as_secs_f64() - self.id.start as f64 / procfs::ticks_per_second() as f64) as f32
     }
 }

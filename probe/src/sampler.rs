@@ -7,14 +7,12 @@ use std::{
 };
 
 use perf_event::{Builder, SampleFlag, Sampler, data::Record, events::Software};
-use scull_progress::Registers;
+use scull_stacks::Sample;
 
-const PERIOD_NS: u64 = 250_000;
-const WANTED: usize = 64;
-/// A thread that gets little CPU is given up on after this, or earlier if it only waits.
-const PATIENCE: Duration = Duration::from_millis(1000);
-const SHORT_PATIENCE: Duration = Duration::from_millis(120);
-const ENOUGH_OF_A_WAIT: usize = 8;
+/// So many threads are sampled at once, which bounds the memory that the kernel locks.
+pub const AT_ONCE: usize = 32;
+/// The CPU time between two samples. A thread that gets little CPU is sampled more often.
+const PERIODS_NS: (f32, f32) = (50e3, 250e3);
 /// The frames beyond this are read afterwards. In a hung thread they don't change.
 const STACK_BYTES: u32 = 4096;
 const RING_BYTES: usize = 128 * 1024;
@@ -22,40 +20,22 @@ const RING_BYTES: usize = 128 * 1024;
 const REGISTER_MASK: u64 = 0xff_01ff;
 const KERNEL_MODE: u16 = 1;
 
-/// Where a thread was at one moment.
-#[derive(Default)]
-pub struct Sample {
-    pub ip: u64,
-    pub registers: Registers,
-    /// From the stack pointer up.
-    pub stack: Vec<u8>,
-    /// If so, the rest is as it was when the thread entered the kernel.
-    pub is_in_kernel: bool,
+/// What is wanted of one thread.
+#[derive(Debug, Clone, Copy)]
+pub struct Order {
+    pub thread: i32,
+    pub count: usize,
+    /// The share of a core that it has lately had.
+    pub cores: f32,
+    pub patience: Duration,
 }
 
-impl Sample {
-    pub fn frame_pointer(&self) -> u64 {
-        self.registers[6]
-    }
-
-    pub fn stack_pointer(&self) -> u64 {
-        self.registers[7]
-    }
-
-    /// Of a thread that is off its CPU, of which the kernel shows no more than this.
-    pub fn at_rest(ip: u64, stack_pointer: u64) -> Sample {
-        let mut sample = Sample { ip, ..Sample::default() };
-        sample.registers[7] = stack_pointer;
-        sample
-    }
-}
-
-fn open(thread: i32) -> io::Result<Sampler> {
+fn open(thread: i32, period_ns: f32) -> io::Result<Sampler> {
     if !cfg!(target_arch = "x86_64") {
         return Err(io::ErrorKind::Unsupported.into());
     }
     let mut builder = Builder::new(Software::CPU_CLOCK);
-    builder.observe_pid(thread).sample_period(PERIOD_NS).enabled(true);
+    builder.observe_pid(thread).sample_period(period_ns as u64).enabled(true);
     builder.sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER);
     builder.sample_regs_user(REGISTER_MASK).sample_stack_user(STACK_BYTES);
     // An ordinary user may only sample user mode.
@@ -66,27 +46,33 @@ fn open(thread: i32) -> io::Result<Sampler> {
 
 /// Whether this process may sample that one.
 pub fn can_sample(pid: i32) -> bool {
-    open(pid).is_ok()
+    open(pid, PERIODS_NS.1).is_ok()
 }
 
-/// Samples of each thread, all taken at once. `is_own` says that an address is not in wait code.
-pub fn sample(threads: &[i32], is_own: impl Fn(u64) -> bool) -> io::Result<Vec<Vec<Sample>>> {
-    let mut rings = threads.iter().map(|&it| open(it).map(Some)).collect::<io::Result<Vec<_>>>()?;
-    let mut all: Vec<Vec<Sample>> = threads.iter().map(|_| Vec::new()).collect();
+/// The samples of each thread, or `None` where the kernel allows none.
+pub fn sample(orders: &[Order]) -> Vec<Option<Vec<Sample>>> {
+    orders.chunks(AT_ONCE).flat_map(sample_at_once).collect()
+}
+
+fn sample_at_once(orders: &[Order]) -> Vec<Option<Vec<Sample>>> {
+    let period_ns = |order: &Order| (order.cores * 1e6).clamp(PERIODS_NS.0, PERIODS_NS.1);
+    let mut rings: Vec<_> =
+        orders.iter().map(|order| open(order.thread, period_ns(order)).ok()).collect();
+    let mut all: Vec<_> = rings.iter().map(|ring| ring.as_ref().map(|_| Vec::new())).collect();
     let began = Instant::now();
-    while rings.iter().any(Option::is_some) && began.elapsed() < PATIENCE {
+    while rings.iter().any(Option::is_some) {
         thread::sleep(Duration::from_millis(4));
-        for (ring, samples) in rings.iter_mut().zip(&mut all) {
-            while let Some(record) = ring.as_mut().and_then(Sampler::next_record) {
+        for ((ring, samples), order) in rings.iter_mut().zip(&mut all).zip(orders) {
+            let Some(samples) = samples else { continue };
+            while samples.len() < order.count
+                && let Some(record) = ring.as_mut().and_then(Sampler::next_record)
+            {
                 samples.extend(parse(&record));
             }
-            let only_waits =
-                || 2 * samples.iter().filter(|it| is_own(it.ip)).count() < samples.len();
-            let has_enough = began.elapsed() > SHORT_PATIENCE && samples.len() >= ENOUGH_OF_A_WAIT;
-            ring.take_if(|_| samples.len() >= WANTED || has_enough && only_waits());
+            ring.take_if(|_| samples.len() >= order.count || began.elapsed() > order.patience);
         }
     }
-    Ok(all)
+    all
 }
 
 fn parse(record: &perf_event::Record<'_>) -> Option<Sample> {

@@ -128,7 +128,7 @@ fn job_and_step(title: &str) -> Option<(u32, String)> {
 
 fn step_of(pid: i32, sockets: &str) -> Option<Step> {
     let (job, name) = job_and_step(&arguments(pid))?;
-    let own = crate::network::socket_inodes(pid);
+    let own = crate::sockets::socket_inodes(pid);
     // It listens at `SPOOL/NODE_JOB.STEP`.
     let node = sockets.lines().find_map(|line| {
         let (inode, path) = line.split_whitespace().skip(6).next_tuple()?;

@@ -1,182 +1,137 @@
-//! What one thread is doing, from its samples or from where it sleeps.
+//! What the kernel shows of a process's threads: their counters, and the system call of each one
+//! that sleeps.
 
-use std::{collections::HashMap, thread, time::Duration};
+use std::{collections::HashMap, fs, time::Instant};
 
 use itertools::Itertools;
-use procfs::process::Task;
-use scull_progress::{Call, Frame, RegisterHistory, ThreadState};
+use scull_progress::{Blocker, Rest, Thread, ThreadUsage};
+use serde::{Deserialize, Serialize};
 
-use crate::{
-    instructions::{computes_at, copies_at},
-    sampler::Sample,
-    sleep::Rest,
-    stack::Stacks,
-};
+use crate::process_table::read_lossy;
 
-/// A thread that wants a CPU for more of the time than this is sampled.
-const BUSY_SHARE: f64 = 0.1;
-const FEWEST_SAMPLES: usize = 4;
-const MOST_FRAMES_SHOWN: usize = 24;
+/// A process that has more is not looked at.
+const MOST_THREADS: usize = 4096;
 
-/// What a look at a thread or a process finds, unless that is a state with no work.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sign {
-    /// Work, to follow the process's name.
-    Work(&'static str),
-    Blocked,
-    /// Why work could have gone unseen, to follow the process's name.
-    Doubt(&'static str),
+/// Where a thread is while it sleeps or is stopped.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct SystemCall {
+    /// It is -1 outside any, as in a page fault.
+    pub number: i64,
+    pub arguments: [u64; 6],
+    pub stack_pointer: u64,
+    pub ip: u64,
+    /// The function that the kernel sleeps in.
+    pub kernel_function: String,
+    /// For how long the probe has seen the thread asleep.
+    pub seen_s: f32,
 }
 
-/// A state, and the stack that shows it.
-pub type Quiet = (ThreadState, Vec<String>);
+/// A thread's totals since it began.
+#[derive(Debug, Clone, Copy, Default)]
+struct Totals {
+    ran_ns: u64,
+    queued_ns: u64,
+    sleeps: u64,
+    read_bytes: u64,
+    written_bytes: u64,
+}
 
-/// One thread, from look to look.
+/// One process's threads, from look to look.
 #[derive(Default)]
-pub struct Thread {
-    /// Its time on a CPU and in the queue for one, at the last look.
-    nanoseconds: Option<[u64; 2]>,
-    pub state: char,
-    pub has_run: bool,
-    pub is_busy: bool,
-    /// What it has really used since the last look, and not just waited for.
-    pub cores: f64,
-    faults: Option<u64>,
-    pub has_faulted: bool,
-    registers: RegisterHistory,
-    /// The blocking call that it was last seen in.
-    call: Option<Call>,
-    /// What it was found to wait for, while it has not run since.
-    asleep: Option<Quiet>,
+pub struct Threads {
+    /// Each one's totals, and when they last showed that it had run. It is `None` before the first look.
+    earlier: Option<HashMap<u32, (Totals, Instant)>>,
 }
 
-/// Brings a process's threads up to date, `seconds` after the last look.
-pub fn update(threads: &mut HashMap<i32, Thread>, tasks: impl Iterator<Item = Task>, seconds: f64) {
-    let mut earlier = std::mem::take(threads);
-    for task in tasks {
-        let Ok(stat) = task.stat() else { continue };
-        let mut thread = earlier.remove(&task.tid).unwrap_or_default();
-        let now = task.schedstat().ok().map(|it| [it.sum_exec_runtime, it.run_delay]);
-        let before = std::mem::replace(&mut thread.nanoseconds, now).filter(|it| it[0] > 0);
-        let share =
-            |place: usize| Some(now?[place].saturating_sub(before?[place]) as f64 / 1e9 / seconds);
-        thread.state = stat.state;
-        thread.has_run = share(0) != Some(0.0);
-        thread.asleep.take_if(|_| thread.has_run);
-        thread.cores = share(0).unwrap_or(0.0);
-        let faults = stat.minflt + stat.majflt;
-        thread.has_faulted = thread.faults.replace(faults).is_some_and(|before| faults > before);
-        let wanted = share(0).zip(share(1)).map(|(ran, waited)| ran + waited);
-        // The queue's time is only counted once it ends.
-        let is_starved = stat.state == 'R' && (thread.is_busy || wanted.is_none());
-        thread.is_busy = thread.cores > BUSY_SHARE / 2.0
-            || is_starved
-            || stat.state == 'R' && wanted > Some(BUSY_SHARE);
-        if !matches!(stat.state, 'Z' | 'X') {
-            threads.insert(task.tid, thread);
+/// The first word after a name, in a file of /proc that has one fact a line.
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let rest = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    Some(rest.trim())
+}
+
+pub fn number(text: &str, name: &str) -> Option<u64> {
+    field(text, name)?.split_whitespace().next()?.parse().ok()
+}
+
+impl Threads {
+    /// Each thread and what it has used since the last call, the main one first. The flag says
+    /// whether a debugger is attached to any.
+    pub fn read(&mut self, pid: i32) -> Option<(Vec<Thread>, bool)> {
+        let id_of = |entry: fs::DirEntry| entry.file_name().to_str()?.parse::<u32>().ok();
+        let ids = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten().filter_map(id_of);
+        let ids = ids.take(MOST_THREADS + 1).sorted_by_key(|&id| (id != pid as u32, id));
+        if ids.len() > MOST_THREADS {
+            return None;
         }
+        let (earlier, mut now) = (self.earlier.take(), HashMap::new());
+        let (mut threads, mut is_traced) = (Vec::new(), false);
+        for id in ids {
+            let read = |file| read_lossy(format!("/proc/{pid}/task/{id}/{file}"));
+            let status = read("status");
+            let state = field(&status, "State").and_then(|state| state.chars().next());
+            let Some(state) = state.filter(|state| !matches!(state, 'Z' | 'X')) else { continue };
+            is_traced |= number(&status, "TracerPid") != Some(0);
+            let totals = Totals::parse(&read("schedstat"), &status, &read("io"));
+            let before = earlier.as_ref().map(|all| all.get(&id));
+            let still_since = before.flatten().filter(|before| before.0.ran_ns == totals.ran_ns);
+            now.insert(id, (totals, still_since.map_or_else(Instant::now, |before| before.1)));
+            // A kernel that keeps no scheduler statistics would make every thread look still.
+            let before = before.filter(|_| totals.ran_ns > 0 || state != 'S');
+            let used =
+                before.map(|before| totals.since(before.map(|known| known.0).unwrap_or_default()));
+            let name = field(&status, "Name").unwrap_or_default().to_owned();
+            threads.push(Thread { id, name, state, used, ..Thread::default() });
+        }
+        self.earlier = Some(now);
+        Some((threads, is_traced))
+    }
+
+    /// Catches a thread asleep, if it is. Its `rest` then stands for a system call that the reader
+    /// has yet to decode.
+    pub fn glimpse(&self, pid: i32, thread: &mut Thread) -> Option<SystemCall> {
+        let read = |file| read_lossy(format!("/proc/{pid}/task/{}/{file}", thread.id));
+        let text = read("syscall");
+        let mut words = text.split_whitespace();
+        let number = words.next()?.parse().ok()?;
+        let value = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+        let mut values = words.map(value).collect::<Option<Vec<_>>>()?;
+        let (ip, stack_pointer) = (values.pop()?, values.pop()?);
+        values.resize(6, 0);
+        let since = self.earlier.as_ref()?.get(&thread.id)?.1;
+        let call = SystemCall {
+            number,
+            arguments: values.try_into().ok()?,
+            stack_pointer,
+            ip,
+            kernel_function: read("wchan"),
+            seen_s: since.elapsed().as_secs_f32(),
+        };
+        thread.rest = Some(Rest { on: Blocker::Other(String::new()), timeout: None });
+        Some(call)
     }
 }
 
-pub fn names(frames: &[Frame]) -> Vec<String> {
-    frames.iter().map(Frame::name).dedup().take(MOST_FRAMES_SHOWN).collect()
-}
-
-impl Thread {
-    /// For one that gave too few samples, or was not sampled.
-    pub fn judge_at_rest(&mut self, id: i32, stacks: &mut Stacks<'_>) -> Result<Quiet, Sign> {
-        if self.state == 'D' {
-            return Err(Sign::Blocked);
-        }
-        // A timer keeps the length that it was first seen with.
-        if let Some(known) = &self.asleep {
-            return Ok(known.clone());
-        }
-        // One that wakes on a timer may be awake just now.
-        let look = |turn: u32| {
-            thread::sleep(turn * Duration::from_millis(1));
-            Rest::of(stacks.space.pid, id)
-        };
-        let Some(rest) = (0..8).find_map(look) else {
-            let awake = (ThreadState::AwaitingInput, Vec::new());
-            return if self.is_busy {
-                Err(Sign::Doubt("gets too little CPU to be sampled"))
-            } else {
-                Ok(awake)
-            };
-        };
-        let (state, frames) = (rest.state(stacks.space, id), stacks.of(&rest.sample));
-        let found = match (state.ok_or(Sign::Blocked)?, Call::of(&frames, true)) {
-            (_, Some(call)) => self.waits_in(vec![(call, frames)])?,
-            _ if self.cores > BUSY_SHARE / 2.0 => return Err(Sign::Work("computes")),
-            (state, None) => (state, names(&frames)),
-        };
-        Ok(self.asleep.insert(found).clone())
-    }
-
-    pub fn judge(
-        &mut self,
-        id: i32,
-        samples: &[Sample],
-        stacks: &mut Stacks<'_>,
-    ) -> Result<Quiet, Sign> {
-        let has_only_queued =
-            self.cores < BUSY_SHARE / 2.0 && Rest::of(stacks.space.pid, id).is_some();
-        if samples.len() < FEWEST_SAMPLES || has_only_queued {
-            return self.judge_at_rest(id, stacks);
-        }
-        self.asleep = None;
-        let (mut waits, mut own, mut moving) = (Vec::new(), Vec::new(), 0);
-        for sample in samples {
-            let frames = stacks.of(sample);
-            match Call::of(&frames, false) {
-                Some(call) => {
-                    let is_copy = frames[0].name().starts_with("process_vm_")
-                        || copies_at(stacks.space, sample.ip);
-                    moving += usize::from(call.moves_data() || is_copy);
-                    waits.push((call, frames));
-                }
-                None => own.push((sample, frames)),
-            }
-        }
-        if 5 * moving > samples.len() {
-            return Err(Sign::Work("moves data"));
-        }
-        // A loop that polls spends a little of its time outside the call, and may count its turns.
-        if 10 * own.len() > samples.len() {
-            let registers = own.iter().map(|it| &it.0.registers).collect_vec();
-            let computing =
-                own.iter().take(16).filter(|it| computes_at(stacks.space, it.0.ip)).count();
-            if self.registers.advances(&registers) || 4 * computing >= own.len().clamp(8, 16) {
-                return Err(Sign::Work("computes"));
-            }
-        }
-        if 10 * waits.len() >= samples.len() {
-            return self.waits_in(waits);
-        }
-        let yields =
-            |frames: &[Frame]| frames.first().is_some_and(|it| it.name().contains("yield"));
-        if 2 * own.iter().filter(|it| it.0.is_in_kernel && !yields(&it.1)).count() > own.len() {
-            return Err(Sign::Doubt("is busy in the kernel"));
-        }
-        let commonest =
-            own.iter().map(|it| names(&it.1)).counts().into_iter().max_by_key(|it| it.1);
-        match commonest.filter(|_| self.registers.is_mature()) {
-            Some((stack, _)) => Ok((ThreadState::Spinning, stack)),
-            None => Err(Sign::Doubt("has not been watched for long enough")),
+impl Totals {
+    fn parse(schedstat: &str, status: &str, io: &str) -> Totals {
+        let times = schedstat.split_whitespace().map(|word| word.parse().unwrap_or(0));
+        let (ran_ns, queued_ns) = { times }.next_tuple().unwrap_or_default();
+        let count = |text, name| number(text, name).unwrap_or(0);
+        Totals {
+            ran_ns,
+            queued_ns,
+            sleeps: count(status, "voluntary_ctxt_switches"),
+            read_bytes: count(io, "rchar"),
+            written_bytes: count(io, "wchar"),
         }
     }
 
-    fn waits_in(&mut self, waits: Vec<(Call, Vec<Frame>)>) -> Result<Quiet, Sign> {
-        let blocking = waits.iter().map(|it| &it.0).filter(|it| it.blocks());
-        let before = std::mem::replace(&mut self.call, blocking.clone().next_back().cloned());
-        if !blocking.chain(&before).map(|it| (&it.name, it.site)).all_equal() {
-            return Err(Sign::Work("gets from one MPI call to the next"));
+    fn since(self, before: Totals) -> ThreadUsage {
+        ThreadUsage {
+            ran_s: self.ran_ns.saturating_sub(before.ran_ns) as f32 / 1e9,
+            queued_s: self.queued_ns.saturating_sub(before.queued_ns) as f32 / 1e9,
+            sleeps: self.sleeps.saturating_sub(before.sleeps),
+            read_bytes: self.read_bytes.saturating_sub(before.read_bytes),
+            written_bytes: self.written_bytes.saturating_sub(before.written_bytes),
         }
-        let counts = waits.iter().map(|it| &it.0.name).counts();
-        let commonest = waits.iter().max_by_key(|it| (counts[&it.0.name], it.1.len() - it.0.depth));
-        let (call, frames) = commonest.ok_or(Sign::Doubt("could not be sampled"))?;
-        let state = ThreadState::Waiting { call: call.name.clone(), spins: self.is_busy };
-        Ok((state, names(&frames[call.depth..])))
     }
 }

@@ -1,4 +1,4 @@
-//! Reads that may never return, as of a process that waits on a dead file system, or of a sick
+//! Reads that may never return, as of a process that is stuck in an exec, or of a sick
 //! GPU. Nothing can interrupt one, so its thread is left behind, and its subject is skipped until
 //! that ends.
 
@@ -13,19 +13,14 @@ use std::{
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Subject {
     /// What the kernel counts for a process.
-    Counters(i32),
-    /// Its memory and its files.
-    Memory(i32),
+    Process(i32),
     Gpus,
     Power,
     Fabric,
 }
 
-/// Past this, no more of any process's memory is read.
-const MOST_LEFT_BEHIND: usize = 512;
-
 /// Runs reads in a thread that it can do without.
-pub struct Reader {
+pub struct Timeouts {
     patience: Duration,
     left_behind: HashMap<Subject, JoinHandle<()>>,
 }
@@ -41,10 +36,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Reader {
+impl Timeouts {
     /// One that gives each read at least this long.
-    pub fn new(patience: Duration) -> Reader {
-        Reader { patience, left_behind: HashMap::new() }
+    pub fn new(patience: Duration) -> Timeouts {
+        Timeouts { patience, left_behind: HashMap::new() }
     }
 
     /// `None` if it blocked or panicked, now or earlier.
@@ -63,9 +58,7 @@ impl Reader {
         read: fn(I) -> T,
     ) -> Vec<Option<T>> {
         self.left_behind.retain(|_, thread| !thread.is_finished());
-        let is_full = self.left_behind.len() >= MOST_LEFT_BEHIND;
-        let is_skipped =
-            |it| self.left_behind.contains_key(&it) || is_full && matches!(it, Subject::Memory(_));
+        let is_skipped = |subject| self.left_behind.contains_key(&subject);
         let (subjects, items): (Vec<_>, Vec<_>) = items.into_iter().unzip();
         let waiting = items.into_iter().enumerate().filter(|it| !is_skipped(subjects[it.0]));
         let results = subjects.iter().map(|_| None).collect();
@@ -118,9 +111,9 @@ mod tests {
         let [good, pipe] = ["good", "pipe"].map(|name| folder.path().join(name));
         fs::write(&good, "text").unwrap();
         nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
-        let mut reader = Reader::new(Duration::from_secs(2));
+        let mut reader = Timeouts::new(Duration::from_secs(2));
         let mut read = |paths: [&PathBuf; 3]| {
-            let items = (0..).map(Subject::Memory).zip(paths.map(PathBuf::clone)).collect();
+            let items = (0..).map(Subject::Process).zip(paths.map(PathBuf::clone)).collect();
             let results = reader.each(items, |path| fs::read_to_string(path).unwrap());
             results.iter().map(Option::is_some).collect::<Vec<_>>()
         };

@@ -1,27 +1,30 @@
 //! What scull says of a job's progress, as data and in words.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, time::Duration};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, job::Process};
+use crate::{Activity, Kind, job::Part};
 
 /// What keeps an answer within one message, however large the job.
 const MOST_STACKS: usize = 8;
 pub(crate) const MOST_SUSPECTS: usize = 16;
 const MOST_NAMED: usize = 8;
 const MOST_SENTENCES: usize = 3;
+/// The stacks of one answer share so many lines of frames, so that they fit on a screen.
+const FRAMES_OF_A_SCREEN: usize = 24;
+const FEWEST_FRAMES: usize = 3;
 
 /// Whether a job is getting anywhere.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
-    /// Some part of it shows work.
+    /// Some of its work advances, however lightly.
     Progressing,
-    /// Nothing does, and some process spins, or is stopped or gone while its peers wait.
+    /// None does, and only the job itself could end any of its waits.
     Stuck,
-    /// Nothing does, and all of it sleeps.
+    /// None does, and a timer or something outside the job could end one of its waits.
     Idle,
     /// It waits on storage or a device.
     Blocked,
@@ -46,6 +49,9 @@ pub struct Answer {
     /// Whether the suspects have no peer to differ from, as in a serial program.
     #[serde(skip)]
     pub lacks_peers: bool,
+    /// Whether it is idle, and ranks wait for the part that is.
+    #[serde(skip)]
+    pub holds_up_ranks: bool,
     /// The suspects' first, and then the rarest.
     pub stacks: Vec<Peers>,
 }
@@ -69,7 +75,7 @@ pub struct Peers {
     pub who: String,
     /// What they do, in words.
     pub doing: String,
-    /// Function names, the innermost first.
+    /// Each frame as `function (file:line)` where those are known, the innermost first.
     pub stack: Vec<String>,
 }
 
@@ -85,54 +91,100 @@ impl State {
 }
 
 impl Activity {
-    /// To follow "is" or "are".
-    fn words(&self) -> String {
-        match self {
-            Activity::Waiting { call, .. } => return format!("waiting in {call}"),
-            Activity::Gone => "gone",
-            Activity::Asleep => "asleep",
-            Activity::AwaitingInput => "asleep until input comes or a timer ends",
-            Activity::LightWork => "waking now and then",
-            Activity::Spinning => "spinning in a loop that changes nothing",
-            Activity::Stopped => "stopped",
-            Activity::Blocked => "waiting on storage or a device",
-        }
-        .to_owned()
+    /// To follow "is" or "are", with its line.
+    fn phrase(&self) -> String {
+        self.line.as_ref().map_or(self.words.clone(), |line| format!("{}, at {line}", self.words))
     }
 }
 
-impl Peers {
-    pub(crate) fn name_of(it: &Process<'_>) -> String {
-        let place = if it.node.is_empty() { String::new() } else { format!(" on {}", it.node) };
-        match (it.member.rank, it.member.pid) {
+impl Part<'_> {
+    fn name(&self) -> String {
+        let place = if self.node.is_empty() { String::new() } else { format!(" on {}", self.node) };
+        match (self.member.rank, self.member.pid) {
             (Some(rank), _) => format!("rank {rank}{place}"),
-            (_, pid) => format!("process {} ({}){place}", pid.unwrap_or(0), it.group.program),
+            (_, pid) => format!("process {} ({}){place}", pid.unwrap_or(0), self.group.program),
         }
     }
+}
 
-    fn of(all: &[&Process<'_>]) -> Peers {
-        let list = |items: Vec<String>| {
-            let more = if items.len() > MOST_NAMED { ", …" } else { "" };
-            format!("{}{more}", items.iter().take(MOST_NAMED).join(", "))
-        };
-        let ranks = all.iter().filter_map(|it| it.member.rank).sorted().collect_vec();
-        let nodes = all.iter().map(|it| it.node.to_owned()).filter(|it| !it.is_empty()).unique();
-        let place = Some(list(nodes.collect())).filter(|it| !it.is_empty());
-        let place = place.map_or(String::new(), |nodes| format!(" on {nodes}"));
-        let who = match all {
-            [one] => Peers::name_of(one),
-            _ if ranks.is_empty() => {
-                format!("{} processes ({}){place}", all.len(), all[0].group.program)
-            }
-            _ => {
-                let run = |run: &[u32]| [run[0], run[run.len() - 1]].iter().dedup().join("-");
-                let runs = ranks.chunk_by(|a, b| a + 1 >= *b).map(run).collect();
-                format!("{} ranks ({}){place}", all.len(), list(runs))
-            }
-        };
-        let group = all[0].group;
-        Peers { count: all.len(), who, doing: group.activity.words(), stack: group.stack.clone() }
+/// Some processes that do the same, in words.
+fn who(all: &[&Part<'_>]) -> String {
+    let list = |items: &mut dyn Iterator<Item = String>| {
+        let named = items.take(MOST_NAMED).join(", ");
+        if items.next().is_some() { format!("{named}, …") } else { named }
+    };
+    let ranks = all.iter().filter_map(|part| part.member.rank).sorted().collect_vec();
+    let nodes = all.iter().map(|part| part.node).filter(|node| !node.is_empty()).unique();
+    let place = Some(list(&mut nodes.map(Into::into))).filter(|nodes| !nodes.is_empty());
+    let place = place.map_or(String::new(), |nodes| format!(" on {nodes}"));
+    match all {
+        [one] => one.name(),
+        _ if ranks.is_empty() => {
+            format!("{} processes ({}){place}", all.len(), all[0].group.program)
+        }
+        _ => {
+            let run = |run: &[u32]| [run[0], run[run.len() - 1]].iter().dedup().join("-");
+            let mut runs = ranks.chunk_by(|a, b| a.saturating_add(1) >= *b).map(run);
+            format!("{} ranks ({}){place}", all.len(), list(&mut runs))
+        }
     }
+}
+
+/// What most processes are doing, and then what the suspects are.
+fn sentences(all: &[Part<'_>], is_suspect: impl Fn(&Part<'_>) -> bool) -> String {
+    // A wait for a child says nothing new, and nor does a script's loop around its `sleep`.
+    let says_little = |part: &Part<'_>| {
+        part.is(Kind::Follows) || part.group.activity.words == "running one command after another"
+    };
+    let has_better = !all.iter().all(says_little);
+    let told = all.iter().filter(|part| is_suspect(part) || !(has_better && says_little(part)));
+    let by_doing = told.into_group_map_by(|part| {
+        (is_suspect(part) || part.is(Kind::Open), part.member.rank.is_none(), &part.group.activity)
+    });
+    let (odd, usual): (Vec<_>, Vec<_>) = (by_doing.into_iter())
+        .sorted_by_key(|&(key, ref peers)| (key.1, Reverse(peers.len()), key))
+        .partition(|((is_odd, ..), _)| *is_odd);
+    let sentence =
+        |((is_odd, is_no_rank, activity), peers): ((_, _, &Activity), Vec<&Part<'_>>)| {
+            let (doing, count) = (activity.phrase(), peers.len());
+            let more = activity.more.as_ref().map_or(String::new(), |more| format!(" {more}"));
+            capital(&match count {
+                1 => format!("{} is {doing}.{more}", peers[0].name()),
+                _ if is_odd || is_no_rank => format!("{} are {doing}.", who(&peers)),
+                _ => format!("{count} ranks are {doing}."),
+            })
+        };
+    let chosen = [usual, odd].into_iter().flat_map(|some| some.into_iter().take(MOST_SENTENCES));
+    chosen.map(sentence).join(" ")
+}
+
+/// Like stacks merged over all processes. The suspects' come first, and then the rarest.
+fn merge_stacks(all: &[Part<'_>], is_suspect: impl Fn(&Part<'_>) -> bool) -> Vec<Peers> {
+    let has_ranks = all.iter().any(|part| part.member.rank.is_some());
+    let threads = all.iter().flat_map(|part| {
+        let group = part.group;
+        let others = group.others.iter().map(|(words, stack)| (true, words, stack));
+        let threads = [(false, &group.activity.words, &group.stack)].into_iter().chain(others);
+        let is_minor = part.is(Kind::Follows) || has_ranks && part.member.rank.is_none();
+        let rank = (!is_suspect(part), is_minor && !part.is(Kind::Open));
+        threads.map(move |thread| ((rank, thread, &group.program), part))
+    });
+    let by_stack = threads.into_group_map().into_iter();
+    let by_stack = by_stack.sorted_by_key(|&(key, ref peers)| (key.0, peers.len(), key));
+    let mut merged = by_stack.collect_vec();
+    // The commonest is what the rare ones are compared with, so it stays.
+    let commonest =
+        merged.iter().position_max_by_key(|((_, thread, _), peers)| (peers.len(), !thread.0));
+    if let Some(commonest) = commonest {
+        merged.swap(commonest.min(MOST_STACKS - 1), commonest);
+    }
+    let shown =
+        merged.into_iter().take(MOST_STACKS).map(|((_, (is_other, doing, stack), _), peers)| {
+            let who =
+                if is_other { format!("another thread of {}", who(&peers)) } else { who(&peers) };
+            Peers { count: peers.len(), who, doing: doing.clone(), stack: stack.clone() }
+        });
+    shown.collect()
 }
 
 impl Answer {
@@ -141,54 +193,29 @@ impl Answer {
         Answer { state, detail: detail.into(), ..Answer::default() }
     }
 
-    pub(crate) fn of(state: State, all: &[Process<'_>], suspects: &[Process<'_>]) -> Answer {
+    pub(crate) fn of(state: State, all: &[Part<'_>], suspects: &[Part<'_>]) -> Answer {
         let suspects = if suspects.len() > MOST_SUSPECTS { &[] } else { suspects };
-        let is_suspect = |it: &Process<'_>| {
-            suspects.iter().any(|other| (other.node, other.member) == (it.node, it.member))
+        let is_suspect = |part: &Part<'_>| {
+            suspects.iter().any(|other| (other.node, other.member) == (part.node, part.member))
         };
-        let has_ranks = all.iter().any(|it| it.member.rank.is_some());
-        let is_main = |it: &&Process<'_>| !has_ranks || it.member.rank.is_some() || is_suspect(it);
-
-        let by_doing = all.iter().filter(is_main);
-        let by_doing = by_doing.into_group_map_by(|it| (is_suspect(it), it.group.activity.words()));
-        let (odd, usual): (Vec<_>, Vec<_>) = (by_doing.into_iter())
-            .sorted_by_key(|(key, peers)| (Reverse(peers.len()), key.clone()))
-            .partition(|((is_suspect, _), _)| *is_suspect);
-        let sentence = |((is_suspect, doing), peers): ((bool, String), Vec<&Process<'_>>)| {
-            capital(&match peers.len() {
-                1 => format!("{} is {doing}.", Peers::name_of(peers[0])),
-                _ if is_suspect => format!("{} are {doing}.", Peers::of(&peers).who),
-                n => format!("{n} {} are {doing}.", if has_ranks { "ranks" } else { "processes" }),
-            })
+        let suspect = |part: &Part<'_>| Suspect {
+            node: Some(part.node.to_owned()).filter(|node| !node.is_empty()),
+            rank: part.member.rank,
+            pid: part.member.pid,
+            reason: format!("{} is {}", part.name(), part.group.activity.phrase()),
         };
-        let chosen = [usual, odd].into_iter().flat_map(|it| it.into_iter().take(MOST_SENTENCES));
-
-        let by_stack = all.iter().into_group_map_by(|it| {
-            let group = it.group;
-            (!is_suspect(it), !is_main(it), group.activity.words(), &group.program, &group.stack)
-        });
-        let by_stack = by_stack.iter().sorted_by_key(|(key, it)| (key.0, key.1, it.len(), *key));
-        let mut stacks = by_stack.map(|(_, peers)| Peers::of(peers)).collect_vec();
-        // The commonest is what the rare ones are compared with, so it stays.
-        if let Some(commonest) = stacks.iter().position_max_by_key(|it| it.count) {
-            stacks.swap(commonest.min(MOST_STACKS - 1), commonest);
+        let is_peer = |part: &Part<'_>| {
+            let is_alike = |other: &Part<'_>| other.group.program == part.group.program;
+            !is_suspect(part) && (part.member.rank.is_some() || suspects.iter().any(is_alike))
+        };
+        Answer {
+            state,
+            detail: sentences(all, is_suspect),
+            suspects: suspects.iter().map(suspect).collect(),
+            lacks_peers: !suspects.is_empty() && !all.iter().any(is_peer),
+            stacks: merge_stacks(all, is_suspect),
+            ..Answer::default()
         }
-        stacks.truncate(MOST_STACKS);
-
-        let suspect = |it: &Process<'_>| Suspect {
-            node: Some(it.node.to_owned()).filter(|it| !it.is_empty()),
-            rank: it.member.rank,
-            pid: it.member.pid,
-            reason: format!("{} is {}", Peers::name_of(it), it.group.activity.words()),
-        };
-        let is_peer = |it: &Process<'_>| {
-            let is_alike = |other: &Process<'_>| other.group.program == it.group.program;
-            !is_suspect(it) && (it.member.rank.is_some() || suspects.iter().any(is_alike))
-        };
-        let lacks_peers = !suspects.is_empty() && !all.iter().any(is_peer);
-        let (detail, suspects) =
-            (chosen.map(sentence).join(" "), suspects.iter().map(suspect).collect());
-        Answer { state, quiet_s: 0.0, detail, suspects, lacks_peers, stacks }
     }
 
     /// Whether only the time has moved on.
@@ -219,17 +246,40 @@ impl Answer {
         summary.trim_end().to_owned()
     }
 
-    /// The stacks, each under its processes.
+    /// The stacks, each under its processes, cut to fit on a screen.
     pub fn stack_lines(&self) -> Vec<String> {
-        let lines = |it: &Peers| {
-            let frames = it.stack.iter().map(|name| format!("    {name}"));
-            [String::new(), capital(&format!("{}: {}", it.who, it.doing))]
-                .into_iter()
-                .chain(frames)
-                .collect_vec()
+        let with_frames = self.stacks.iter().filter(|peers| !peers.stack.is_empty());
+        let most = (FRAMES_OF_A_SCREEN / with_frames.clone().count().max(1)).max(FEWEST_FRAMES);
+        let lines = |peers: &Peers| {
+            let heading = [String::new(), capital(&format!("{}: {}", peers.who, peers.doing))];
+            let frames = shortened(&peers.stack, most).map(|frame| format!("    {frame}"));
+            heading.into_iter().chain(frames).collect_vec()
         };
-        self.stacks.iter().flat_map(lines).collect()
+        with_frames.flat_map(lines).collect()
     }
+}
+
+/// The innermost frame, and those most likely to be the user's own, with a mark for each gap.
+fn shortened(stack: &[String], most: usize) -> impl Iterator<Item = &str> {
+    // Only an installed package's file has a folder. Python's own files are left to the last.
+    let is_librarys = |frame: &str| {
+        !frame.contains(':') || frame.contains('/') || frame.contains("(threading.py")
+    };
+    let by_worth = (0..stack.len()).sorted_by_key(|&depth| (depth > 0, is_librarys(&stack[depth])));
+    let kept = by_worth.take(most).collect_vec();
+    let frames = stack.iter().enumerate();
+    let shown = frames.map(move |(depth, frame)| if kept.contains(&depth) { frame } else { "…" });
+    shown.dedup_by(|a, b| *a == "…" && *b == "…")
+}
+
+/// A span in whole words, rounded down: `15 minutes`.
+pub fn in_words(span: Duration) -> String {
+    let (count, unit) = match span.as_secs() {
+        seconds @ ..120 => (seconds, "second"),
+        seconds @ ..7200 => (seconds / 60, "minute"),
+        seconds => (seconds / 3600, "hour"),
+    };
+    format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
 }
 
 pub(crate) fn capital(text: &str) -> String {

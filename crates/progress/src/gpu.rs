@@ -28,7 +28,7 @@ pub enum GpuState {
 }
 
 /// One GPU, for as long as one job holds it.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct GpuHistory {
     /// The most that three readings in a row have all reached while it was in use.
     busy_watts: f32,

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::{Activity, Answer, GpuState, Group, Look, Member, NamedGpu, Peers, State};
-
-/// srun waits so long for its tasks to start, and then ends the step itself.
-const LAUNCH_TIMEOUT_S: f32 = 600.0;
+use crate::{
+    Answer, GpuState, Group, Kind, Look, METHOD, Member, NamedGpu, State, answer::MOST_SUSPECTS,
+    judge::thresholds::LAUNCH_TIMEOUT_S, known::Role,
+};
 
 /// One of a job's nodes.
 #[derive(Debug, Clone, Copy)]
@@ -20,22 +20,27 @@ pub struct NodeLook<'a> {
     pub has_step: bool,
 }
 
-/// One process, or one rank that has none.
+/// One process of the work, or one rank that has none.
 #[derive(Clone, Copy)]
-pub(crate) struct Process<'a> {
+pub(crate) struct Part<'a> {
     pub node: &'a str,
     pub member: Member,
     pub group: &'a Group,
 }
 
-impl Process<'_> {
-    fn is(&self, activity: Activity) -> bool {
-        self.group.activity == activity
+impl Part<'_> {
+    pub fn kind(&self) -> &Kind {
+        &self.group.activity.kind
+    }
+
+    pub fn is(&self, kind: Kind) -> bool {
+        *self.kind() == kind
     }
 
     fn call(&self) -> Option<&str> {
-        match &self.group.activity {
-            Activity::Waiting { call, .. } => Some(call),
+        match self.kind() {
+            Kind::Waiting(call) => Some(call),
+            Kind::Joining => Some(""),
             _ => None,
         }
     }
@@ -43,65 +48,36 @@ impl Process<'_> {
 
 /// What the looks at a job's nodes add up to.
 pub fn judge(nodes: &[NodeLook<'_>]) -> Answer {
-    let looks = || nodes.iter().filter_map(|it| Some((it.node, it.look.ok()?)));
-    let on = |node: &str, words: &str| match node {
-        "" => words.to_owned(),
-        _ => format!("on {node}, {words}"),
-    };
+    let looks = || nodes.iter().filter_map(|one| Some((one.node, one.look.ok()?)));
     if let Some(sign) = looks().find_map(|(node, look)| Some(on(node, look.work.as_ref()?))) {
         return Answer::without_processes(State::Progressing, sign);
     }
-    let groups = || looks().flat_map(|(node, look)| look.groups.iter().map(move |it| (node, it)));
-    let mut all = groups()
+    let groups = looks().flat_map(|(node, look)| look.parts.iter().map(move |group| (node, group)));
+    let mut all = groups
         .flat_map(|(node, group)| {
-            group.members.iter().map(move |&member| Process { node, member, group })
+            group.members.iter().map(move |&member| Part { node, member, group })
         })
         .collect_vec();
-    let blocked = all.iter().copied().filter(|it| it.is(Activity::Blocked)).collect_vec();
+    let quiet_s = looks().map(|(_, look)| look.quiet_s).filter(|&quiet_s| quiet_s > 0.0);
+    let quiet_s = quiet_s.reduce(f32::min).unwrap_or(0.0);
+    let blocked = those(&all, Kind::Blocked);
     if !blocked.is_empty() {
-        return Answer::of(State::Blocked, &all, &blocked);
+        return Answer { quiet_s, ..Answer::of(State::Blocked, &all, &blocked) };
     }
-    let doubt = nodes.iter().find_map(|it| match it.look {
-        Ok(Look { doubt, network_doubt, .. }) => Some(on(
-            it.node,
-            doubt.as_ref().or(network_doubt.as_ref().filter(|_| nodes.len() > 1))?,
-        )),
-        Err(why) => Some(on(it.node, why)),
-    });
-    if let Some(why) = doubt {
+    if let Some(why) = nodes.iter().find_map(|node| doubt_of(node, nodes.len() > 1)) {
+        return Answer::without_processes(State::Unknown, why);
+    }
+    let gone = Group::of_gone_ranks();
+    if let Err(why) = add_missing_ranks(&mut all, nodes, &gone, quiet_s) {
         return Answer::without_processes(State::Unknown, why);
     }
 
-    // An earlier run's ranks are gone too, and nobody waits for them.
-    let is_live = |it: &&Process<'_>| !it.is(Activity::Gone);
-    let live: BTreeSet<_> = all.iter().filter(is_live).filter_map(|it| it.member.rank).collect();
-    all.retain(|it| {
-        is_live(&it) || it.member.rank.is_some_and(|rank| !live.is_empty() && !live.contains(&rank))
-    });
-    let seen: BTreeSet<_> = all.iter().filter_map(|it| it.member.rank).collect();
-    let worlds = || looks().flat_map(|(_, look)| &look.worlds);
-    if worlds().any(|it| !it.is_tracked && seen.range(..it.size).count() < it.size as usize) {
-        return Answer::without_processes(State::Unknown, "some of its ranks are out of sight");
-    }
-    let size = worlds().map(|it| it.size).max().unwrap_or(0);
-    let has_no_rank = |node: &&NodeLook<'_>| {
-        let mut members = node.look.iter().flat_map(|it| &it.groups).flat_map(|it| &it.members);
-        node.has_step && members.all(|it| it.rank.is_none())
-    };
-    let node = nodes.iter().filter(has_no_rank).exactly_one().map_or("", |it| it.node);
-    let (program, stack, members) = Default::default();
-    let group = &Group { activity: Activity::Gone, program, stack, members };
-    all.extend((0..size).filter(|rank| !seen.contains(rank)).map(|rank| Process {
-        node,
-        member: Member { rank: Some(rank), pid: None, parent: None },
-        group,
-    }));
-    let quiet_s = looks().filter(|it| it.1.quiet_s > 0.0).map(|it| it.1.quiet_s).reduce(f32::min);
-    let quiet_s = quiet_s.unwrap_or(0.0);
-    let is_starting = all.iter().any(|it| it.member.pid.is_none())
-        && all.iter().filter_map(Process::call).any(|it| it.starts_with("MPI_Init"));
-    if is_starting && quiet_s < LAUNCH_TIMEOUT_S {
-        return Answer::without_processes(State::Unknown, "Slurm may still be starting its ranks");
+    let leaves_the_job = looks().any(|(_, look)| look.waits_on_links)
+        && looks().fold(0, |sum, (_, look)| sum ^ look.links) != 0;
+    let mut answer = Answer { quiet_s, ..judge_waits(&all) };
+    if leaves_the_job && answer.state == State::Stuck {
+        answer.state = State::Idle;
+        answer.detail += " It is connected to a program on a host outside the job.";
     }
     let gpus = looks().flat_map(|(node, look)| {
         look.gpus.iter().map(move |&(index, state)| NamedGpu {
@@ -111,82 +87,140 @@ pub fn judge(nodes: &[NodeLook<'_>]) -> Answer {
         })
     });
     let gpus = gpus.collect_vec();
-    let gpus_spin = gpus.iter().any(|it| it.state == GpuState::Spinning);
-    let answer = Answer { quiet_s, ..judge_quiet(&all, gpus_spin) };
+    let gpus_spin = gpus.iter().any(|gpu| gpu.state == GpuState::Spinning);
     if gpus_spin && answer.state == State::Stuck { answer.with_gpus(&gpus) } else { answer }
 }
 
-/// Nothing shows work, and nothing is unseen.
-fn judge_quiet(all: &[Process<'_>], gpus_spin: bool) -> Answer {
-    // Where there are ranks, a driver or a monitor beside them neither wakes them nor waits for them.
-    let has_ranks = all.iter().any(|it| it.member.rank.is_some());
-    let is_main =
-        |it: &Process<'_>| !has_ranks || it.member.rank.is_some() || it.is(Activity::Spinning);
-    let main = all.iter().copied().filter(is_main).collect_vec();
-    let those = |activity: Activity| {
-        main.iter().copied().filter(|it| it.is(activity.clone())).collect_vec()
-    };
-    let waiting = main.iter().filter(|it| it.call().is_some()).collect_vec();
+fn on(node: &str, words: &str) -> String {
+    if node.is_empty() { words.to_owned() } else { format!("on {node}, {words}") }
+}
 
-    let stopped = those(Activity::Stopped);
-    let is_peer = |it: &Process<'_>| {
-        // A pool's workers have their manager as parent. What a shell has started is unrelated.
-        let is_kin = |other: &Process<'_>| {
-            let is_family = other.member.parent.is_some()
-                && [it.member.pid, it.member.parent].contains(&other.member.parent);
-            other.group.program == it.group.program
-                && (it.call().is_some() || is_family && other.node == it.node)
-        };
-        !it.is(Activity::Stopped)
-            && !it.is(Activity::Gone)
-            && (has_ranks || stopped.iter().any(is_kin))
+fn those<'a>(all: &[Part<'a>], kind: Kind) -> Vec<Part<'a>> {
+    all.iter().copied().filter(|part| *part.kind() == kind).collect()
+}
+
+fn doubt_of(node: &NodeLook<'_>, has_other_nodes: bool) -> Option<String> {
+    let why = match node.look {
+        Err(why) => why,
+        Ok(look) if look.method != METHOD => "the probe is of another release than the agent",
+        Ok(look) => {
+            look.doubt.as_ref().or(look.network_doubt.as_ref().filter(|_| has_other_nodes))?
+        }
     };
-    if !stopped.is_empty() && !main.iter().any(is_peer) {
-        return Answer::without_processes(
-            State::Unknown,
-            "it, or a part that nothing waits for, is stopped as by Ctrl-Z",
-        );
+    Some(on(node.node, why))
+}
+
+/// Adds the ranks that were never seen, where others wait for them. The job itself says how many
+/// ranks it has, so only as many are added as could be named.
+fn add_missing_ranks<'a>(
+    all: &mut Vec<Part<'a>>,
+    nodes: &[NodeLook<'a>],
+    group: &'a Group,
+    quiet_s: f32,
+) -> Result<(), &'static str> {
+    let ranks_of = |parts: &mut dyn Iterator<Item = &Part<'_>>| -> BTreeSet<_> {
+        parts.filter_map(|part| part.member.rank).collect()
+    };
+    let live = ranks_of(&mut all.iter().filter(|part| !part.is(Kind::Gone)));
+    let is_awaited = all.iter().any(|part| part.call().is_some());
+    // An earlier run's ranks are gone too, and nobody waits for them.
+    all.retain(|part| {
+        !part.is(Kind::Gone)
+            || is_awaited && part.member.rank.is_some_and(|rank| !live.contains(&rank))
+    });
+    let seen = ranks_of(&mut all.iter());
+    let worlds = nodes.iter().filter_map(|node| node.look.ok()).flat_map(|look| &look.worlds);
+    let worlds = worlds.copied().collect::<BTreeSet<_>>();
+    let is_open = all.iter().any(|part| part.is(Kind::Open));
+    // Ranks that are out of sight may be working, whatever those in sight are doing.
+    if worlds
+        .iter()
+        .any(|world| !world.is_tracked && seen.range(..world.size).count() < world.size as usize)
+    {
+        return if is_open && !is_awaited {
+            Ok(())
+        } else {
+            Err("some of its ranks are out of sight")
+        };
     }
-    let (spinning, gone) = (those(Activity::Spinning), those(Activity::Gone));
-    let has_fault =
-        !stopped.is_empty() || !spinning.is_empty() || (!gone.is_empty() && !waiting.is_empty());
-    let waits_busily = gpus_spin
-        || waiting
-            .iter()
-            .any(|it| matches!(it.group.activity, Activity::Waiting { spins: true, .. }));
-    if !has_fault && !waits_busily {
-        return Answer::of(State::Idle, all, &odd_ones(&main));
+    let size = worlds.iter().map(|world| world.size).max().filter(|_| is_awaited).unwrap_or(0);
+    let missing =
+        (0..size).filter(|rank| !seen.contains(rank)).take(MOST_SUSPECTS + 1).collect_vec();
+    let is_starting = all.iter().any(|part| {
+        part.is(Kind::Joining) || part.call().is_some_and(|call| Role::Starts.has_function(call))
+    });
+    if !missing.is_empty() && is_starting && quiet_s < LAUNCH_TIMEOUT_S {
+        return Err("Slurm may still be starting its ranks");
     }
-    if let Some(slow) = those(Activity::LightWork).first() {
-        let sign = format!("{} does a little work", Peers::name_of(slow));
-        return Answer::without_processes(State::Progressing, sign);
+    if missing.len() > MOST_SUSPECTS {
+        return Err("too many of its ranks were never seen");
     }
-    if let Some(server) = those(Activity::AwaitingInput).first().filter(|_| !has_fault) {
-        let why = format!("{} waits for input or a timer", Peers::name_of(server));
+    let has_no_rank = |node: &&NodeLook<'_>| {
+        let mut members =
+            node.look.iter().flat_map(|look| &look.parts).flat_map(|part| &part.members);
+        node.has_step && members.all(|member| member.rank.is_none())
+    };
+    let node = nodes.iter().filter(has_no_rank).exactly_one().map_or("", |only| only.node);
+    let member = |rank| Member { rank: Some(rank), pid: None, parent: None };
+    all.extend(missing.into_iter().map(|rank| Part { node, member: member(rank), group }));
+    Ok(())
+}
+
+/// Nothing shows work, and nothing is unseen.
+fn judge_waits(all: &[Part<'_>]) -> Answer {
+    let (open, stopped) = (those(all, Kind::Open), those(all, Kind::Stopped));
+    if stopped.iter().any(|part| !is_awaited(part, all)) {
+        let why = "it, or a part that nothing waits for, is stopped as by Ctrl-Z";
         return Answer::without_processes(State::Unknown, why);
     }
-    let suspects = match (stopped.is_empty(), waiting.is_empty()) {
-        (false, _) => stopped,
-        (true, true) if spinning.len() < main.len() || main.len() == 1 => spinning,
-        _ => odd_ones(&main),
-    };
+    let explains_a_hang = |part: &Part<'_>| *part.kind() > Kind::Follows;
+    if !open.is_empty() || !all.iter().any(explains_a_hang) {
+        let holds_up_ranks = all.iter().any(|part| part.call().is_some());
+        let suspects = if holds_up_ranks { &open[..] } else { &[] };
+        return Answer { holds_up_ranks, ..Answer::of(State::Idle, all, suspects) };
+    }
+    let suspects = if stopped.is_empty() { odd_ones(all) } else { stopped };
     Answer::of(State::Stuck, all, &suspects)
 }
 
+/// Whether a peer of a stopped process is left to wait for it. If none is, a person has stopped it.
+fn is_awaited(stopped: &Part<'_>, all: &[Part<'_>]) -> bool {
+    let is_peer = |other: &Part<'_>| {
+        // A pool's workers have their manager as parent. What a shell has started is unrelated.
+        let is_family = stopped.member.parent.is_some()
+            && other.node == stopped.node
+            && [other.member.pid, other.member.parent].contains(&stopped.member.parent);
+        let are_ranks = stopped.member.rank.is_some() && other.member.rank.is_some();
+        are_ranks
+            || other.group.program == stopped.group.program && (is_family || other.call().is_some())
+    };
+    all.iter().any(|other| !other.is(Kind::Stopped) && !other.is(Kind::Gone) && is_peer(other))
+}
+
 /// Those that the others wait for, or that wait in another call than most do.
-fn odd_ones<'a>(main: &[Process<'a>]) -> Vec<Process<'a>> {
-    let calls = main.iter().filter_map(Process::call).counts();
-    let (waiting, others): (Vec<Process<'a>>, Vec<_>) =
-        main.iter().partition(|it| it.call().is_some());
-    let commonest = calls.into_iter().max_by_key(|&(_, count)| count);
-    match commonest {
-        None => Vec::new(),
-        Some(_) if !others.is_empty() && main.iter().all(|it| it.member.rank.is_some()) => others,
-        Some((call, count)) if others.is_empty() && 3 * count >= 2 * main.len() => {
-            waiting.into_iter().filter(|it| it.call() != Some(call)).collect()
-        }
-        _ => others.into_iter().filter(|it| it.is(Activity::Spinning)).collect(),
+fn odd_ones<'a>(all: &[Part<'a>]) -> Vec<Part<'a>> {
+    let spinning = those(all, Kind::Spinning);
+    let has_ranks = all.iter().any(|part| part.member.rank.is_some());
+    let is_main = |part: &&Part<'_>| match has_ranks {
+        true => part.member.rank.is_some(),
+        false => !part.is(Kind::Follows),
+    };
+    let main = all.iter().filter(is_main).copied().collect_vec();
+    let (waiting, others): (Vec<Part<'a>>, Vec<_>) =
+        main.iter().partition(|part| part.call().is_some());
+    let counts = waiting.iter().filter_map(Part::call).counts();
+    let Some((commonest, count)) = counts.into_iter().max_by_key(|&(_, count)| count) else {
+        return if spinning.len() < main.len() || main.len() == 1 { spinning } else { Vec::new() };
+    };
+    if !others.is_empty() {
+        return others;
     }
+    let is_odd = |part: &Part<'_>| match 3 * count >= 2 * main.len() {
+        true => part.call() != Some(commonest),
+        // A rank that has finished has left the others behind, as after an exception.
+        false => part.call().is_some_and(|call| Role::Finishes.has_function(call)),
+    };
+    waiting.iter().copied().filter(is_odd).collect()
 }
 
 #[cfg(test)]

@@ -1,15 +1,26 @@
-//! Tells a hang from work, with no I/O or clock. The probe judges each process on its node with
-//! this, and the agent each job over all of its nodes. docs/guide/hangs.md has the method.
+//! Tells a hang from work, with no I/O or clock. docs/reference/probe.md has the method.
+//!
+//! The probe measures, and yields an [`Observation`] of a job on a node. [`judge_node`] finds what
+//! the job's work there is waiting for, and [`judge`] gives the one state of all of its nodes.
 
 mod answer;
-mod counters;
+mod code;
 mod gpu;
 mod job;
-mod novelty;
-mod process;
+mod judge;
+mod known;
+mod observation;
+mod recording;
 mod report;
-mod wait_code;
 
 pub use self::{
-    answer::*, counters::*, gpu::*, job::*, novelty::*, process::*, report::*, wait_code::*,
+    answer::*,
+    code::Code,
+    gpu::*,
+    job::*,
+    judge::*,
+    known::{is_launcher, takes_duration},
+    observation::*,
+    recording::*,
+    report::*,
 };

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::GpuState;
+use crate::{GpuState, METHOD};
 
 /// One node at one tick.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -85,24 +85,35 @@ pub struct StepUse {
     pub cores: Option<f32>,
 }
 
-/// What a job's processes on one node have shown since the last look.
+/// What a job's work on one node has shown since the last look.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Look {
+    /// The [`METHOD`] by which the node was judged.
+    pub method: u32,
     /// The first sign of work. Nothing more was looked at.
     pub work: Option<String>,
     /// Why work could have gone unseen.
     pub doubt: Option<String>,
     /// The same, but only if the job has other nodes to talk to.
     pub network_doubt: Option<String>,
-    /// For how long there has been neither work nor doubt.
+    /// For how long there has been neither work nor doubt, and its waits have been as open or as
+    /// closed as they are now.
     pub quiet_s: f32,
-    /// The processes, with those that do the same together. Shells and launchers are left out.
-    pub groups: Vec<Group>,
+    /// The work's processes, with those that do the same together.
+    pub parts: Vec<Group>,
     /// The sets of ranks that some of them belong to.
     pub worlds: Vec<World>,
+    /// The exclusive or of the work's connections to other hosts. Over all of a job's nodes it is
+    /// zero, unless one of them leads out of the job.
+    pub links: u64,
+    /// Whether such a connection could end one of the work's waits.
+    pub waits_on_links: bool,
     /// The GPUs that it has to itself, by index.
     pub gpus: Vec<(u32, GpuState)>,
+    /// The observation behind this, as [`crate::Observation::pack`] gives it, if it fits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observation: Option<String>,
 }
 
 /// The ranks that one launcher started.
@@ -115,15 +126,18 @@ pub struct World {
 }
 
 /// Processes that do the same.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Group {
     /// What they do.
     pub activity: Activity,
     /// Their command's name.
     pub program: String,
-    /// Function names, the innermost first.
+    /// The frames of the thread that shows it, the innermost first.
     #[serde(default)]
     pub stack: Vec<String>,
+    /// What their other threads that matter are doing, and those threads' frames.
+    #[serde(default)]
+    pub others: Vec<(String, Vec<String>)>,
     /// Never empty.
     pub members: Vec<Member>,
 }
@@ -140,46 +154,89 @@ pub struct Member {
     pub parent: Option<u32>,
 }
 
-/// What a process that shows no work is doing. Of one rank's processes, the latest in this order
-/// speaks for it.
+/// What a process that shows no work is doing.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Activity {
+    /// What that means for the job.
+    pub kind: Kind,
+    /// The same in the user's terms, to follow "is" or "are".
+    pub words: String,
+    /// The line of the program that it is at, as in `run.py:5`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<String>,
+    /// A sentence on the process that it waits for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub more: Option<String>,
+}
+
+/// The kinds of wait. Those before `Open` are closed: only the job itself could end them. Of one
+/// rank's processes, the latest in this order speaks for the rank.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Activity {
+pub enum Kind {
     /// It has ended.
     Gone,
-    /// It waits for a lock or a child, or sleeps for long.
+    /// It waits for a child, or for work from the rest of the job. That alone is no hang.
+    Follows,
+    /// It waits for a lock, a pipe or a socket inside the job.
     Asleep,
-    /// It waits for a request, a file or a short timer, and so may work again by itself.
-    AwaitingInput,
-    /// It wakes and does a little, which may be a timer or slow work.
-    LightWork,
-    /// It waits for its peers, in MPI or the like.
-    Waiting {
-        /// The function that it called.
-        call: String,
-        /// Whether it keeps a CPU busy.
-        spins: bool,
-    },
+    /// It waits for a GPU.
+    OnGpu,
+    /// It waits for the other ranks to start.
+    Joining,
+    /// It waits for other ranks in this call, of MPI or the like.
+    Waiting(String),
     /// It loops in its own code, and nothing changes.
     Spinning,
+    /// Something outside the job could end its wait, or a timer will.
+    Open,
     /// A signal has stopped it.
     Stopped,
     /// It waits on storage or a device.
     Blocked,
 }
 
+impl Kind {
+    /// How much a thread's wait says about its process.
+    pub(crate) fn weight(&self) -> Kind {
+        match self {
+            Kind::Waiting(_) => Kind::Joining,
+            other => other.clone(),
+        }
+    }
+}
+
+impl Group {
+    pub(crate) fn of_gone_ranks() -> Group {
+        let activity = Activity { kind: Kind::Gone, words: "gone".into(), line: None, more: None };
+        let (program, stack, others, members) = Default::default();
+        Group { activity, program, stack, others, members }
+    }
+}
+
 impl Report {
-    /// Makes it smaller by what matters least: the depth of the stacks, and then the largest job's
-    /// evidence. False once nothing is left to cut.
+    /// Makes it smaller by what matters least: the largest observation, then the depth of the
+    /// stacks, and then the largest job's evidence. False once nothing is left to cut.
     pub fn shorten(&mut self) -> bool {
-        let groups = self.jobs.iter_mut().flat_map(|it| &mut it.look.groups);
-        let cut = groups.filter_map(|it| it.stack.drain(it.stack.len() / 2..).next()).count();
-        let size = |it: &JobReport| it.look.groups.iter().map(|it| it.members.len()).sum::<usize>();
-        let largest = self.jobs.iter_mut().filter(|it| size(it) > 0).max_by_key(|it| size(it));
-        let Some(job) = largest.filter(|_| cut == 0) else { return cut > 0 };
-        job.look =
-            Look { doubt: Some("it has too many processes to report".into()), ..Look::default() };
-        true
+        let observations = self.jobs.iter_mut().map(|job| &mut job.look.observation);
+        let largest = observations.max_by_key(|packed| packed.as_ref().map(String::len));
+        if largest.and_then(Option::take).is_some() {
+            return true;
+        }
+        let groups = self.jobs.iter_mut().flat_map(|job| &mut job.look.parts);
+        let halve = |group: &mut Group| {
+            let had_others = !std::mem::take(&mut group.others).is_empty();
+            had_others || group.stack.drain(group.stack.len() / 2..).next().is_some()
+        };
+        if groups.map(halve).filter(|&was_cut| was_cut).count() > 0 {
+            return true;
+        }
+        let size =
+            |job: &JobReport| job.look.parts.iter().map(|part| part.members.len()).sum::<usize>();
+        let largest = self.jobs.iter_mut().filter(|job| size(job) > 0).max_by_key(|job| size(job));
+        largest
+            .map(|job| job.look = Look::doubtful("it has too many processes to report"))
+            .is_some()
     }
 }
 
@@ -191,8 +248,23 @@ impl JobReport {
 }
 
 impl Look {
+    /// That of a node where the job has no process.
+    pub fn empty() -> Look {
+        Look { method: METHOD, ..Look::default() }
+    }
+
     /// One that found work.
     pub fn working(sign: impl Into<String>) -> Look {
-        Look { work: Some(sign.into()), ..Look::default() }
+        Look { work: Some(sign.into()), ..Look::empty() }
+    }
+
+    /// One that could not be taken.
+    pub fn doubtful(why: impl Into<String>) -> Look {
+        Look { doubt: Some(why.into()), ..Look::empty() }
+    }
+
+    /// Whether one of its waits is open.
+    pub fn is_open(&self) -> bool {
+        self.parts.iter().any(|group| group.activity.kind == Kind::Open)
     }
 }

@@ -1,0 +1,168 @@
+//! The judge of one node: from an observation to what the job's work there is waiting for.
+
+mod groups;
+mod process;
+mod running;
+mod thread;
+pub(crate) mod thresholds;
+mod wait;
+mod work;
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use self::{process::Judged, thresholds::*, work::Family};
+pub use self::{
+    process::{computes, works},
+    thread::{Sampling, needs_memory, sampling},
+};
+use crate::{Blocker, GpuReading, GpuState, Kind, Look, Observation, Process, World, known::Role};
+
+/// The version of the method. The agent stops no job on the word of a probe that has another.
+pub const METHOD: u32 = 2;
+
+/// What one node's observation of a job shows, and the process that shows work if one does.
+pub fn judge_node(observation: &Observation) -> (Look, Option<u32>) {
+    let gpus = observation.gpus.iter().flatten().filter_map(|gpu| Some((gpu, gpu.state()?)));
+    if let Some((gpu, _)) = gpus.clone().find(|&(_, state)| state == GpuState::Working) {
+        return (Look::working(format!("GPU {} is in use", gpu.index)), None);
+    }
+    let family = Family::new(observation.processes.iter().map(|one| Judged::of(one, observation)));
+    let work_ids = family.work();
+    let work = work_ids.iter().map(|pid| &family.by_pid[pid]).collect_vec();
+    let working = work.iter().filter_map(|judged| Some((judged, judged.work?)));
+    if let Some((judged, sign)) = working.min_by_key(|(judged, _)| !judged.is_heavy) {
+        let look = Look::working(format!("{} {sign}", judged.process.title()));
+        return (look, Some(judged.process.pid));
+    }
+
+    let gpus = gpus.filter(|(gpu, _)| gpu.is_own).map(|(gpu, state)| (gpu.index, state));
+    let gpus = gpus.collect_vec();
+    let waits = || work.iter().flat_map(|judged| &judged.waits).map(|(_, wait)| wait);
+    let may_exchange = waits().any(|wait| matches!(wait.kind, Kind::Waiting(_) | Kind::Spinning));
+    let look = Look {
+        method: METHOD,
+        doubt: doubt(observation, &work, &gpus),
+        network_doubt: network_doubt(observation).filter(|_| may_exchange).map(Into::into),
+        quiet_s: observation.quiet_s,
+        parts: groups::groups(&family, &work_ids, observation),
+        worlds: worlds(observation, &family, &work),
+        links: links(&work),
+        waits_on_links: waits().any(|wait| wait.on_other_host),
+        gpus,
+        ..Look::default()
+    };
+    (look, None)
+}
+
+/// The processes that are most likely to show work, and so are looked at first.
+pub fn by_likelihood_of_work(processes: &[Process], last_worker: Option<u32>) -> Vec<u32> {
+    let parent_of = |pid: &u32| {
+        let place = processes.binary_search_by_key(pid, |process| process.pid).ok()?;
+        Some(processes[place].parent)
+    };
+    // Light work counts only once it is known that the script waits for it.
+    let lineage: BTreeSet<_> = std::iter::successors(last_worker, parent_of).take(256).collect();
+    let order = |process: &&Process| {
+        let cpu_ms = process.used.map_or(0, |used| (1000.0 * used.cpu_s) as i64);
+        (
+            Some(process.pid) != last_worker,
+            !lineage.contains(&process.pid),
+            process.state != 'R',
+            -cpu_ms,
+        )
+    };
+    let wanted = processes.iter().filter(|process| {
+        !Role::Launcher.has_program(&process.command)
+            || Role::HostsStore.has_program(&process.command)
+    });
+    wanted.sorted_by_key(order).map(|process| process.pid).collect()
+}
+
+impl GpuReading {
+    /// It is `None` if the driver doesn't say how much the GPU is used.
+    fn state(&self) -> Option<GpuState> {
+        Some({ self.earlier }.push(self.percent? as f32, self.watts))
+    }
+}
+
+/// Why the work could be advancing unseen.
+fn doubt(seen: &Observation, work: &[&Judged<'_>], gpus: &[(u32, GpuState)]) -> Option<String> {
+    if seen.seconds.is_none() {
+        return Some("it has not been watched for long enough".into());
+    }
+    if let Some(stray) = seen.stray.as_ref().filter(|stray| stray.cores > STRAY_CORES) {
+        let title = format!("process {} ({})", stray.pid, stray.command);
+        return Some(format!("its owner's {title} is busy outside Slurm's tracking"));
+    }
+    let insides = work.iter().filter_map(|judged| judged.process.inside());
+    let uses_gpu =
+        insides.flat_map(|inside| &inside.devices).any(|name| Role::Gpu.has_device(name));
+    let is_unread = |gpus: &Vec<GpuReading>| gpus.iter().any(|gpu| gpu.percent.is_none());
+    if uses_gpu && seen.gpus.as_ref().is_none_or(is_unread) {
+        return Some("its GPUs can't be read".into());
+    }
+    // A copy to or from a GPU shows as no use at all.
+    let mut waits = work.iter().flat_map(|judged| &judged.waits);
+    if waits.any(|(_, wait)| wait.kind == Kind::OnGpu)
+        && gpus.iter().all(|gpu| gpu.1 != GpuState::Spinning)
+    {
+        return Some("it waits for a GPU that may be copying".into());
+    }
+    work.iter().find_map(|judged| {
+        // Without its rank, a process could pass for one that has gone.
+        let is_unnamed = judged.process.launch.is_none()
+            && judged.waits.iter().all(|(_, wait)| wait.kind < Kind::Open);
+        let why = judged.doubt.as_deref().or(is_unnamed.then_some("can't be read"))?;
+        Some(format!("{} {why}", judged.process.title()))
+    })
+}
+
+/// Why ranks that wait here may be exchanging messages unseen.
+fn network_doubt(observation: &Observation) -> Option<&'static str> {
+    let network = observation.network;
+    let doubts = [
+        (network.has_unread_fabric, "the RDMA fabric's counters can't be read"),
+        (
+            network.fabric_per_s > BACKGROUND_PACKETS_PER_S,
+            "the RDMA fabric is busy, perhaps with its messages",
+        ),
+        (
+            network.datagrams_per_s > BACKGROUND_PACKETS_PER_S,
+            "UDP is busy, perhaps with its messages",
+        ),
+    ];
+    doubts.into_iter().find(|doubt| doubt.0).map(|doubt| doubt.1)
+}
+
+fn worlds(observation: &Observation, family: &Family<'_>, work: &[&Judged<'_>]) -> Vec<World> {
+    // A launcher that doesn't go through srun may start ranks where Slurm doesn't see them.
+    let launchers = observation.processes.iter().filter(|one| one.is(Role::Launcher)).collect_vec();
+    let is_by_srun =
+        launchers.is_empty() || launchers.iter().any(|one| one.is(Role::ReachesOtherNodes));
+    let is_tracked = observation.sees_other_nodes && is_by_srun;
+    let ranks = work.iter().filter_map(|judged| family.rank(judged.process));
+    let worlds = ranks.map(|rank| World {
+        size: rank.size,
+        is_tracked: rank.are_all_here || is_tracked && rank.are_all_launched,
+    });
+    worlds.sorted().dedup().collect()
+}
+
+/// A connection between two of the job's nodes is counted on both, so that the sums cancel out.
+fn links(work: &[&Judged<'_>]) -> u64 {
+    let is_peer = |process: &&Process| !process.is(Role::Launcher) || process.is(Role::HostsStore);
+    let insides =
+        work.iter().map(|judged| judged.process).filter(is_peer).filter_map(Process::inside);
+    let connections = insides.clone().flat_map(|inside| &inside.connections);
+    let of_peers = connections.filter(|one| one.port >= FIRST_USER_PORT).map(|one| &one.peer);
+    let rests =
+        insides.flat_map(|inside| &inside.threads).filter_map(|thread| thread.rest.as_ref());
+    let awaited = rests.flat_map(|rest| match &rest.on {
+        Blocker::Files(ends) => &ends[..],
+        _ => &[],
+    });
+    let links = of_peers.chain(awaited.map(|end| &end.holders)).filter_map(|peer| peer.link);
+    links.unique().fold(0, |sum, link| sum ^ link)
+}

@@ -1,0 +1,231 @@
+//! What one thread is doing: it works, it waits, or it is a library's own and counts for nothing.
+
+use super::{running, thresholds::*, wait::Wait};
+use crate::{
+    Blocker, EndKind, Frame, Inside, Kind, Rest, Thread, ThreadUsage, code::Call, known::Role,
+};
+
+pub(super) const TOO_EARLY: &str = "has not been watched for long enough";
+
+/// What a thread is doing. Each text follows the name of its process.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Doing {
+    /// It advances.
+    Work(&'static str),
+    /// It could be working unseen.
+    Doubt(&'static str),
+    /// It is a library's own.
+    Housekeeping,
+    /// It waits.
+    Waits(Wait),
+}
+
+/// One thread, in its process.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    pub thread: &'a Thread,
+    pub inside: &'a Inside,
+}
+
+/// For how long a thread should be sampled.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sampling {
+    /// It hardly runs, so samples would show nothing.
+    None,
+    /// It mostly sleeps. A few samples may show that it computes when it wakes.
+    Briefly,
+    /// It has not been seen asleep, so only samples can show where it is.
+    Awake,
+    /// It uses much of a core.
+    Busy,
+}
+
+/// What the judge needs of a thread, going by what it has used in so many seconds.
+pub fn sampling(thread: &Thread, seconds: Option<f32>) -> Sampling {
+    let Some((used, seconds)) = thread.used.zip(seconds) else {
+        return if thread.rest.is_none() { Sampling::Awake } else { Sampling::None };
+    };
+    if used.ran_s > BUSY_SHARE * seconds {
+        Sampling::Busy
+    } else if thread.rest.is_none() {
+        Sampling::Awake
+    } else if used.ran_s > SAMPLED_CORES * seconds {
+        Sampling::Briefly
+    } else {
+        Sampling::None
+    }
+}
+
+/// Whether a process can't be judged without knowing what changes in its memory.
+pub fn needs_memory(inside: &Inside) -> bool {
+    View::all(inside).any(|view| match view.thread.used {
+        None => view.is_busy(),
+        Some(_) => view.is_busy() || view.doing() == Doing::Doubt(TOO_EARLY),
+    })
+}
+
+impl<'a> View<'a> {
+    pub fn all(inside: &'a Inside) -> impl Iterator<Item = View<'a>> + Clone {
+        inside.threads.iter().map(move |thread| View { thread, inside })
+    }
+
+    pub fn is_main(self) -> bool {
+        self.inside.threads.first().is_some_and(|main| main.id == self.thread.id)
+    }
+
+    pub fn used(self) -> ThreadUsage {
+        self.thread.used.unwrap_or_default()
+    }
+
+    pub fn has_run(self) -> bool {
+        self.used().ran_s > 0.0
+    }
+
+    /// The share of a core that it has had.
+    pub fn cores(self) -> f32 {
+        self.inside.seconds.map_or(0.0, |seconds| self.used().ran_s / seconds)
+    }
+
+    /// Whether it wants a CPU for much of the time, however little it gets.
+    pub fn is_busy(self) -> bool {
+        let used = self.used();
+        let wanted = self.inside.seconds.map(|seconds| (used.ran_s + used.queued_s) / seconds);
+        // The kernel counts time in the queue only once it ends.
+        let is_starved = wanted.is_none_or(|wanted| wanted > BUSY_SHARE) || used.sleeps == 0;
+        self.cores() > BUSY_SHARE || self.thread.rest.is_none() && is_starved
+    }
+
+    /// Whether one of its installed Python frames has this role, with none of the user's code
+    /// inside that frame.
+    pub fn is_under(self, role: Role) -> bool {
+        let mut installed = self.thread.python.iter().take_while(|frame| frame.is_installed);
+        installed.any(|frame| role.has_frame(frame))
+    }
+
+    pub fn is_housekeeping(self) -> bool {
+        let is_librarys = || {
+            let call = Call::of(&self.thread.stack, true);
+            call.is_some_and(|call| !call.has_caller && call.role != Role::OwnThreads)
+        };
+        !self.is_main()
+            && (Role::Housekeeping.has_thread(&self.thread.name)
+                || self.is_under(Role::Housekeeping)
+                || self.thread.python.is_empty() && !self.is_busy() && is_librarys())
+    }
+
+    /// Whether the code that asked for its wait has this role. In Python that is the innermost
+    /// frame that is no plumbing.
+    fn waits_as(self, role: Role) -> bool {
+        let Thread { python, stack, .. } = self.thread;
+        let asker = python.iter().find(|frame| !Role::Plumbing.has_frame(frame));
+        asker.into_iter().chain(stack).any(|frame| role.has_frame(frame))
+    }
+
+    /// Whether it runs the user's code, and is no idle worker of a pool.
+    pub fn is_users(self) -> bool {
+        let is_own = |frame: &Frame| !frame.is_installed;
+        let is_python = self.inside.threads.iter().any(|thread| !thread.python.is_empty());
+        let in_library = || Call::of(&self.thread.stack, true).is_some_and(|call| !call.has_caller);
+        self.is_main()
+            || self.thread.python.iter().any(is_own)
+            || !is_python && !in_library() && !self.is_housekeeping()
+    }
+
+    pub fn doing(self) -> Doing {
+        let is_relay = self.is_under(Role::Relay);
+        if is_relay || self.is_housekeeping() {
+            return match &self.thread.rest {
+                _ if self.cores() > HOUSEKEEPING_CORES => Doing::Work("computes"),
+                _ if !is_relay => Doing::Housekeeping,
+                Some(rest) => Doing::Waits(self.relay(rest)),
+                None => Doing::Doubt("has an event loop that was never seen at rest"),
+            };
+        }
+        let used = self.used();
+        match &self.thread.rest {
+            _ if used.written_bytes > 0 => Doing::Work("writes"),
+            _ if used.read_bytes > 0 => Doing::Work("reads"),
+            _ if self.is_busy() && running::advances(self) => Doing::Work("computes"),
+            _ if self.thread.used.is_none() => Doing::Doubt(TOO_EARLY),
+            _ if self.thread.state == 'D' => self.on_storage(),
+            Some(rest) if !self.is_busy() || Call::of(&self.thread.stack, true).is_some() => {
+                self.at_rest(rest)
+            }
+            Some(_) => Doing::Work("computes"),
+            None if self.is_busy() => running::doing(self),
+            None => Doing::Waits(Wait::timer("waking now and then")),
+        }
+    }
+
+    fn on_storage(self) -> Doing {
+        match self.has_run() {
+            true => Doing::Work("uses storage or a device"),
+            false => Doing::Waits(Wait::new(Kind::Blocked, "waiting on storage or a device")),
+        }
+    }
+
+    /// An event loop passes on what its peers send. What only this node can connect to is taken
+    /// to be for the library's own use.
+    fn relay(self, rest: &Rest) -> Wait {
+        let mut wait = Wait::new(Kind::Follows, "running an event loop");
+        if let Blocker::Files(ends) = &rest.on {
+            let mut ends = ends.iter().filter(|end| end.kind != EndKind::LocalListener).peekable();
+            if ends.peek().is_some() {
+                let on_files = Wait::on_files(ends);
+                wait = if on_files.kind == Kind::Open {
+                    on_files
+                } else {
+                    Wait { kind: wait.kind, words: wait.words, ..on_files }
+                };
+            }
+        }
+        wait
+    }
+
+    fn at_rest(self, rest: &Rest) -> Doing {
+        let Some(mut wait) = Wait::at_rest(rest, self.inside) else { return self.on_storage() };
+        let is_plain = matches!(rest.on, Blocker::InterpreterLock | Blocker::Child(_));
+        let call = Call::of(&self.thread.stack, true).filter(|_| !is_plain);
+        let awaits_tasks = self.waits_as(Role::AwaitsTasks);
+        let retries = awaits_tasks
+            || self.waits_as(Role::Retries)
+            || rest.on == Blocker::InterpreterLock && self.is_interpreter_still();
+        let is_librarys_timer = call.is_some() || retries;
+        if let Some(timeout) = rest.timeout.filter(|_| !is_librarys_timer) {
+            wait.time_out(timeout, rest.on == Blocker::Time);
+            if self.thread.calls.iter().any(|name| Role::LooksForFile.has_function(name)) {
+                wait.words = "waiting for a file, which it looks for between sleeps".into();
+            }
+            return running::work_between_sleeps(self).unwrap_or(Doing::Waits(wait));
+        }
+        // Only another thread or process can have woken one that has no timeout.
+        let was_woken = self.has_run() && rest.timeout.is_none();
+        if was_woken || self.thread.has_moved || call.is_none() && self.cores() > RETRY_CORES {
+            return Doing::Work("wakes and works");
+        }
+        if let Some(call) = call {
+            return running::in_call(self, &call);
+        }
+        if retries && wait.kind == Kind::Asleep && rest.on != Blocker::InterpreterLock {
+            let is_asker = self.is_users();
+            wait.words =
+                if is_asker { "waiting for its workers or a lock" } else { "waiting for work" }
+                    .into();
+        }
+        let explains_nothing = if awaits_tasks { self.is_main() } else { !self.is_users() };
+        if wait.kind == Kind::Asleep && explains_nothing {
+            wait.kind = Kind::Follows;
+        }
+        Doing::Waits(wait)
+    }
+
+    /// Whether no thread can have let go of the interpreter lock. Any thread of a working
+    /// interpreter waits for that lock now and then, whatever it waits for otherwise.
+    fn is_interpreter_still(self) -> bool {
+        View::all(self.inside).filter(|other| other.has_run()).all(|other| {
+            let rest = other.thread.rest.as_ref();
+            other.thread.python.is_empty()
+                || rest.is_some_and(|rest| rest.on == Blocker::InterpreterLock)
+        })
+    }
+}

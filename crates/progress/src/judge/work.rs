@@ -1,0 +1,188 @@
+//! Which of a job's processes are its work, and which are bystanders.
+//!
+//! The work begins with the ranks, with what Slurm started, and with whatever uses real CPU or I/O.
+//! Every process that could end one of its waits is work too, and so is every process above one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{process::Judged, wait::Wait};
+use crate::{Blocker, EndKind, Kind, Process, Rank, known::Role};
+
+/// A job's processes on one node, as a tree.
+pub(super) struct Family<'a> {
+    pub by_pid: BTreeMap<u32, Judged<'a>>,
+    children: BTreeMap<u32, Vec<&'a Process>>,
+    /// The launchers, and the processes above them.
+    launching: BTreeSet<u32>,
+    /// Those, and the ranks and the processes above them.
+    leading_to_ranks: BTreeSet<u32>,
+}
+
+impl<'a> Family<'a> {
+    pub fn new(all: impl Iterator<Item = Judged<'a>>) -> Family<'a> {
+        let by_pid: BTreeMap<_, _> = all.map(|judged| (judged.process.pid, judged)).collect();
+        let (mut children, launching, leading_to_ranks) = <(BTreeMap<_, Vec<_>>, _, _)>::default();
+        for judged in by_pid.values() {
+            children.entry(judged.process.parent).or_default().push(judged.process);
+        }
+        let mut family = Family { by_pid, children, launching, leading_to_ranks };
+        family.launching = family.with_ancestors(|process| process.is(Role::Launcher));
+        family.leading_to_ranks = family.with_ancestors(|process| {
+            process.is(Role::Launcher) || family.is_first_of_rank(process)
+        });
+        family
+    }
+
+    fn processes(&self) -> impl Iterator<Item = &'a Process> {
+        self.by_pid.values().map(|judged| judged.process)
+    }
+
+    pub fn parent(&self, process: &Process) -> Option<&'a Process> {
+        self.by_pid.get(&process.parent).map(|judged| judged.process)
+    }
+
+    /// A process, its parent, and so on. A pid that was reused could close a circle.
+    pub fn lineage(&self, process: &'a Process) -> impl Iterator<Item = &'a Process> {
+        std::iter::successors(Some(process), |process| self.parent(process)).take(256)
+    }
+
+    fn children(&self, process: &Process) -> impl Iterator<Item = &'a Process> + Clone {
+        self.children.get(&process.pid).into_iter().flatten().copied()
+    }
+
+    fn with_ancestors(&self, is_wanted: impl Fn(&Process) -> bool) -> BTreeSet<u32> {
+        let wanted = self.processes().filter(|process| is_wanted(process));
+        wanted.flat_map(|process| self.lineage(process)).map(|process| process.pid).collect()
+    }
+
+    /// What srun told a launcher, and the scripts around it, is not about that launcher's ranks.
+    pub fn rank(&self, process: &Process) -> Option<Rank> {
+        process.rank().filter(|_| !self.launching.contains(&process.pid))
+    }
+
+    pub fn is_first_of_rank(&self, process: &Process) -> bool {
+        let rank = self.rank(process);
+        rank.is_some() && self.parent(process).is_none_or(|parent| self.rank(parent) != rank)
+    }
+
+    /// Whether it only watches, or is a script's loop around such a program.
+    fn only_watches(&self, process: &Process) -> bool {
+        process.is(Role::Monitor) || process.never_wakes()
+    }
+
+    /// Whether it is a `sleep` in the background after which a script will act for the first time,
+    /// as in `(sleep 3600; kill $pid) &`. A monitor's loop has been round before.
+    fn is_watchdog(&self, process: &Process) -> bool {
+        let parent = self.parent(process).filter(|parent| parent.is(Role::Shell));
+        process.is(Role::Sleeper)
+            && !process.never_wakes()
+            && parent.is_some_and(|shell| {
+                !shell.has_reaped || process.ignores_keyboard && !shell.ignores_keyboard
+            })
+    }
+
+    /// The ids of the work's processes.
+    pub fn work(&self) -> BTreeSet<u32> {
+        let is_start = |process: &&Process| {
+            (process.is_task || self.is_first_of_rank(process)) && !self.only_watches(process)
+        };
+        let mut next: Vec<_> = self.processes().filter(is_start).collect();
+        if next.is_empty() {
+            // Tasks that only watch leave the verdict to the job's other nodes.
+            let has_tasks = self.processes().any(|process| process.is_task);
+            next.extend(
+                self.processes().filter(|process| !has_tasks && self.parent(process).is_none()),
+            );
+        }
+        let is_heavy =
+            |process: &&Process| self.by_pid[&process.pid].is_heavy && !process.is(Role::Monitor);
+        next.extend(
+            self.processes().filter(|process| is_heavy(process) || self.is_watchdog(process)),
+        );
+
+        let mut work = BTreeSet::new();
+        while let Some(process) = next.pop() {
+            if !work.insert(process.pid) {
+                continue;
+            }
+            next.extend(self.parent(process));
+            for (_, wait) in &self.by_pid[&process.pid].waits {
+                next.extend(self.awaited(process, wait).filter(|other| !work.contains(&other.pid)));
+            }
+            next.extend(self.children(process).filter(|child| self.is_server_of(process, child)));
+        }
+        work
+    }
+
+    /// The processes that could end a wait.
+    fn awaited(&self, process: &'a Process, wait: &Wait) -> impl Iterator<Item = &'a Process> {
+        let is_for_ranks = matches!(wait.kind, Kind::Waiting(_) | Kind::Joining | Kind::Spinning);
+        let holders = wait.on.iter().filter_map(|pid| Some(self.by_pid.get(pid)?.process));
+        // A monitor that is read from, or whose exit is awaited, is work like any other.
+        let is_named = wait.on.len() == 1 && !is_for_ranks;
+        let holders = holders.filter(move |holder| is_named || !holder.is(Role::Monitor));
+        holders.chain(if wait.on_children { self.awaited_children(process) } else { Vec::new() })
+    }
+
+    fn awaited_children(&self, process: &'a Process) -> Vec<&'a Process> {
+        let children = self.children(process);
+        if process.is(Role::Shell) && awaits_foreground(process) {
+            let youngest =
+                children.min_by(|a, b| a.age_s.total_cmp(&b.age_s).then(b.pid.cmp(&a.pid)));
+            return youngest.map_or(Vec::new(), |last| self.pipeline_to(last));
+        }
+        // A shell that ran its last command with `exec` has left it the commands in the background.
+        let is_inherited = |child: &Process| {
+            !process.is(Role::Shell) && child.ignores_keyboard && !process.ignores_keyboard
+        };
+        let has_ranks = |child: &&Process| self.leading_to_ranks.contains(&child.pid);
+        let prefers_ranks = process.is(Role::Shell) || process.is(Role::Launcher);
+        let choices: [Vec<_>; 3] = [
+            children
+                .clone()
+                .filter(|child| prefers_ranks && (has_ranks(child) || child.is(Role::RemoteShell)))
+                .collect(),
+            children
+                .clone()
+                .filter(|child| !self.only_watches(child) && !is_inherited(child))
+                .collect(),
+            children.filter(|_| !process.is(Role::Launcher)).collect(),
+        ];
+        let wanted = if process.is(Role::ReachesOtherNodes) { 1 } else { 3 };
+        choices.into_iter().take(wanted).find(|chosen| !chosen.is_empty()).unwrap_or_default()
+    }
+
+    /// A command, and its siblings that feed it through pipes.
+    fn pipeline_to(&self, last: &'a Process) -> Vec<&'a Process> {
+        let feeder = |fed: &&'a Process| {
+            let writers = fed.inside()?.fed_by.iter().filter_map(|pid| self.by_pid.get(pid));
+            writers.map(|judged| judged.process).find(|writer| writer.parent == last.parent)
+        };
+        std::iter::successors(Some(last), feeder).take(64).collect()
+    }
+
+    /// Whether a program has started a server, and may be asleep only to keep it alive.
+    fn is_server_of(&self, parent: &Process, child: &Process) -> bool {
+        let threads = child.inside().into_iter().flat_map(|inside| inside.threads.first());
+        let listens = threads.filter_map(|main| main.rest.as_ref()).any(|rest| {
+            let is_listener = |kind| matches!(kind, EndKind::Listener | EndKind::LocalListener);
+            matches!(&rest.on, Blocker::Files(ends) if ends.iter().any(|end| is_listener(end.kind)))
+        });
+        listens
+            && !parent.is(Role::Shell)
+            && !child.is(Role::Monitor)
+            && !(child.ignores_keyboard && !parent.ignores_keyboard)
+            && self.rank(parent).is_none()
+    }
+}
+
+/// Whether a shell waits for the command that it started last, and not in its `wait`.
+fn awaits_foreground(shell: &Process) -> bool {
+    let Some(main) = shell.inside().and_then(|inside| inside.threads.first()) else { return false };
+    let is_in = |role: Role| main.stack.iter().any(|frame| role.has_frame(frame));
+    // dash shows no functions, but its `wait` sleeps on a signal.
+    let is_in_wait_call =
+        main.rest.as_ref().is_some_and(|rest| matches!(rest.on, Blocker::Child(_)));
+    is_in(Role::AwaitsCommand) && !is_in(Role::AwaitsBackground)
+        || shell.program == "dash" && is_in_wait_call
+}

@@ -1,0 +1,269 @@
+//! The probe's side of a closer look at some processes. It reads what the kernel shows of their
+//! threads, samples the busy ones, and has a reader do the rest.
+
+use std::{
+    fs::{self, File},
+    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
+    thread,
+    time::{Duration, Instant},
+};
+
+use itertools::Itertools;
+use nix::libc::O_PATH;
+use procfs::{FromRead, process::Stat};
+use scull_progress::{Closer, Inside, Sampling, Timeout, sampling};
+
+use crate::{
+    job_watch::Machine,
+    process_table::{Entry, read_lossy},
+    reader::{Examine, Examined, Glimpse, Owner, Readers, Request},
+    sampler::{self, AT_ONCE, Order},
+    threads::{Threads, field},
+};
+
+/// The samples wanted of a thread, and of each one in a process that has many busy threads.
+const SAMPLES: (usize, usize) = (64, 32);
+/// Most work shows in the first few of a process's busy threads.
+const THREADS_OF_A_TRIAL: usize = 4;
+const MOST_SAMPLED_THREADS: usize = 512;
+/// For how long a thread is sampled at most: one that mostly sleeps, and a busy one.
+const PATIENCE: (Duration, Duration) = (Duration::from_millis(150), Duration::from_secs(2));
+/// The pauses between the tries to catch a thread asleep. On a crowded core it may wait that long
+/// for its turn.
+const PAUSES_MS: [u64; 9] = [1, 1, 2, 4, 8, 16, 32, 64, 128];
+
+/// What is kept of a process for as long as it is looked at closely.
+#[derive(Default)]
+pub struct Examination {
+    at: Option<Instant>,
+    threads: Threads,
+    segments: Option<u64>,
+    /// The latest reader's findings.
+    pub examined: Examined,
+}
+
+/// One process, in the course of a look.
+pub struct Case<'a> {
+    pub entry: &'a Entry,
+    pub examination: Examination,
+    pub has_worked: bool,
+    pub outcome: Closer,
+    request: Examine,
+}
+
+/// Opens a process's files in /proc for a reader. They are handed only to a reader whose user and
+/// group the process has, in every respect, since a set-user-ID program's memory is not its caller's.
+pub fn open_as_owner(process: &Entry, names: &[&str]) -> Result<(Owner, Vec<File>), Closer> {
+    let open = |path: String, flags| File::options().read(true).custom_flags(flags).open(path);
+    let folder = open(format!("/proc/{}", process.id.pid), O_PATH).or(Err(Closer::Ended))?;
+    // Through this, no later process with the same pid can be reached.
+    let path = |name: &str| format!("/proc/self/fd/{}/{name}", folder.as_raw_fd());
+    let files = names.iter().map(|&name| open(path(name), if name == "root" { O_PATH } else { 0 }));
+    let files: Result<Vec<_>, _> = files.collect();
+    let stat = Stat::from_file(path("stat")).ok();
+    stat.filter(|stat| {
+        stat.starttime == process.id.start && (stat.state != 'Z' || stat.num_threads > 1)
+    })
+    .ok_or(Closer::Ended)?;
+    let status = read_lossy(path("status"));
+    let ids = |name| {
+        field(&status, name).unwrap_or_default().split_whitespace().flat_map(str::parse::<u32>)
+    };
+    let owner = ids("Uid").all_equal_value().ok().zip(ids("Gid").all_equal_value().ok());
+    let (uid, gid) = owner.ok_or(Closer::Refused)?;
+    // The kernel gives root the files of a process that has changed its user, or asked to be private.
+    if uid != process.uid {
+        return Err(Closer::Refused);
+    }
+    Ok((Owner { uid, gid, groups: ids("Groups").collect() }, files.or(Err(Closer::Refused))?))
+}
+
+/// Gives each case its outcome.
+pub fn look(cases: &mut [Case<'_>], machine: &Machine, readers: &mut Readers, deadline: Instant) {
+    let mut rest = cases;
+    while !rest.is_empty() && Instant::now() < deadline {
+        let (some, later) = rest.split_at_mut(rest.len().min(AT_ONCE));
+        let mut open =
+            some.iter_mut().filter_map(|case| case.begin(machine).then_some(case)).collect_vec();
+        for pause_ms in PAUSES_MS {
+            if open.iter_mut().map(|case| case.glimpse(false)).sum::<usize>() == 0 {
+                break;
+            }
+            thread::sleep(Duration::from_millis(pause_ms));
+        }
+        open.retain_mut(|case| !case.stands_still() && !case.computes_on_trial(readers));
+        // Each group's samples are held at once, so a process with many threads has its own.
+        let mut sampled = 0;
+        let groups = open.into_iter().chunk_by(|case| {
+            sampled += case.orders().len();
+            sampled.div_ceil(AT_ONCE)
+        });
+        for group in groups
+            .into_iter()
+            .map(|(_, group)| group.collect_vec())
+            .take_while(|_| Instant::now() < deadline)
+        {
+            let orders = group.iter().map(|case| case.orders()).collect_vec();
+            let mut samples =
+                sampler::sample(&orders.iter().flatten().map(|order| order.1).collect_vec())
+                    .into_iter();
+            for (case, orders) in group.into_iter().zip(orders) {
+                orders.iter().for_each(|order| {
+                    case.request.glimpses[order.0].samples = samples.next().flatten()
+                });
+                case.glimpse(true);
+                case.ask(readers, false);
+            }
+        }
+        rest = later;
+    }
+}
+
+impl<'a> Case<'a> {
+    pub fn new(entry: &'a Entry, examination: Examination, has_worked: bool) -> Case<'a> {
+        Case {
+            entry,
+            examination,
+            has_worked,
+            outcome: Closer::NotTaken,
+            request: Examine::default(),
+        }
+    }
+
+    /// Reads its counters. False if it can't be looked at.
+    fn begin(&mut self, machine: &Machine) -> bool {
+        let (pid, known) = (self.entry.id.pid, &mut self.examination);
+        let seconds = known.at.replace(Instant::now()).map(|at| at.elapsed().as_secs_f32());
+        let Some((threads, is_traced)) =
+            known.threads.read(pid).filter(|(threads, _)| !threads.is_empty())
+        else {
+            self.outcome = open_as_owner(self.entry, &[]).err().unwrap_or(Closer::Failed);
+            return false;
+        };
+        let total = machine.sockets().segments_of(pid);
+        let segments = known.segments.replace(total).map_or(0, |before| total.abs_diff(before));
+        let has_timer = !read_lossy(format!("/proc/{pid}/timers")).is_empty();
+        self.request.glimpses = threads.iter().map(|_| Glimpse::default()).collect();
+        self.request.inside =
+            Inside { seconds, is_traced, has_timer, threads, segments, ..Inside::default() };
+        true
+    }
+
+    /// Tries to catch its threads asleep, and gives how many are worth another try.
+    fn glimpse(&mut self, is_after_samples: bool) -> usize {
+        let Examine { inside, glimpses, .. } = &mut self.request;
+        let mut left = 0;
+        for (thread, glimpse) in
+            inside.threads.iter_mut().zip(glimpses).filter(|(_, glimpse)| glimpse.call.is_none())
+        {
+            let is_sampled =
+                glimpse.samples.as_ref().is_some_and(|samples| samples.len() >= SAMPLES.1);
+            if !(is_after_samples && is_sampled) {
+                glimpse.call = self.examination.threads.glimpse(self.entry.id.pid, thread);
+            }
+            let sleeps = thread.used.map_or(thread.state != 'R', |used| used.sleeps > 0);
+            left += usize::from(
+                glimpse.call.is_none()
+                    && sleeps
+                    && sampling(thread, inside.seconds) != Sampling::Busy,
+            );
+        }
+        left
+    }
+
+    /// If no thread has run, what the last reader found still holds, and none is needed.
+    fn stands_still(&mut self) -> bool {
+        let (now, known) = (&self.request.inside, &mut self.examination.examined);
+        let is_same = known.is_whole
+            && now.threads.len() == known.inside.threads.len()
+            && now.threads.iter().zip(&known.inside.threads).all(|(thread, before)| {
+                thread.id == before.id
+                    && thread.used.is_some_and(|used| used.ran_s == 0.0)
+                    && thread.rest.is_some()
+                    && before.rest.is_some()
+            });
+        if !is_same {
+            return false;
+        }
+        let (inside, seconds) = (&mut known.inside, now.seconds.unwrap_or(0.0));
+        for (before, thread) in inside.threads.iter_mut().zip(&now.threads) {
+            (before.state, before.used, before.has_moved, before.samples) =
+                (thread.state, thread.used, false, None);
+            match before.rest.as_mut().and_then(|rest| rest.timeout.as_mut()) {
+                Some(Timeout::Left(left_s)) => *left_s -= seconds,
+                Some(Timeout::Length { seen_s, .. }) => *seen_s += seconds,
+                _ => {}
+            }
+        }
+        inside.shared.iter_mut().for_each(|memory| memory.changed = 0);
+        (inside.seconds, inside.segments, inside.memory) = (now.seconds, now.segments, None);
+        (inside.is_traced, inside.has_timer) = (now.is_traced, now.has_timer);
+        self.outcome = Closer::Seen(inside.clone().into());
+        true
+    }
+
+    /// The threads that the judge wants sampled, each with its place; the busy ones first.
+    fn orders(&self) -> Vec<(usize, Order)> {
+        let Inside { threads, seconds, .. } = &self.request.inside;
+        let wanted = threads
+            .iter()
+            .enumerate()
+            .map(|(place, thread)| (sampling(thread, *seconds), place, thread));
+        let wanted = wanted
+            .filter(|wanted| wanted.0 != Sampling::None)
+            .sorted_by_key(|wanted| std::cmp::Reverse(wanted.0));
+        let count = if wanted.len() > AT_ONCE { SAMPLES.1 } else { SAMPLES.0 };
+        let orders = wanted.take(MOST_SAMPLED_THREADS).map(|(sampling, place, thread)| {
+            let cores =
+                thread.used.zip(*seconds).map_or(0.1, |(used, seconds)| used.ran_s / seconds);
+            let patience = if sampling == Sampling::Briefly { PATIENCE.0 } else { PATIENCE.1 };
+            (place, Order { thread: thread.id as i32, count, cores, patience })
+        });
+        orders.collect()
+    }
+
+    fn computes_on_trial(&mut self, readers: &mut Readers) -> bool {
+        let orders = self.orders();
+        if orders.len() <= THREADS_OF_A_TRIAL {
+            return false;
+        }
+        let (places, orders): (Vec<_>, Vec<_>) =
+            orders.into_iter().take(THREADS_OF_A_TRIAL).unzip();
+        for (place, samples) in places.into_iter().zip(sampler::sample(&orders)) {
+            self.request.glimpses[place].samples = samples;
+        }
+        self.ask(readers, true);
+        self.outcome != Closer::NotTaken
+    }
+
+    fn ask(&mut self, readers: &mut Readers, is_trial: bool) {
+        let (owner, files) = match open_as_owner(self.entry, &["mem", "pagemap", "root"]) {
+            Ok(opened) => opened,
+            Err(outcome) => return self.outcome = outcome,
+        };
+        let request = Request::Examine(Box::new(Examine {
+            maps: fs::read(format!("/proc/{}/maps", self.entry.id.pid)).unwrap_or_default().into(),
+            inside: self.request.inside.clone(),
+            glimpses: self
+                .request
+                .glimpses
+                .iter_mut()
+                .map(|glimpse| Glimpse {
+                    call: glimpse.call.clone(),
+                    samples: glimpse.samples.take(),
+                })
+                .collect(),
+            history: self.examination.examined.history.clone(),
+            has_worked: self.has_worked,
+            is_trial,
+        }));
+        match readers.ask::<Option<Examined>>(&owner, &request, &files) {
+            Ok(Some(examined)) => {
+                self.outcome = Closer::Seen(examined.inside.clone().into());
+                self.examination.examined = examined;
+            }
+            Ok(None) => {}
+            Err(_) => (self.outcome, self.examination.examined.is_whole) = (Closer::Failed, false),
+        }
+    }
+}

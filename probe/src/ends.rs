@@ -1,0 +1,303 @@
+//! Who holds the other end of what a thread waits on. It goes by the links in /proc alone, since a
+//! `stat` of a file would wait on that file's server too.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+    sync::Arc,
+};
+
+use itertools::Itertools;
+use procfs::process::{FDInfo, FDPermissions, FDTarget, MMPermissions, Process};
+use scull_progress::{Blocker, Connection, End, EndKind, Holders, Inside};
+
+use crate::{
+    job_watch::{Machine, Scene},
+    process_table::read_lossy,
+    reader::{Awaited, Examined, MemoryId},
+    sockets::{self, Peer},
+    threads::{field, number},
+};
+
+/// A wait on more files than this is taken to be open.
+const MOST_ENDS: usize = 1024;
+/// No more of a process's files than this are listed.
+const MOST_DESCRIPTORS: usize = 65_536;
+
+/// What two processes can have in common.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Shared {
+    PipeReader(u64),
+    PipeWriter(u64),
+    Socket(u64),
+    Memory(MemoryId),
+}
+
+/// The processes that hold each thing.
+#[derive(Default)]
+pub struct Holdings {
+    holders: HashMap<Shared, BTreeSet<u32>>,
+    descriptors: HashMap<u32, Vec<FDInfo>>,
+}
+
+impl Holdings {
+    pub fn of(pids: impl Iterator<Item = i32>) -> Holdings {
+        let mut all = Holdings::default();
+        for pid in pids {
+            let descriptors = sockets::descriptors(pid).take(MOST_DESCRIPTORS).collect_vec();
+            let maps = Process::new(pid).and_then(|process| process.maps()).into_iter().flatten();
+            let memory = maps.filter(|mapping| mapping.perms.contains(MMPermissions::SHARED));
+            let memory = memory.map(|mapping| Shared::Memory((mapping.dev, mapping.inode)));
+            for thing in descriptors.iter().flat_map(shared_by).chain(memory) {
+                all.holders.entry(thing).or_default().insert(pid as u32);
+            }
+            all.descriptors.insert(pid as u32, descriptors);
+        }
+        all
+    }
+
+    fn holders(&self, thing: Shared) -> impl Iterator<Item = u32> {
+        self.holders.get(&thing).into_iter().flatten().copied()
+    }
+}
+
+fn shared_by(descriptor: &FDInfo) -> Vec<Shared> {
+    let may = |right| descriptor.mode().contains(right);
+    match descriptor.target {
+        FDTarget::Socket(inode) => vec![Shared::Socket(inode)],
+        FDTarget::Pipe(inode) => {
+            let reader = may(FDPermissions::READ).then_some(Shared::PipeReader(inode));
+            reader
+                .into_iter()
+                .chain(may(FDPermissions::WRITE).then_some(Shared::PipeWriter(inode)))
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Traces the waits of one job's processes.
+pub struct Tracer<'a> {
+    machine: &'a Machine,
+    members: BTreeSet<u32>,
+    /// What the job's processes hold, and all others that its owners have, and slurmstepd.
+    holdings: Vec<Arc<Holdings>>,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(scene: &'a Scene) -> Tracer<'a> {
+        let owners = scene.members.iter().map(|member| member.uid).unique();
+        Tracer {
+            machine: &scene.machine,
+            members: scene.members.iter().map(|member| member.id.pid as u32).collect(),
+            holdings: owners.map(|uid| scene.machine.holdings_of(uid)).collect(),
+        }
+    }
+
+    fn descriptors(&self, pid: u32) -> &[FDInfo] {
+        self.holdings.iter().find_map(|some| some.descriptors.get(&pid)).map_or(&[], Vec::as_slice)
+    }
+
+    fn all_holders(&self, thing: Shared) -> impl Iterator<Item = u32> {
+        self.holdings.iter().flat_map(move |some| some.holders(thing)).unique()
+    }
+
+    /// If nobody is seen to hold it, somebody unseen does.
+    fn holders(&self, all: impl Iterator<Item = u32>) -> Holders {
+        let (pids, others): (Vec<_>, Vec<_>) = all.partition(|pid| self.members.contains(pid));
+        Holders { has_outsider: pids.is_empty() || !others.is_empty(), pids, link: None }
+    }
+
+    fn is_slurms(&self, pid: &u32) -> bool {
+        self.machine.table.by_pid.get(&(*pid as i32)).is_some_and(|one| one.command == "slurmstepd")
+    }
+
+    /// Fills in what the reader could not: the files, the peers and the holders.
+    pub fn trace(&self, pid: u32, uid: u32, examined: &Examined, inside: &mut Inside) {
+        for (thread, awaited) in inside.threads.iter_mut().zip(&examined.awaited) {
+            if let Some((rest, on)) = thread.rest.as_mut().zip(awaited.as_ref()) {
+                rest.on = self.blocker(pid, on);
+            }
+        }
+        for (memory, &(id, is_writable)) in inside.shared.iter_mut().zip(&examined.memory_ids) {
+            let mappers =
+                self.all_holders(Shared::Memory(id)).filter(|other| !self.is_slurms(other));
+            let may_matter = |other: &u32| is_writable || !memory.has_name || *other == pid;
+            memory.holders = self.holders(mappers.filter(may_matter).chain([pid]).unique());
+        }
+        for descriptor in self.descriptors(pid) {
+            match &descriptor.target {
+                FDTarget::Socket(inode) => inside.connections.extend(self.connection(*inode, uid)),
+                FDTarget::Path(path) => inside.devices.extend(device_name(path)),
+                FDTarget::Pipe(inode) if descriptor.fd == 0 => {
+                    inside.fed_by = self.holders(self.all_holders(Shared::PipeWriter(*inode))).pids;
+                }
+                _ => {}
+            }
+        }
+        inside.devices.sort();
+        inside.devices.dedup();
+    }
+
+    fn connection(&self, inode: u64, uid: u32) -> Option<Connection> {
+        let sockets = &self.machine.sockets().0;
+        let socket = sockets.get(&inode)?;
+        let (port, peer) = (socket.port?, self.peer(socket.peer));
+        let is_system = match socket.peer {
+            Peer::Local(other) if peer.pids.is_empty() => {
+                sockets.get(&other).is_some_and(|other| other.uid != Some(uid))
+                    || self.all_holders(Shared::Socket(other)).any(|holder| self.is_slurms(&holder))
+            }
+            _ => false,
+        };
+        Some(Connection { peer, port, is_system })
+    }
+
+    fn peer(&self, peer: Peer) -> Holders {
+        match peer {
+            Peer::Local(inode) => self.holders(self.all_holders(Shared::Socket(inode))),
+            Peer::Link(link) => Holders { link: Some(link), ..Holders::default() },
+            Peer::Listener { .. } | Peer::Unknown => outside(),
+        }
+    }
+
+    fn blocker(&self, pid: u32, awaited: &Awaited) -> Blocker {
+        let find = |fd: i32| self.descriptors(pid).iter().find(|descriptor| descriptor.fd == fd);
+        match awaited {
+            Awaited::Lock(fd) => Blocker::Files(vec![self.lock(pid, find(*fd))]),
+            // Network file systems sleep as lightly as a named pipe does.
+            Awaited::Transfer { fd, is_pipe } => {
+                match find(*fd).map(|descriptor| &descriptor.target) {
+                    Some(FDTarget::Path(path)) if *is_pipe => Blocker::Files(vec![End {
+                        kind: EndKind::EmptyPipe,
+                        name: file_name(path),
+                        holders: outside(),
+                    }]),
+                    Some(FDTarget::Path(path)) if device_name(path).is_none() => Blocker::Storage,
+                    _ => Blocker::Files(self.ends(pid, find(*fd), 0)),
+                }
+            }
+            Awaited::Any(fds) if fds.len() > MOST_ENDS => Blocker::Files(vec![other("many files")]),
+            Awaited::Any(fds) => {
+                Blocker::Files(fds.iter().flat_map(|&fd| self.ends(pid, find(fd), 0)).collect())
+            }
+        }
+    }
+
+    /// One end, or those of the files in an epoll set.
+    fn ends(&self, pid: u32, descriptor: Option<&FDInfo>, depth: u32) -> Vec<End> {
+        let Some(descriptor) = descriptor else { return vec![other("a file that was closed")] };
+        let end = |kind, holders| End { kind, name: None, holders };
+        let held = |thing| self.holders(self.all_holders(thing));
+        let info = || details(pid, descriptor);
+        vec![match &descriptor.target {
+            FDTarget::Pipe(inode) if descriptor.mode().contains(FDPermissions::READ) => {
+                end(EndKind::EmptyPipe, held(Shared::PipeWriter(*inode)))
+            }
+            FDTarget::Pipe(inode) => end(EndKind::FullPipe, held(Shared::PipeReader(*inode))),
+            FDTarget::Socket(inode) => {
+                match self.machine.sockets().0.get(inode).map(|one| one.peer) {
+                    Some(Peer::Listener { is_local: true }) => {
+                        end(EndKind::LocalListener, outside())
+                    }
+                    Some(Peer::Listener { is_local: false }) => end(EndKind::Listener, outside()),
+                    peer => end(EndKind::Socket, self.peer(peer.unwrap_or(Peer::Unknown))),
+                }
+            }
+            FDTarget::AnonInode(kind) if kind == "[eventpoll]" && depth < 2 => {
+                let info = info();
+                let watched = info.lines().filter_map(|line| number(line, "tfd"));
+                let find = |fd| self.descriptors(pid).iter().find(|other| other.fd as u64 == fd);
+                let ends =
+                    watched.take(MOST_ENDS + 1).flat_map(|fd| self.ends(pid, find(fd), depth + 1));
+                let ends = ends.take(MOST_ENDS + 1).collect_vec();
+                return if ends.len() > MOST_ENDS { vec![other("many files")] } else { ends };
+            }
+            FDTarget::AnonInode(kind) if kind == "[eventfd]" => {
+                end(EndKind::Event, self.event(pid, &info()))
+            }
+            FDTarget::AnonInode(kind) if kind == "[pidfd]" => end(
+                EndKind::Process,
+                self.holders(number(&info(), "Pid").map(|pid| pid as u32).into_iter()),
+            ),
+            FDTarget::AnonInode(kind) => other(kind.trim_matches(['[', ']'])),
+            FDTarget::Path(path) => match device_name(path) {
+                Some(name) if name.starts_with("pts/") || name.starts_with("tty") => {
+                    end(EndKind::Terminal, outside())
+                }
+                Some(name) => other(&format!("/dev/{name}")),
+                None => End { name: file_name(path), ..other("") },
+            },
+            _ => other("a file"),
+        }]
+    }
+
+    /// The job's processes that have the same eventfd. The kernel may write to one too, for I/O
+    /// that it does in the background.
+    fn event(&self, pid: u32, info: &str) -> Holders {
+        let is_a = |descriptor: &FDInfo, name| matches!(&descriptor.target, FDTarget::AnonInode(kind) if kind == name);
+        let id = number(info, "eventfd-id");
+        let has_it = |other: &u32| {
+            let mut events = self.descriptors(*other).iter().filter(|one| is_a(one, "[eventfd]"));
+            events.any(|event| number(&details(*other, event), "eventfd-id") == id)
+        };
+        let table = &self.machine.table.by_pid;
+        let parent_of = |pid: u32| table.get(&(pid as i32)).map(|entry| entry.parent as u32);
+        // An eventfd is shared by a fork, so only close kin are searched.
+        let is_kin = |other: &u32| {
+            *other == pid || parent_of(*other) == Some(pid) || parent_of(pid) == Some(*other)
+        };
+        let mut holders = self.holders(self.members.iter().copied().filter(is_kin).filter(has_it));
+        holders.has_outsider |= self.descriptors(pid).iter().any(|one| is_a(one, "[io_uring]"));
+        holders
+    }
+
+    /// A lock is the job's own if one of its processes holds the whole file.
+    fn lock(&self, pid: u32, wanted: Option<&FDInfo>) -> End {
+        let Some(FDInfo { fd, target: FDTarget::Path(path), .. }) = wanted else {
+            return other("a lock");
+        };
+        let holds = |holder: &u32| {
+            let is_same = |other: &&FDInfo| {
+                matches!(&other.target, FDTarget::Path(own) if own == path)
+                    && (*holder, other.fd) != (pid, *fd)
+            };
+            self.descriptors(*holder).iter().filter(is_same).any(|other| {
+                let is_in_the_way = |lock: &str| {
+                    lock.ends_with(" 0 EOF") && !(*holder == pid && lock.contains("POSIX"))
+                };
+                field(&details(*holder, other), "lock").is_some_and(is_in_the_way)
+            })
+        };
+        let known = self.holdings.iter().flat_map(|some| some.descriptors.keys().copied());
+        End {
+            kind: EndKind::Lock,
+            name: file_name(path),
+            holders: self.holders(known.sorted().dedup().filter(holds)),
+        }
+    }
+}
+
+fn details(pid: u32, descriptor: &FDInfo) -> String {
+    read_lossy(format!("/proc/{pid}/fdinfo/{}", descriptor.fd))
+}
+
+fn outside() -> Holders {
+    Holders { has_outsider: true, ..Holders::default() }
+}
+
+fn other(name: &str) -> End {
+    End { kind: EndKind::Other, name: Some(name.into()), holders: outside() }
+}
+
+fn file_name(path: &Path) -> Option<String> {
+    Some(path.file_name()?.to_string_lossy().into_owned())
+}
+
+/// Its path under /dev, unless it is only memory.
+pub fn device_name(path: &Path) -> Option<String> {
+    let name = path.strip_prefix("/dev").ok()?.to_string_lossy();
+    let is_memory =
+        ["shm", "mqueue", "hugepages", "zero"].iter().any(|memory| name.starts_with(memory));
+    (!is_memory).then(|| name.into_owned())
+}

@@ -1,0 +1,100 @@
+//! What a process's launcher told it, from its variables and arguments. It only labels a process
+//! that is already known to be the job's.
+
+use std::collections::HashMap;
+
+use scull_progress::{Launch, Rank, takes_duration};
+
+use super::{Readers, Request};
+use crate::{closer_look::open_as_owner, process_table::Entry};
+
+/// The variables for the rank, the number of ranks, and the number on this node. A launcher's
+/// children inherit what srun gave the launcher, so srun's come last.
+const VARIABLES: [[&str; 3]; 4] = [
+    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"],
+    ["RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"],
+    ["PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"],
+    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""],
+];
+/// The options of `timeout` whose value is the next argument.
+const OPTIONS_WITH_VALUE: [&str; 4] = ["-k", "--kill-after", "-s", "--signal"];
+
+/// Asks a reader. The flag is false if the process has no variables, as in the middle of an exec.
+pub fn launch_of(process: &Entry, readers: &mut Readers) -> Option<(Launch, bool)> {
+    let (owner, files) = open_as_owner(process, &["environ", "cmdline"]).ok()?;
+    readers.ask(&owner, &Request::Launch { command: process.command.clone() }, &files).ok()
+}
+
+pub fn parse(command: &str, environment: &str, arguments: impl FnOnce() -> String) -> Launch {
+    let number = |(name, value): (_, &str)| Some((name, value.parse::<u32>().ok()?));
+    let all: HashMap<_, _> =
+        environment.split('\0').filter_map(|variable| number(variable.split_once('=')?)).collect();
+    let restarts = |name| all.get(name).copied().unwrap_or(0);
+    Launch {
+        rank: rank(&all),
+        may_restart: restarts("TORCHELASTIC_RESTART_COUNT") < restarts("TORCHELASTIC_MAX_RESTARTS"),
+        duration_s: takes_duration(command).then(arguments).and_then(|text| duration_s(&text)),
+    }
+}
+
+fn rank(all: &HashMap<&str, u32>) -> Option<Rank> {
+    let rank = VARIABLES.iter().find_map(|[name, size, here]| {
+        let (&number, &size) = all.get(name).zip(all.get(size))?;
+        let (here, tasks) = (all.get(here), all.get("SLURM_STEP_NUM_TASKS"));
+        // A script sets RANK, or torchrun does on each node that srun has started it on.
+        let by_srun = tasks.and_then(|tasks| tasks.checked_mul(here.copied().unwrap_or(1)));
+        let are_all_launched = *name != "RANK" || by_srun == Some(size) || tasks == Some(&size);
+        Some(Rank { number, size, are_all_here: here == Some(&size), are_all_launched })
+    });
+    rank.filter(|rank| rank.number < rank.size && rank.size > 1)
+}
+
+/// The first argument that is no option, as `timeout` and `sleep` read it.
+fn duration_s(arguments: &str) -> Option<f32> {
+    let mut words = arguments.split('\0').skip(1);
+    let mut word = words.next()?;
+    while word.starts_with('-') {
+        word = words.nth(usize::from(OPTIONS_WITH_VALUE.contains(&word)))?;
+    }
+    let units = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', 86_400.0)];
+    let with_unit =
+        units.iter().find_map(|&(letter, unit)| Some((word.strip_suffix(letter)?, unit)));
+    let (number, unit) = with_unit.unwrap_or((word, 1.0));
+    // JSON has no infinity.
+    Some((number.parse::<f32>().ok()? * unit).min(1e12))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rank_of(environment: &str) -> Option<(u32, u32, bool, bool)> {
+        let rank = parse("app", environment, String::new).rank?;
+        Some((rank.number, rank.size, rank.are_all_here, rank.are_all_launched))
+    }
+
+    #[test]
+    fn the_innermost_launcher_gives_the_rank_and_a_lone_task_has_none() {
+        let srun = "SLURM_PROCID=1\0SLURM_STEP_NUM_TASKS=2\0";
+        assert_eq!(rank_of(srun), Some((1, 2, false, true)));
+        let hydra = format!("{srun}PMI_RANK=5\0PMI_SIZE=8\0MPI_LOCALNRANKS=8\0");
+        assert_eq!(rank_of(&hydra), Some((5, 8, true, true)));
+        assert_eq!(rank_of("SLURM_PROCID=0\0SLURM_STEP_NUM_TASKS=1\0"), None);
+    }
+
+    #[test]
+    fn ranks_that_a_script_numbers_are_all_the_jobs_only_if_srun_started_as_many() {
+        let launched =
+            |more| rank_of(&format!("SLURM_STEP_NUM_TASKS=2\0RANK=1\0{more}")).unwrap().3;
+        let worlds = ["WORLD_SIZE=2", "WORLD_SIZE=8\0LOCAL_WORLD_SIZE=4", "WORLD_SIZE=4"];
+        assert_eq!(worlds.map(launched), [true, true, false]);
+    }
+
+    #[test]
+    fn the_time_of_timeout_and_sleep_is_found_among_their_options() {
+        let lines =
+            ["timeout -k 10 -s INT --foreground 1.5h app 3", "sleep 90", "sleep infinity", "sleep"];
+        let times = lines.map(|line| duration_s(&line.replace(' ', "\0")));
+        assert_eq!(times, [Some(5400.0), Some(90.0), Some(1e12), None]);
+    }
+}

@@ -1,0 +1,85 @@
+//! A reader's life: it gives up its rights, takes its limits, and answers until the probe hangs up.
+
+use std::{
+    io::{self, Read},
+    os::{fd::AsFd, unix::net::UnixStream},
+    process,
+};
+
+use anyhow::{Context, Result, ensure};
+use nix::{
+    sys::{
+        prctl,
+        resource::{Resource, setrlimit},
+        signal::Signal,
+    },
+    unistd::{Gid, Uid, geteuid, setgroups, setresgid, setresuid},
+};
+use scull_stacks::{AddressSpace, Files};
+
+use super::{ARGUMENT, Owner, Request, examine::examine, launch, receive, send};
+
+const MOST_MEMORY_BYTES: u64 = 256 << 20;
+const MOST_CPU_S: u64 = 30;
+/// The kernel's own limit on a program's arguments and variables is 2 MiB, unless it is raised.
+const LARGEST_ENVIRONMENT: u64 = 8 << 20;
+
+/// If this process was started as a reader, it serves as one and exits. Call it first in `main`.
+pub fn serve_if_reader() {
+    if std::env::args_os().skip(1).eq([ARGUMENT]) {
+        process::exit(i32::from(serve().is_err()));
+    }
+}
+
+fn serve() -> Result<()> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    confine(&receive(&socket, u32::MAX, None)?.0)?;
+    let mut libraries = Files::default();
+    while let Ok((request, files)) = receive(&socket, u32::MAX, None) {
+        match request {
+            Request::Launch { command } => {
+                let text = |place: usize| {
+                    let mut bytes = Vec::new();
+                    files.get(place)?.take(LARGEST_ENVIRONMENT).read_to_end(&mut bytes).ok()?;
+                    Some(String::from_utf8_lossy(&bytes).into_owned())
+                };
+                let environment = text(0).filter(|variables| !variables.is_empty());
+                let arguments = || text(1).unwrap_or_default();
+                let launch =
+                    launch::parse(&command, environment.as_deref().unwrap_or_default(), arguments);
+                send(&socket, &(launch, environment.is_some()), &[])?;
+            }
+            Request::Examine(request) => {
+                let [memory, pagemap, root] =
+                    <[_; 3]>::try_from(files).ok().context("files are missing")?;
+                let space = AddressSpace::new(memory, root, &request.maps);
+                send(&socket, &examine(*request, &space, &pagemap, &mut libraries)?, &[])?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn confine(owner: &Owner) -> Result<()> {
+    let limits = [
+        (Resource::RLIMIT_DATA, MOST_MEMORY_BYTES),
+        (Resource::RLIMIT_CPU, MOST_CPU_S),
+        (Resource::RLIMIT_CORE, 0),
+    ];
+    for (resource, most) in limits {
+        // It fails only where a tighter limit is in force.
+        setrlimit(resource, most, most).ok();
+    }
+    if geteuid().is_root() {
+        let (uid, gid) = (Uid::from_raw(owner.uid), Gid::from_raw(owner.gid));
+        setgroups(&owner.groups.iter().map(|&id| Gid::from_raw(id)).collect::<Vec<_>>())?;
+        setresgid(gid, gid, gid)?;
+        setresuid(uid, uid, uid)?;
+    }
+    ensure!(geteuid().as_raw() == owner.uid, "the process is another user's");
+    // A change of user resets the first two.
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    prctl::set_dumpable(false)?;
+    prctl::set_no_new_privs()?;
+    Ok(prctl::set_name(c"scull-reader")?)
+}
