@@ -1,13 +1,16 @@
 //! Simulated probes, each of which reports once a tick through a real munged.
 
 use std::{
-    io, thread,
+    io,
+    sync::LazyLock,
+    thread,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use scull_progress::{
-    Activity, Facilities, Group, JobReport, Look, Member, Report, StepUse, World,
+    Activity, Facilities, Group, JobReport, Kind, Look, Member, Observation, Process, Report,
+    StepUse, Usage, World,
 };
 use serde_json::{Value, json};
 
@@ -15,6 +18,7 @@ use crate::verdicts::AgentArgs;
 
 const SENDERS: usize = 20;
 const RANKS_OF_A_NODE: u32 = 64;
+const OBSERVATION_BYTES: usize = 5000;
 
 /// The nodes come as JSON on stdin: for each its name, its job, its place in that job, the job's
 /// number of nodes, and whether that is stuck.
@@ -30,21 +34,52 @@ pub struct Args {
 
 type Node = (String, u32, u32, u32, bool);
 
+/// As many processes as make the packed observation as large as a real node's.
+static OBSERVATION: LazyLock<String> = LazyLock::new(|| {
+    let mut observation = Observation { seconds: Some(60.0), ..Observation::default() };
+    loop {
+        let packed = observation.pack().expect("plain data can be packed");
+        if packed.len() >= OBSERVATION_BYTES {
+            return packed;
+        }
+        let pid = 100_000 + observation.processes.len() as u32;
+        let cpu_s = 59.0 + (pid as f32).sin();
+        let used = Some(Usage { cpu_s, ..Usage::default() });
+        let command = "solve".into();
+        observation.processes.push(Process {
+            pid,
+            command,
+            state: 'R',
+            used,
+            ..Process::default()
+        });
+    }
+});
+
 fn report((node, id, place, nodes, is_stuck): &Node, tick: u32, tick_s: u32) -> Report {
     let ranks = place * RANKS_OF_A_NODE..(place + 1) * RANKS_OF_A_NODE;
     let waiting = Group {
-        activity: Activity::Waiting { call: "MPI_Allreduce".into(), spins: true },
+        activity: Activity {
+            kind: Kind::Waiting("MPI_Allreduce".into()),
+            words: "waiting in MPI_Allreduce".into(),
+            line: Some("level0.cpp:100".into()),
+            more: None,
+        },
         program: "solve".into(),
-        stack: (0..16).map(|depth| format!("solver::Level{depth}::advance")).collect(),
+        stack: (0..16)
+            .map(|depth| format!("solver::Level{depth}::advance (level{depth}.cpp:100)"))
+            .collect(),
+        others: Vec::new(),
         members: ranks
             .map(|rank| Member { rank: Some(rank), pid: Some(100_000 + rank), parent: None })
             .collect(),
     };
     let stuck = Look {
         quiet_s: ((tick + 1) * tick_s) as f32,
-        groups: vec![waiting],
+        parts: vec![waiting],
         worlds: vec![World { size: nodes * RANKS_OF_A_NODE, is_tracked: true }],
-        ..Look::default()
+        observation: is_stuck.then(|| OBSERVATION.clone()),
+        ..Look::empty()
     };
     let look = if *is_stuck { stuck } else { Look::working("process 100000 (solve) computes") };
     let steps = [("0", 63.9), ("batch", 0.0), ("extern", 0.0)]

@@ -21,7 +21,7 @@ use scull_policy::{
     dynamic::{PackedSeries, contract::Contract},
     hostlist, idle_by_design,
 };
-use scull_progress::{NodeLook, Report, judge};
+use scull_progress::{NodeLook, Recording, Report, judge};
 use scull_protocol::{Munge, Request};
 use scull_slurm::import;
 use scull_telemetry::{failure_file, power_file, sensors};
@@ -34,6 +34,7 @@ pub fn parse_every_way(bytes: &[u8]) {
     tables(text);
     logs(bytes);
     reports(bytes);
+    recordings(text);
     Contract::from_json(text).ok();
     PackedSeries(bytes.to_vec()).unpack().ok();
 }
@@ -111,8 +112,24 @@ fn reports(bytes: &[u8]) {
     report.shorten();
 }
 
+fn recordings(text: &str) {
+    let answers = Recording::parse(text).and_then(|recording| recording.replay());
+    for answer in answers.into_iter().flatten() {
+        answer.summary("Job 1", "a minute");
+        answer.stack_lines();
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_seeds_of_the_judge_reach_it() {
+        let report: super::Report = serde_json::from_str(include_str!("seeds/report")).unwrap();
+        assert_eq!(report.jobs[0].look.method, scull_progress::METHOD);
+        let recording = super::Recording::parse(include_str!("seeds/recording")).unwrap();
+        assert_eq!(recording.replay().unwrap().len(), 2);
+    }
+
     #[test]
     fn no_seed_panics_wherever_it_is_cut() {
         let seeds: Vec<_> = std::fs::read_dir("seeds").unwrap().flatten().collect();

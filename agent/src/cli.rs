@@ -154,7 +154,7 @@ impl Cli {
                 ));
             }
             (_, Command::Reference(_)) => Config::default(),
-            (_, Command::Inspect(args)) if !args.pid.is_empty() => Config::default(),
+            (_, Command::Inspect(args)) if args.job.is_none() => Config::default(),
             (loaded, _) => loaded?,
         };
         let state_dir = self.state.unwrap_or_else(|| config.state_dir.clone());

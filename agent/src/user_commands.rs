@@ -7,7 +7,9 @@ mod holds;
 pub mod inspect;
 mod instructions;
 pub mod node;
+pub mod recordings;
 pub mod remote;
+mod reply;
 mod request;
 mod session;
 mod status;
@@ -30,6 +32,8 @@ pub fn serve(
     config: &Config,
     state_dir: &Path,
 ) -> Result<String> {
+    let may_be_cut = caller.is_remote
+        && matches!(request.command, Command::Explain { .. } | Command::Inspect { .. });
     let (json, text) = match request.command {
         // With no store, which a full disk may refuse to open.
         Command::Pause => instructions::pause(&caller, state_dir)?,
@@ -38,7 +42,12 @@ pub fn serve(
             Session { config, store: &Store::open_existing(state_dir)?, caller },
         )?,
     };
-    Ok(if request.json { json.to_string() } else { text })
+    Ok(match (request.json, may_be_cut) {
+        (true, true) => reply::json_that_fits(json),
+        (true, false) => json.to_string(),
+        (false, true) => reply::text_that_fits(text),
+        (false, false) => text,
+    })
 }
 
 fn run(command: &Command, session: Session<'_>) -> Result<session::Output> {
@@ -54,6 +63,11 @@ fn run(command: &Command, session: Session<'_>) -> Result<session::Output> {
             (_, id) => session.explain(&id?),
         },
         Command::Inspect { job } => session.inspect(job),
+        Command::Recordings { job } => session.recordings(&session.past_job(job)?),
+        Command::RecordingPiece { decision, piece } => session.recording_piece(*decision, *piece),
+        Command::LatestLook { .. } => {
+            bail!("only the agent has that, and the config has no access.agent to find it by")
+        }
         Command::CheckNode { node } => session.check_node(node),
         Command::CheckpointDone { job, ago_s } => session.checkpoint_done(job, *ago_s),
         Command::Keep { job } => session.keep(job),

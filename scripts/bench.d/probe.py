@@ -11,7 +11,8 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cluster import Cluster
@@ -40,9 +41,38 @@ def probe(cluster: Cluster, tick_s: int) -> Iterator[tuple[int, Iterator[str]]]:
             os.kill(pid, 15)
 
 
+def family(pid: int) -> list[int]:
+    """A process and its living descendants. The probe reads each job in a process of its own."""
+    parents = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            parents[int(stat.parent.name)] = int(stat.read_text().rpartition(")")[2].split()[1])
+    found = [pid]
+    for member in found:
+        found += [child for child, parent in parents.items() if parent == member]
+    return found
+
+
 def nanoseconds(pid: int) -> int:
-    """Of all its threads, ended ones too. /proc has that only in hundredths of a second."""
-    return time.clock_gettime_ns(~pid << 3 | 2)
+    """The CPU time of a process and its descendants, ended ones too."""
+    total = 0
+    for member in family(pid):
+        with suppress(OSError):
+            fields = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()
+            reaped = (int(fields[13]) + int(fields[14])) * 10**9 // os.sysconf("SC_CLK_TCK")
+            # /proc has a process's own time only in hundredths of a second.
+            total += reaped + time.clock_gettime_ns(~member << 3 | 2)
+    return total
+
+
+def megabytes_of_family(pid: int) -> float:
+    """The sum of each living process's peak. Pages that they share count for each."""
+    total = 0.0
+    for member in family(pid):
+        # It may end before it is read, and a zombie has no such field.
+        with suppress(OSError, IndexError):
+            total += megabytes(member, "VmHWM")
+    return total
 
 
 def cost(cluster: Cluster, mode: str, tick_s: int, ticks: int) -> dict[str, object]:
@@ -59,9 +89,14 @@ def cost(cluster: Cluster, mode: str, tick_s: int, ticks: int) -> dict[str, obje
 
         look()
         before = nanoseconds(pid)
-        looks = Counter(look() for _ in range(ticks))
+        peak = 0.0
+        with ThreadPoolExecutor() as pool:
+            looking = pool.submit(lambda: Counter(look() for _ in range(ticks)))
+            while not looking.done():
+                peak = max(peak, megabytes_of_family(pid))
+                time.sleep(0.1)
+        looks = looking.result()
         seconds = (nanoseconds(pid) - before) / 1e9 / ticks
-        peak = megabytes(pid, "VmHWM")
     cluster.run("alice", f"scancel {job}")
     wait_until("the job to end", lambda: not cluster.run("root", "squeue --noheader"), 1)
     return {
@@ -69,7 +104,7 @@ def cost(cluster: Cluster, mode: str, tick_s: int, ticks: int) -> dict[str, obje
         "looks": looks,
         "cpu_ms_a_tick": round(1000 * seconds, 1),
         "percent_of_a_core_at_60_s": round(100 * seconds / TICK_S, 3),
-        "peak_megabytes": peak,
+        "peak_megabytes": round(peak, 1),
     }
 
 

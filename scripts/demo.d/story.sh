@@ -4,7 +4,7 @@
 set -euo pipefail
 # shellcheck source=scripts/demo.d/stage.sh
 source scripts/demo.d/stage.sh
-declare serial deadlocked frozen unwatched printed
+declare serial deadlocked frozen unwatched piped polling printed
 
 chapter "A private cluster"
 say "Starting real Slurm, munge and MariaDB on loopback, with scull's agent and its probe. All eight" \
@@ -25,6 +25,14 @@ submit unwatched dave "--scull=notify -N2 -t 1 --wrap 'srun --mpi=pmi2 ranks rec
 submit serial alice "--scull=aggressive -N2 -t 60 --wrap 'srun --mpi=pmi2 ranks serial'"
 submit deadlocked bob "--scull=balanced -N2 -t 60 --wrap 'srun --mpi=pmi2 ranks recv'"
 submit frozen carol "--scull=balanced --scull-stop=requeue --open-mode=append melt.sh"
+
+chapter "Two jobs that wait"
+say "carol's Python script waits for a child whose output it never reads, while vmstat keeps writing" \
+    "beside it. In dave's MPI job, rank 0 looks for an input file that has yet to come."
+install -m 644 tests/programs/hangs/full_pipe.py "$SCULL_CLUSTER/home/carol/run.py"
+mpicc.mpich -g tests/programs/hangs/awaits_input.c -o "$SCULL_CLUSTER/bin/awaits_input"
+submit piped carol "--scull=balanced -t 60 --wrap 'vmstat 1 >vmstat.log & python3 run.py'"
+submit polling dave "--scull=aggressive -N2 -t 60 --wrap 'srun --mpi=pmi2 awaits_input'"
 
 chapter "A deadlock at full CPU"
 await "bob's ranks" grep -qs 'rank 1 begins' "$SCULL_CLUSTER/home/bob/slurm-$deadlocked.out"
@@ -47,12 +55,24 @@ show carol "grep scull: slurm-$frozen.out"
 show carol "scontrol show job $frozen | grep -oE '(Restarts|ExcNodeList| NodeList)=\S+' | xargs"
 [[ $printed == *"ExcNodeList=$suspect"* ]] || fail "$suspect was not excluded"
 
-chapter "The healthy job is left alone"
+chapter "A hung Python job, and its line"
+await "scull to stop job $piped" is_in_state "$piped" CANCELLED
+show carol "scull explain $piped"
+[[ $printed == *"full pipe"*"run.py:6"* ]] || fail "the line of job $piped was not shown"
+
+chapter "The healthy jobs are left alone"
 say "alice's job has written nothing and sent nothing all this time, at the boldest level."
 show alice "scull inspect $serial"
 [[ $printed == *"is making progress"* ]] || fail "job $serial was not seen to work"
 ! grep -q scull: "$SCULL_CLUSTER/home/alice/slurm-$serial.out" || fail "scull wrote to job $serial"
 as alice "scancel $serial"
+echo
+say "dave's job does no work, but a file from outside could end its wait. So he is only told."
+await "dave's warning" grep -q scull: "$SCULL_CLUSTER/home/dave/slurm-$polling.out"
+show dave "grep scull: slurm-$polling.out"
+[[ $printed == *"waiting for a file"*"only a warning"* ]] || fail "dave was not told what job $polling waits for"
+show dave "touch input.dat"
+await "job $polling to finish" is_in_state "$polling" COMPLETED
 
 chapter "A warning at submit"
 say "While LAMMPS runs again, alice and bob each run 16 short jobs. Hers complete and his fail. scull" \
@@ -74,7 +94,7 @@ submit _ bob "-J fold --wrap false"
 chapter "The report"
 await "job $frozen to finish" is_in_state "$frozen" COMPLETED
 await "job $unwatched to reach its limit" is_in_state "$unwatched" TIMEOUT
-show slurm "sacct -a -X -D -j $unwatched,$serial,$deadlocked,$frozen -o jobid,user,nodelist,elapsed,state%18"
+show slurm "sacct -a -X -D -j $unwatched,$serial,$deadlocked,$frozen,$piped,$polling -o jobid,user,nodelist,elapsed,state%18"
 say "dave's deadlock was left alone and ran into its limit, which shows what the stopped ones would have cost."
 has_estimate() { [[ $(as slurm "scull report") == Stopping* ]]; }
 await "the estimate" has_estimate

@@ -51,7 +51,9 @@ fn a_gpu_job_is_judged_only_while_its_gpus_answer() {
 
     cluster.run("root", "rm home/scratch/gpus; mkfifo home/scratch/gpus");
     agent.wait_for_skip(&job.id, "its GPUs can't be read");
-    let freezes = "srun -n2 bash -c '((SLURM_PROCID == 0)) || kill -STOP $$; exec sleep infinity'";
+    cluster.compile("cc -pthread", "hangs/locked.c", "locked");
+    let freezes =
+        "srun -n2 bash -c '((SLURM_PROCID == 0)) || kill -STOP $$; exec ../scratch/locked'";
     let other = cluster.submit("bob", "-n2", freezes);
     assert_eq!([other.ending(), job.state()], ["CANCELLED", "RUNNING"]);
 }

@@ -14,7 +14,7 @@ const QUICK: &str = r#"
 const MPI: &str = "srun --mpi=pmi2 ../scratch/ranks";
 
 /// Hung ranks keep real cores busy, so the tests that have some take turns.
-fn turn() -> MutexGuard<'static, ()> {
+pub fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -141,8 +141,8 @@ fn several_steps_are_judged_together_and_a_hang_left_alone_prices_those_that_are
     );
     let answer = agent.wait_for_progress("alice", &left, "stuck");
     assert_eq!([&answer["suspects"][0]["rank"], &answer["suspects"][1]], [&1.into(), &Value::Null]);
-    let steps =
-        "srun -n1 --exact sleep infinity & srun -n2 --exact --mpi=pmi2 ../scratch/ranks recv; wait";
+    cluster.compile("cc -pthread", "hangs/locked.c", "locked");
+    let steps = "srun -n1 --exact ../scratch/locked & srun -n2 --exact --mpi=pmi2 ../scratch/ranks recv; wait";
     let hung = cluster.submit("bob", "-N1 -n3 -t 60", steps);
     assert_eq!(hung.ending(), "CANCELLED");
     assert!(agent.wait_for_stop(&hung.id, "done")["step"].is_null());

@@ -43,3 +43,4 @@ mod stop_targets;
 mod systemd;
 mod training;
 mod upgrades;
+mod waits;

@@ -5,7 +5,8 @@ use std::fs;
 use scull_tests::{Agent, Cluster, IDLE_RULE, manual, repository, samples, wait_until};
 
 /// These need what a test cluster lacks, and have tests of their own. Here only their flags are tried.
-const NEED_MORE: [&str; 3] = ["train dynamic", "job-archive/", "--job-nodes 64"];
+const NEED_MORE: [&str; 5] =
+    ["train dynamic", "job-archive/", "--job-nodes 64", "--record", "--replay"];
 
 /// The files that the manual's commands name.
 const FILES: &str = r#"

@@ -9,11 +9,12 @@ const QUICK: &str = r#"
     progress.stop = true
     progress.stuck = { warn = "2s", cautious = "1h", balanced = "1h", aggressive = "2s" }
 "#;
-/// Rank 1 stops itself, and rank 0 waits.
+/// Rank 1 stops itself, and rank 0 waits on a lock.
 const FREEZES: &str =
-    "srun -n2 bash -c '((SLURM_PROCID == 0)) || kill -STOP $$; exec sleep infinity'";
+    "srun -n2 bash -c '((SLURM_PROCID == 0)) || kill -STOP $$; exec ../scratch/locked'";
 
 fn site<'a>(cluster: &'a Cluster, settings: &str) -> Agent<'a> {
+    cluster.compile("cc -pthread", "hangs/locked.c", "locked");
     let agent = Agent::enforcing(cluster, &format!("{QUICK}\n{settings}"));
     agent.start_probe("");
     agent

@@ -158,7 +158,13 @@ impl<'a> Agent<'a> {
     /// Starts the probe, with no more capabilities than its unit gives it. It speaks for every node.
     pub fn start_probe(&self, environment: &str) {
         let [address, munge] = ["AGENT_ADDRESS", "MUNGE_SOCKET"].map(|it| self.cluster.setting(it));
-        let limited = "setpriv --bounding-set=-all,+dac_read_search,+sys_ptrace,+perfmon";
+        let unit = include_str!("../../packaging/scull-probe.service").lines();
+        let granted = unit.filter_map(|line| line.strip_prefix("CapabilityBoundingSet="));
+        // The probe drops this one wherever the kernel gives samples without it.
+        let needed =
+            granted.flat_map(str::split_whitespace).filter(|name| *name != "CAP_SYS_ADMIN");
+        let needed: String = needed.map(|name| name.replace("CAP_", ",+").to_lowercase()).collect();
+        let limited = format!("setpriv --bounding-set=-all{needed}");
         self.cluster.spawn(
             "root",
             &format!("env {environment} {limited} scull-probe {address} --munge-socket {munge}"),

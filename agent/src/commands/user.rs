@@ -123,6 +123,14 @@ pub fn serve(request: &Request, context: &Context) -> Result<String> {
     }
 }
 
+/// For what only the running agent knows, even if this user may write the store.
+pub fn serve_by_agent(request: &Request, context: &Context) -> Result<String> {
+    match context.config.access.agent.as_deref() {
+        Some(address) => ask(&context.config, address, request),
+        None => serve(request, context),
+    }
+}
+
 /// Not by opening the store: that would migrate it, and an older agent would then miss a pause.
 fn has_had_agent(state_dir: &Path) -> bool {
     state_dir.join(daemon::LOCK_FILE).exists()

@@ -9,13 +9,14 @@ use anyhow::{Result, ensure};
 use log::warn;
 use scull_notify::{Email, Kind};
 use scull_policy::{
-    Change, Moment, Outcome, Scope, State, StopOrder, Verdict,
+    Change, Moment, Outcome, Run, Scope, State, StopOrder, Verdict,
     engine::{Effect, Engine, EntryId, Observations, Reply},
     notice::{Notice, for_owner},
     printable,
 };
 use scull_protocol::{Answer, Exchange};
 use scull_report::date_and_time;
+use scull_store::ActId;
 
 use super::{
     agent::{Agent, lock},
@@ -40,6 +41,11 @@ impl Decider {
     /// `None` until the engine has been loaded.
     pub fn with_engine<T>(&self, use_it: impl FnOnce(&mut Engine) -> T) -> Option<T> {
         lock(&self.recorder).engine().map(use_it)
+    }
+
+    /// The decisions on the probes' word that were first recorded since the last call.
+    pub fn take_probes_decisions(&self) -> Vec<(ActId, Run)> {
+        std::mem::take(&mut lock(&self.recorder).by_probes)
     }
 
     /// Has the engine decide, and sees each decision through before the next. `plugin` is the one

@@ -2,14 +2,19 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use scull_policy::{Choice, ChoiceKey, RawJobId, hold::Submitted};
 use scull_protocol::{Answer, Exchange, Moment, Request};
 
-use super::{agent::lock, metrics::METRICS, verdicts::Verdicts};
+use super::{
+    agent::{Agent, lock},
+    metrics::METRICS,
+    verdicts::Verdicts,
+    watch,
+};
 use crate::{
     context::now,
-    user_commands::{self, Caller},
+    user_commands::{self, Caller, Command, Session},
 };
 
 pub fn serve(verdicts: &Verdicts, mut exchange: Exchange) -> Result<()> {
@@ -18,9 +23,12 @@ pub fn serve(verdicts: &Verdicts, mut exchange: Exchange) -> Result<()> {
         Moment::Command { command } => {
             let config = agent.config();
             let run = || {
-                let (caller, request) =
-                    (Caller::remote(uid, &config)?, serde_json::from_value(command.clone())?);
-                user_commands::serve(&request, caller, &config, &agent.state_dir)
+                let caller = Caller::remote(uid, &config)?;
+                let request: user_commands::Request = serde_json::from_value(command.clone())?;
+                match &request.command {
+                    Command::LatestLook { job } => latest_look(agent, caller, job),
+                    _ => user_commands::serve(&request, caller, &config, &agent.state_dir),
+                }
             };
             return exchange.reply(run().map_err(|error| format!("{error:#}")));
         }
@@ -54,4 +62,13 @@ pub fn serve(verdicts: &Verdicts, mut exchange: Exchange) -> Result<()> {
         unanswered.answer(&Answer::Pass);
     }
     decided
+}
+
+/// The probes' reports are only in the agent's memory, so no session can serve this.
+fn latest_look(agent: &Agent, caller: Caller, spelling: &str) -> Result<String> {
+    let config = agent.config();
+    let (id, _) =
+        Session { config: &config, store: &agent.open_store()?, caller }.present_job(spelling)?;
+    let job = agent.slurm.allocation_of(&id)?.context("it is not one running job or task")?;
+    watch::latest_look(&job, &agent.probes.fresh(config.tick))
 }

@@ -6,7 +6,7 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::Result;
 use log::info;
 use scull_policy::{
-    Allocation, Choices, Outcome,
+    Allocation, Choices, Outcome, Run,
     engine::{Effect, Engine, EntryId, Observations, Settings, Sparing},
     notice::summary,
 };
@@ -30,6 +30,8 @@ pub struct Recorder {
     loaded: Option<Loaded>,
     /// One more with each engine, whose entries mean nothing to the next.
     pub generation: u64,
+    /// The new decisions that rest on the probes, whose observations have yet to be kept.
+    pub by_probes: Vec<(ActId, Run)>,
 }
 
 struct Loaded {
@@ -41,7 +43,7 @@ struct Loaded {
 
 impl Recorder {
     pub fn new(store: Store) -> Recorder {
-        Recorder { store, loaded: None, generation: 0 }
+        Recorder { store, loaded: None, generation: 0, by_probes: Vec::new() }
     }
 
     pub fn engine(&mut self) -> Option<&mut Engine> {
@@ -62,7 +64,7 @@ impl Recorder {
         call: impl FnOnce(&mut Engine, &Observations<'_>) -> Vec<Effect>,
     ) -> Result<Vec<Effect>> {
         let Loaded { mut engine, mut records, .. } = self.load(config)?;
-        let (store, mut news) = (&self.store, Vec::new());
+        let (store, mut news, mut by_probes) = (&self.store, Vec::new(), Vec::new());
         let effects = store.atomically(|| {
             let now = engine_now();
             let instructions = &store.instructions(occasion.user, now.time)?;
@@ -79,11 +81,15 @@ impl Recorder {
                     Some((id, _)) => store.amend(id, &decision).map(|()| id)?,
                     None => store.record(&decision)?,
                 };
+                if earlier.is_none() && decision.progress.is_some() {
+                    by_probes.extend(decision.job.clone().map(|run| (id, run)));
+                }
                 records.insert(entry, (id, decision.outcome));
                 news.extend(earlier.is_none_or(|it| it.1 != decision.outcome).then_some(decision));
             }
             Ok(effects)
         })?;
+        self.by_probes.extend(by_probes);
         for decision in news {
             METRICS.count(&decision);
             if decision.outcome != Outcome::Acting || decision.outcome_at != decision.at {

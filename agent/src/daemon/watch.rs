@@ -6,13 +6,14 @@ mod fetching;
 mod gpus;
 mod looks;
 mod progress;
+mod recordings;
 mod scoring;
 mod scripts;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
-use log::{error, info};
+use log::{error, info, warn};
 use scull_policy::{
     ActiveJob, Allocation, Choices, GpuWatch, Run, Target, TargetId, Timestamp, by_raw_id,
     engine::{Engine, Tick},
@@ -20,8 +21,8 @@ use scull_policy::{
 use scull_progress::State;
 use scull_store::{Policy, Store};
 
-pub use self::scoring::Scoring;
 use self::{assessing::Assessor, fetching::Fetcher, gpus::Gpus, progress::Jobs, scripts::Scripts};
+pub use self::{recordings::latest_look, scoring::Scoring};
 use super::{
     agent::{Agent, lock},
     coverage::Coverage,
@@ -206,7 +207,7 @@ impl Watch {
 
         let tick = Tick { began, slurm_took, allocations, assessments: &assessments };
         let mut is_stale = false;
-        self.decider.run(
+        let decided = self.decider.run(
             Occasion { user: None, choices, allocations },
             &mut None,
             |engine, seen| {
@@ -214,7 +215,15 @@ impl Watch {
                 is_stale = engine.is_stale();
                 effects
             },
-        )?;
+        );
+        for (decision, run) in self.decider.take_probes_decisions() {
+            if let Err(error) =
+                recordings::keep(&self.store, (decision, &run), allocations, &reports)
+            {
+                warn!("keeping the observations of job {}: {error:#}", run.id);
+            }
+        }
+        decided?;
 
         let under_notice =
             self.decider.with_engine(|it| it.under_notice()).filter(|_| config.enforces());

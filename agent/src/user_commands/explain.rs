@@ -71,6 +71,13 @@ impl Session<'_> {
             });
             parts.push(explain(decision) + &views.collect::<String>());
         }
+        if !self.kept_recordings(id)?.is_empty() {
+            parts.push(format!(
+                "`scull inspect {} --record FILE` saves the observations behind this. \
+                 They hold none of the job's data, so you can send them on if scull was wrong.\n",
+                id.whole()
+            ));
+        }
         parts.extend(node_acts.iter().map(|act| act.text()));
         parts.extend(checkpoints.iter().map(scull_report::checkpoints::explain));
         parts.extend(written.iter().map(scull_report::checkpoints::written));

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use scull_policy::{JobId, in_words};
-use scull_progress::{Answer, State};
+use scull_policy::JobId;
+use scull_progress::{Answer, State, in_words};
 use serde_json::json;
 
 use super::session::{Output, Session};

@@ -34,6 +34,11 @@ impl Caller {
     pub(super) fn may_see(&self, owner: &str) -> bool {
         self.is_admin || self.name == owner
     }
+
+    /// An owner who knew that their job was spared could steer the estimate.
+    pub(super) fn may_know_of(&self, decision: &Decision) -> bool {
+        self.is_admin || self.name == decision.user && decision.outcome != Outcome::Spared
+    }
 }
 
 /// One command's view of the store.
@@ -50,14 +55,12 @@ impl Session<'_> {
     /// Another user's job is answered like one that doesn't exist.
     pub(super) fn decisions_under(&self, id: &str) -> Result<Vec<Decision>> {
         let mut decisions: Vec<Decision> = self.store.acts_under(id, Timestamp::MIN)?;
-        decisions.retain(|decision| self.caller.may_see(&decision.user));
-        // An owner who knew could steer the estimate.
-        decisions.retain(|decision| self.caller.is_admin || decision.outcome != Outcome::Spared);
+        decisions.retain(|decision| self.caller.may_know_of(decision));
         Ok(decisions)
     }
 
     /// The caller's waiting or running job, or array, that any spelling stands for, and its owner.
-    pub(super) fn present_job(&self, spelling: &str) -> Result<(JobId, String)> {
+    pub fn present_job(&self, spelling: &str) -> Result<(JobId, String)> {
         let id = checked(spelling)?;
         // A job under notice needs no answer from Slurm, which may be just what is failing.
         let rows = Snapshot::load_fresh(self.store)?.unwrap_or_default().watched;

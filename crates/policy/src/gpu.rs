@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
-use scull_progress::{GpuHistory, GpuState, NamedGpu, State, describe_spinning};
+use scull_progress::{GpuHistory, GpuState, NamedGpu, State, describe_spinning, in_words};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Brake, Finding, Level, ProgressRule, Thresholds, count, in_words, progress::minutes};
+use crate::{Brake, Finding, Level, ProgressRule, Thresholds, count, progress::minutes};
 
 /// After more ticks than this with no readings, every clock starts again.
 const MOST_GAPS: u32 = 5;

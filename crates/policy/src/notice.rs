@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{
-    Action, Decision, Level, Moment, Outcome, Scope, Verdict, in_words, percent, printable, span,
-};
+use scull_progress::{State, in_words};
+
+use crate::{Action, Decision, Level, Moment, Outcome, Scope, Verdict, percent, printable, span};
 
 /// A warning, a stop before the work runs, or a coming one, for the owner.
 #[derive(Debug, Clone)]
@@ -107,7 +107,17 @@ pub fn acting(notice: &Notice) -> String {
 pub fn for_helpdesk(decision: &Decision) -> String {
     const LONGEST: usize = 300;
     let what = if decision.scope == Scope::Step { subject(decision) } else { whole_job(decision) };
-    let Decision { model, level, reason, .. } = decision;
+    let Decision { model, level, .. } = decision;
+    // Every user can read the comment, and the probe's words name the job's files and lines.
+    let reason = match &decision.progress {
+        Some(evidence) => {
+            let node =
+                evidence.answer.blamed_node().filter(|_| decision.state() == Some(State::Stuck));
+            let place = node.map_or(String::new(), |node| format!(", with its suspects on {node}"));
+            format!("it was {}{place}", strength(decision))
+        }
+        None => decision.reason.clone(),
+    };
     let note = format!("{what} {} by {model} at level {level}: {reason}", act(decision).done());
     printable(&note).replace('|', "/").chars().take(LONGEST).collect()
 }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use scull_progress::{Answer, State};
+use scull_progress::{Answer, State, in_words};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use crate::{
-    Action, Brake, Decision, Finding, JobPolicy, Level, Thresholds, Timestamp, count, engine::Now,
+    Action, Brake, Decision, Finding, JobPolicy, Level, Thresholds, Timestamp, engine::Now,
 };
 
 /// What decisions call this detector.
@@ -59,11 +59,15 @@ pub struct IdleTimes {
     #[serde(with = "humantime_serde")]
     #[default(minutes(120))]
     pub warn: Duration,
+    /// For a job whose ranks wait on its idle part, or whose last step has failed.
+    #[serde(with = "humantime_serde")]
+    #[default(minutes(30))]
+    pub warn_sooner: Duration,
     #[serde(with = "humantime_serde")]
     pub stop: Option<Duration>,
+    /// It has no default, since a script may sleep before it tries again.
     #[serde(with = "humantime_serde")]
-    #[default(minutes(60))]
-    pub stop_after_failed_step: Duration,
+    pub stop_after_failed_step: Option<Duration>,
 }
 
 /// A job's state, and how long it has had it.
@@ -122,12 +126,11 @@ impl Progress {
     }
 }
 
-/// A span in whole words, rounded down: `15 minutes`.
-pub fn in_words(span: Duration) -> String {
-    match span.as_secs() {
-        seconds @ ..120 => count(seconds, "second"),
-        seconds @ ..7200 => count(seconds / 60, "minute"),
-        seconds => count(seconds / 3600, "hour"),
+impl IdleTimes {
+    /// How long a job must have been idle for a failed step to change what it is told.
+    pub fn failed_step_matters_after(&self) -> Duration {
+        let times = [self.stop, self.stop_after_failed_step].into_iter().flatten();
+        times.fold(self.warn.min(self.warn_sooner), Duration::min)
     }
 }
 
@@ -136,9 +139,11 @@ impl ProgressRule {
     pub fn validate(&self, tick: Duration) -> Result<()> {
         let (stuck, idle) = (self.stuck, self.idle);
         let stops = [stuck.aggressive, stuck.balanced, stuck.cautious];
+        // `warn_sooner` is left out, so that its default spoils no config that has a long tick.
         let all = stops
             .into_iter()
-            .chain([stuck.warn, idle.warn, idle.stop_after_failed_step])
+            .chain([stuck.warn, idle.warn])
+            .chain(idle.stop_after_failed_step)
             .chain(idle.stop);
         ensure!(
             !self.stop || all.min() >= Some(tick),
@@ -151,21 +156,27 @@ impl ProgressRule {
     pub fn is_lasting(&self, progress: &Progress, circumstances: Circumstances) -> bool {
         let stops =
             Level::STOPPING.map(|it| self.stop_after(progress.answer.state, it, circumstances));
-        let first =
-            stops.into_iter().chain([self.warn_after(progress.answer.state)]).flatten().min();
+        let first = stops
+            .into_iter()
+            .chain([self.warn_after(&progress.answer, circumstances)])
+            .flatten()
+            .min();
         first.is_some_and(|first| progress.lasted >= first)
     }
 
-    fn warn_after(&self, state: State) -> Option<Duration> {
-        match state {
+    fn warn_after(&self, answer: &Answer, job: Circumstances) -> Option<Duration> {
+        match answer.state {
             State::Stuck | State::Blocked => Some(self.stuck.warn),
+            State::Idle if answer.holds_up_ranks || job.follows_failed_step => {
+                Some(self.idle.warn.min(self.idle.warn_sooner))
+            }
             State::Idle => Some(self.idle.warn),
             State::Progressing | State::Unknown => None,
         }
     }
 
     fn stop_after(&self, state: State, level: Level, job: Circumstances) -> Option<Duration> {
-        let after_failure = job.follows_failed_step.then_some(self.idle.stop_after_failed_step);
+        let after_failure = self.idle.stop_after_failed_step.filter(|_| job.follows_failed_step);
         match (state, level) {
             (_, Level::Off | Level::Notify) => None,
             (State::Stuck, Level::Cautious) => Some(self.stuck.cautious),
@@ -188,7 +199,7 @@ impl ProgressRule {
         let stop_after = |level| self.stop_after(answer.state, level, job);
         let has_lasted = |time: Option<Duration>| time.is_some_and(|time| *lasted >= time);
         let is_due = has_lasted(stop_after(level));
-        let is_warned = is_due || has_lasted(self.warn_after(answer.state));
+        let is_warned = is_due || has_lasted(self.warn_after(answer, job));
         let [cautious, balanced, aggressive] =
             Level::STOPPING.map(|it| stop_after(it).map(|_| 1.0));
         let failed = if job.follows_failed_step { " Its last step failed." } else { "" };
@@ -291,11 +302,48 @@ mod tests {
             (stuck, Aggressive, plain, [0, 4, 5, 6], [Pass, Pass, Stop, Stop]),
             (stuck, Notify, plain, [4, 5, 30, 999], [Pass, Warn, Warn, Warn]),
             (idle, Aggressive, plain, [60, 119, 120, 999], [Pass, Pass, Warn, Warn]),
-            (idle, Cautious, failed, [5, 59, 60, 120], [Pass, Pass, Stop, Stop]),
+            (idle, Aggressive, failed, [5, 29, 30, 999], [Pass, Pass, Warn, Warn]),
             (State::Blocked, Aggressive, failed, [5, 60, 120, 999], [Pass; 4]),
         ] {
             assert_eq!(verdicts(state, level, job, minutes), expected, "{state:?} at {level}");
         }
+    }
+
+    #[test]
+    fn an_idle_job_that_holds_up_ranks_is_warned_sooner_and_stopped_only_where_a_time_is_set() {
+        let verdict = |idle, (holds_up_ranks, follows_failed_step), minute| {
+            let answer = Answer { holds_up_ranks, ..answer(State::Idle, 0.0) };
+            let progress = Progress { answer, lasted: minutes(minute), ..Progress::default() };
+            let job = Circumstances { follows_failed_step, ..Circumstances::default() };
+            let rule = ProgressRule { idle, ..ProgressRule::default() };
+            let finding = rule.finding("7", &progress, Aggressive, job);
+            finding.map_or(Pass, |finding| finding.verdict(Aggressive))
+        };
+        let shipped = IdleTimes::default();
+        let early = IdleTimes { warn: minutes(10), ..shipped };
+        let strict = IdleTimes { stop_after_failed_step: Some(minutes(60)), ..shipped };
+        let (holds_up_ranks, has_failed) = ((true, false), (false, true));
+        for (idle, job, minutes, expected) in [
+            (shipped, holds_up_ranks, [29, 30, 999], [Pass, Warn, Warn]),
+            (early, holds_up_ranks, [9, 10, 999], [Pass, Warn, Warn]),
+            (strict, holds_up_ranks, [29, 60, 999], [Pass, Warn, Warn]),
+            (strict, has_failed, [29, 59, 60], [Pass, Warn, Stop]),
+        ] {
+            assert_eq!(minutes.map(|minute| verdict(idle, job, minute)), expected, "{idle:?}");
+        }
+        let asked_after = [shipped, early, strict].map(|idle| idle.failed_step_matters_after());
+        assert_eq!(asked_after, [30, 10, 30].map(minutes));
+    }
+
+    #[test]
+    fn words_that_change_while_the_state_lasts_do_not_start_the_clock_again() {
+        let mut progress = None;
+        for minute in 1..=5 {
+            let detail = format!("It sleeps for {} more minutes.", 60 - minute);
+            let answer = Answer { detail, ..answer(State::Idle, 60.0 * minute as f32) };
+            progress = Some(Progress::after(progress.as_ref(), answer, at(minute), minutes(1)));
+        }
+        assert_eq!(progress.unwrap().lasted, minutes(5));
     }
 
     #[test]

@@ -23,6 +23,7 @@ pub use munge::{Munge, Opened};
 pub use port::ReservedPort;
 pub use scull_signal::SignalRequest;
 pub use server::Exchange;
+pub use wire::MOST_BODY_BYTES;
 
 /// Where `scull init` has the agent listen, and where a probe that is told nothing looks for it.
 pub const USUAL_PORT: u16 = 7450;

@@ -11,7 +11,7 @@ use socket2::Socket;
 /// The longest line, and so the largest credential, that either side accepts.
 pub(crate) const MAX_LINE_BYTES: u64 = 64 * 1024;
 /// What fits in one line, once munge has encoded it.
-pub(crate) const MOST_BODY_BYTES: usize = 47_000;
+pub const MOST_BODY_BYTES: usize = 47_000;
 
 #[derive(Debug)]
 pub(crate) struct Wire {

@@ -19,6 +19,7 @@ mod opinions;
 mod pause;
 mod predictions;
 mod progress;
+mod recordings;
 mod retention;
 mod series;
 mod sql;
@@ -58,6 +59,7 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("../migrations/006-progress.sql")),
     M::up(include_str!("../migrations/007-waste.sql")),
     M::up(include_str!("../migrations/008-faults.sql")),
+    M::up(include_str!("../migrations/009-recordings.sql")),
 ];
 const FILE_NAME: &str = "scull.db";
 const AFTER_DAMAGE: &str = "restore a backup, or move the file aside to start afresh";

@@ -120,9 +120,9 @@ mod tests {
     fn every_table_is_bounded() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path()).unwrap();
-        // Each is trimmed as it is written, or has a row for each user or node.
+        // Each is trimmed as it is written, has a row for each user or node, or goes with its act.
         let otherwise = "choices facts kept letters lineage log_lines nodes power_series predictions \
-                         progress sqlite_sequence static_models user_levels";
+                         progress recordings sqlite_sequence static_models user_levels";
         let query = "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name";
         let mut select = store.connection.prepare(query).unwrap();
         let tables = select.query_map([], |row| row.get::<_, String>(0)).unwrap().flatten();

@@ -53,29 +53,61 @@ fn look_at<'a>(
     }
 }
 
-/// `None` if none of its nodes has a probe.
-pub fn answer_for(job: &Allocation, reports: &Reports) -> Result<Option<Answer>> {
+/// What the probe reports of a job on one of its nodes.
+pub struct Reported<'a> {
+    pub node: String,
+    /// `None` where the job has no process.
+    pub look: Result<Option<&'a Look>, &'static str>,
+    pub has_step: bool,
+}
+
+/// Each of a job's nodes. It is `None` if none of them has a probe.
+pub fn reported_of<'a>(
+    job: &Allocation,
+    reports: &'a Reports,
+) -> Result<Option<Vec<Reported<'a>>>> {
     if reports.is_empty() {
         return Ok(None);
     }
-    let mut looks = Vec::new();
+    let lists = job.step_parts().map(|part| part.node_list.as_str()).unique().map(hostlist::expand);
+    let with_steps: HashSet<_> = lists.flatten_ok().try_collect()?;
+    let mut nodes = Vec::new();
     for part in &job.components {
-        let look = |node: String| (look_at(reports.get(&node).map(|it| &**it), part), node);
-        looks.extend(hostlist::expand(&part.node_list)?.into_iter().map(look));
+        let reported = |node: String| Reported {
+            look: look_at(reports.get(&node).map(|report| &**report), part),
+            has_step: with_steps.contains(&node),
+            node,
+        };
+        nodes.extend(hostlist::expand(&part.node_list)?.into_iter().map(reported));
     }
-    let lists = job.step_parts().map(|it| it.node_list.as_str()).unique().map(hostlist::expand);
-    let (with_steps, nothing): (HashSet<_>, _) =
-        (lists.flatten_ok().try_collect()?, Look::default());
-    let nodes = looks.iter().map(|(look, node)| NodeLook {
-        node,
-        look: look.map(|it| it.unwrap_or(&nothing)),
-        has_step: with_steps.contains(node),
+    let has_probe = nodes.iter().any(|reported| reports.contains_key(&reported.node));
+    Ok(has_probe.then_some(nodes))
+}
+
+/// Why there is nothing to judge, if that is so.
+pub fn why_unjudged(job: &Allocation, nodes: &[Reported<'_>]) -> Option<&'static str> {
+    if !job.is_running() {
+        return Some("it is suspended, or not yet running");
+    }
+    let is_absent = nodes.iter().all(|reported| reported.look == Ok(None));
+    is_absent.then_some("no probe has found a process of it")
+}
+
+/// What the looks at a job's nodes add up to.
+pub fn judge_reported(nodes: &[Reported<'_>]) -> Answer {
+    let nothing = Look::empty();
+    let looks = nodes.iter().map(|reported| NodeLook {
+        node: &reported.node,
+        look: reported.look.map(|look| look.unwrap_or(&nothing)),
+        has_step: reported.has_step,
     });
-    let unknown = |why| Answer::without_processes(State::Unknown, why);
-    let has_probe = looks.iter().any(|(_, node)| reports.contains_key(node));
-    Ok(has_probe.then(|| match looks.iter().all(|it| it.0 == Ok(None)) {
-        _ if !job.is_running() => unknown("it is suspended, or not yet running"),
-        true => unknown("no probe has found a process of it"),
-        false => judge(&nodes.collect_vec()),
+    judge(&looks.collect_vec())
+}
+
+/// `None` if none of its nodes has a probe.
+pub fn answer_for(job: &Allocation, reports: &Reports) -> Result<Option<Answer>> {
+    Ok(reported_of(job, reports)?.map(|nodes| match why_unjudged(job, &nodes) {
+        Some(why) => Answer::without_processes(State::Unknown, why),
+        None => judge_reported(&nodes),
     }))
 }

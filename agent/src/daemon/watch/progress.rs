@@ -173,7 +173,7 @@ impl Followed {
     ) {
         let (leader, lasted) = (job.leader(), self.progress.lasted);
         let may_matter = self.progress.answer.state == State::Idle
-            && lasted >= rule.idle.stop_after_failed_step.max(self.ask_after)
+            && lasted >= rule.idle.failed_step_matters_after().max(self.ask_after)
             && job.steps.is_empty()
             && !leader.interactive;
         if !may_matter || *questions == 0 {
@@ -189,7 +189,8 @@ impl Followed {
         self.ask_after = if is_settled { Duration::MAX } else { lasted + ASK_AGAIN };
     }
 
-    /// An idle job is at no fault, unless its last step has failed.
+    /// An idle job is at no fault, unless its script only sleeps after a failed step. Even then its
+    /// suspects say nothing of their node.
     fn as_hang(
         &self,
         job: &ActiveJob,
@@ -198,7 +199,8 @@ impl Followed {
         blames: bool,
     ) -> Option<Hang> {
         let Progress { answer, since, .. } = &self.progress;
-        let is_fault = answer.state == State::Stuck || self.circumstances.follows_failed_step;
+        let is_stuck = answer.state == State::Stuck;
+        let is_fault = is_stuck || self.circumstances.follows_failed_step && !answer.holds_up_ranks;
         ((is_fault || answer.state == State::Idle)
             && rule.is_lasting(&self.progress, self.circumstances))
         .then(|| Hang {
@@ -206,7 +208,7 @@ impl Followed {
             state: answer.state,
             since: *since,
             until: time,
-            node: answer.blamed_node().filter(|_| blames && is_fault).map(Into::into),
+            node: answer.blamed_node().filter(|_| blames && is_stuck).map(Into::into),
             has_recovered: false,
             is_fault,
         })
