@@ -62,7 +62,8 @@ fn a_gpu_job_is_judged_only_while_its_gpus_answer() {
 fn a_collective_hang_is_stuck_and_the_gpu_that_differs_is_named() {
     let cluster = Cluster::shared();
     let (agent, _) = probed(&cluster, "");
-    let job = cluster.submit("alice", "-w n3 --gres=gpu:2", SLEEPS);
+    cluster.compile("cc -pthread", "hangs/locked.c", "locked");
+    let job = cluster.submit("alice", "-w n3 --gres=gpu:2", "echo $$; exec ../scratch/locked");
     let pid = &*pid_of(&job);
     set_gpus(&cluster, &[(100, 600, pid); 2]);
     agent.wait_for_progress("alice", &job, "progressing");

@@ -132,6 +132,16 @@ impl Ledger {
             };
             return new.verdict == Verdict::Stop || !earlier.any(repeats);
         }
+        // The probes judge the whole job. When its step ends, their last report still shows the
+        // same spell, and that is no news about the job.
+        let spell_began = new.progress.as_ref().and(new.lasted_s).map(|lasted_s| new.at - lasted_s);
+        let is_of_this_spell = |old: &Past| {
+            old.topic == new.topic() && spell_began.is_some_and(|began| old.at > began)
+        };
+        let is_plain_warning = (new.verdict, new.held) == (Verdict::Warn, None);
+        if is_plain_warning && earlier.clone().any(is_of_this_spell) {
+            return false;
+        }
         let same_target = earlier.filter(|old| old.step == new.step);
         let stops = same_target.clone().filter(|old| old.verdict == Verdict::Stop);
         // That a job is stuck is news to an owner who was told that it was idle, or looked sick.
