@@ -9,7 +9,7 @@ use std::{
 };
 
 use itertools::Itertools;
-use nix::libc::O_PATH;
+use nix::{libc::O_PATH, sys::signal::Signal};
 use procfs::{FromRead, process::Stat};
 use scull_progress::{Closer, Inside, Sampling, Timeout, sampling};
 
@@ -72,7 +72,7 @@ pub fn open_as_owner(process: &Entry, names: &[&str]) -> Result<(Owner, Vec<File
     let owner = ids("Uid").all_equal_value().ok().zip(ids("Gid").all_equal_value().ok());
     let (uid, gid) = owner.ok_or(Closer::Refused)?;
     // The kernel gives root the files of a process that has changed its user, or asked to be private.
-    if uid != process.uid {
+    if !nix::sys::stat::stat(&*path("mem")).is_ok_and(|file| file.st_uid == uid) {
         return Err(Closer::Refused);
     }
     Ok((Owner { uid, gid, groups: ids("Groups").collect() }, files.or(Err(Closer::Refused))?))
@@ -142,7 +142,9 @@ impl<'a> Case<'a> {
         };
         let total = machine.sockets().segments_of(pid);
         let segments = known.segments.replace(total).map_or(0, |before| total.abs_diff(before));
-        let has_timer = !read_lossy(format!("/proc/{pid}/timers")).is_empty();
+        let has_timer = !read_lossy(format!("/proc/{pid}/timers")).is_empty()
+            || self.entry.catches(Signal::SIGVTALRM)
+            || self.entry.catches(Signal::SIGPROF);
         self.request.glimpses = threads.iter().map(|_| Glimpse::default()).collect();
         self.request.inside =
             Inside { seconds, is_traced, has_timer, threads, segments, ..Inside::default() };
@@ -255,6 +257,7 @@ impl<'a> Case<'a> {
                 .collect(),
             history: self.examination.examined.history.clone(),
             has_worked: self.has_worked,
+            catches_alarm: self.entry.catches(Signal::SIGALRM),
             is_trial,
         }));
         match readers.ask::<Option<Examined>>(&owner, &request, &files) {

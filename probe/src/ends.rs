@@ -105,7 +105,14 @@ impl<'a> Tracer<'a> {
     /// If nobody is seen to hold it, somebody unseen does.
     fn holders(&self, all: impl Iterator<Item = u32>) -> Holders {
         let (pids, others): (Vec<_>, Vec<_>) = all.partition(|pid| self.members.contains(pid));
-        Holders { has_outsider: pids.is_empty() || !others.is_empty(), pids, link: None }
+        let jobs = others.iter().map(|pid| self.machine.jobs.get(pid).copied()).collect_vec();
+        let has_outsider = jobs.contains(&None) || pids.is_empty() && jobs.is_empty();
+        Holders {
+            pids,
+            jobs: jobs.into_iter().flatten().unique().collect(),
+            has_outsider,
+            link: None,
+        }
     }
 
     fn is_slurms(&self, pid: &u32) -> bool {
@@ -127,7 +134,12 @@ impl<'a> Tracer<'a> {
         }
         for descriptor in self.descriptors(pid) {
             match &descriptor.target {
-                FDTarget::Socket(inode) => inside.connections.extend(self.connection(*inode, uid)),
+                FDTarget::Socket(inode) => {
+                    match self.machine.sockets().0.get(inode).map(|one| one.peer) {
+                        Some(Peer::Listener(kind)) => inside.listeners.push(kind),
+                        _ => inside.connections.extend(self.connection(*inode, uid)),
+                    }
+                }
                 FDTarget::Path(path) => inside.devices.extend(device_name(path)),
                 FDTarget::Pipe(inode) if descriptor.fd == 0 => {
                     inside.fed_by = self.holders(self.all_holders(Shared::PipeWriter(*inode))).pids;
@@ -157,7 +169,7 @@ impl<'a> Tracer<'a> {
         match peer {
             Peer::Local(inode) => self.holders(self.all_holders(Shared::Socket(inode))),
             Peer::Link(link) => Holders { link: Some(link), ..Holders::default() },
-            Peer::Listener { .. } | Peer::Unknown => outside(),
+            Peer::Listener(_) | Peer::Unknown => outside(),
         }
     }
 
@@ -197,10 +209,7 @@ impl<'a> Tracer<'a> {
             FDTarget::Pipe(inode) => end(EndKind::FullPipe, held(Shared::PipeReader(*inode))),
             FDTarget::Socket(inode) => {
                 match self.machine.sockets().0.get(inode).map(|one| one.peer) {
-                    Some(Peer::Listener { is_local: true }) => {
-                        end(EndKind::LocalListener, outside())
-                    }
-                    Some(Peer::Listener { is_local: false }) => end(EndKind::Listener, outside()),
+                    Some(Peer::Listener(kind)) => end(kind, outside()),
                     peer => end(EndKind::Socket, self.peer(peer.unwrap_or(Peer::Unknown))),
                 }
             }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use scull_progress::{Network, RecordedNode, Recording, Seen, is_launcher};
+use scull_progress::{RecordedNode, Recording, Seen, is_launcher};
 
 use crate::{
     gpu::{GpuUse, Gpus},
@@ -72,7 +72,7 @@ pub fn inspect(pids: &[u32], period: Duration, every: Option<Duration>) -> Resul
             gpu.pids.is_empty() || gpu.pids.iter().any(|pid| is_own(pid) || is_server(pid))
         };
         let scene = Scene {
-            machine: Arc::new(Machine::new(table.clone(), Network::default(), false)),
+            machine: Arc::new(Machine::without_slurm(table.clone())),
             gpus: (!in_use.is_empty()).then(|| in_use.iter().filter(may_be_own).cloned().collect()),
             tasks: tasks.clone(),
             stray: None,

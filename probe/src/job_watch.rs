@@ -9,7 +9,7 @@ use std::{
 };
 
 use itertools::Itertools;
-use nix::sys::signal::Signal;
+use nix::{sys::signal::Signal, time::ClockId};
 use scull_progress::{
     Closer, Launch, Look, Network, Observation, Process, Rank, Stray, Usage, by_likelihood_of_work,
     is_launcher, judge_node,
@@ -28,11 +28,16 @@ use crate::{
 
 /// The longest that one look at a job goes on. What is left then is not looked at.
 const PATIENCE: Duration = Duration::from_secs(25);
+/// What a closer look has left of a process is forgotten after so many looks that found work elsewhere.
+const MOST_SKIPPED_LOOKS: u32 = 2;
 
 /// What all of a machine's jobs are looked at with, at one tick. The costly parts are read when
 /// they are first needed.
+#[derive(Default)]
 pub struct Machine {
     pub table: ProcessTable,
+    /// The job of each process that Slurm tracks.
+    pub jobs: HashMap<u32, u32>,
     network: Network,
     /// Whether other probes would see the ranks that srun starts elsewhere.
     sees_other_nodes: bool,
@@ -80,6 +85,8 @@ struct Watched {
     has_environment: bool,
     totals: Option<Totals>,
     examination: Option<Examination>,
+    /// How many looks ago it was last looked at closely.
+    skipped_looks: u32,
 }
 
 /// A process's counters since it began.
@@ -93,9 +100,14 @@ struct Totals {
 }
 
 impl Machine {
-    pub fn new(table: ProcessTable, network: Network, sees_other_nodes: bool) -> Machine {
-        let (sockets, has_alarms, holdings) = Default::default();
-        Machine { table, network, sees_other_nodes, sockets, has_alarms, holdings }
+    /// One that only `scull inspect` looks at.
+    pub fn without_slurm(table: ProcessTable) -> Machine {
+        Machine { table, ..Machine::default() }
+    }
+
+    /// One whose processes are in these jobs.
+    pub fn new(table: ProcessTable, jobs: HashMap<u32, u32>, network: Network) -> Machine {
+        Machine { table, jobs, network, sees_other_nodes: true, ..Machine::default() }
     }
 
     pub fn sockets(&self) -> &Sockets {
@@ -125,24 +137,25 @@ impl Machine {
 impl Scene {
     /// What the table of processes alone shows, with nothing read of any of them.
     fn outline(&self, seconds: Option<f32>) -> Observation {
-        let outline = |entry: &Entry| {
-            let has = |signals: u64, signal: Signal| signals >> (signal as u32 - 1) & 1 == 1;
-            Process {
-                pid: entry.id.pid as u32,
-                parent: entry.parent as u32,
-                command: entry.command.clone(),
-                state: entry.state,
-                age_s: entry.age_s(),
-                is_task: self.tasks.contains(&entry.id),
-                ignores_keyboard: has(entry.ignored, Signal::SIGINT)
-                    && has(entry.ignored, Signal::SIGQUIT),
-                catches_alarm: has(entry.caught, Signal::SIGALRM),
-                catches_child_exit: has(entry.caught, Signal::SIGCHLD),
-                has_reaped: entry.children_faults > 0,
-                ..Process::default()
-            }
+        let uptime = ClockId::CLOCK_BOOTTIME.now().map(Duration::from).unwrap_or_default();
+        let outline = |entry: &Entry| Process {
+            pid: entry.id.pid as u32,
+            parent: entry.parent as u32,
+            command: entry.command.clone(),
+            state: entry.state,
+            age_s: entry.age_s(uptime),
+            is_task: self.tasks.contains(&entry.id),
+            ignores_keyboard: entry.ignores(Signal::SIGINT) && entry.ignores(Signal::SIGQUIT),
+
+            catches_child_exit: entry.catches(Signal::SIGCHLD),
+            has_reaped: entry.children_faults > 0,
+            ..Process::default()
         };
         Observation {
+            job: self
+                .members
+                .first()
+                .and_then(|member| self.machine.jobs.get(&(member.id.pid as u32)).copied()),
             seconds,
             processes: self.members.iter().map(outline).collect(),
             sees_other_nodes: self.machine.sees_other_nodes,
@@ -246,11 +259,10 @@ impl JobWatch {
         scene: &Scene,
         deadline: Instant,
     ) -> (Look, Option<u32>) {
-        let mut kept: HashMap<_, _> = self
-            .processes
-            .iter_mut()
-            .filter_map(|(id, watched)| Some((*id, watched.examination.take()?)))
-            .collect();
+        for watched in self.processes.values_mut() {
+            watched.skipped_looks += 1;
+            watched.examination.take_if(|_| watched.skipped_looks > MOST_SKIPPED_LOOKS + 1);
+        }
         let order =
             by_likelihood_of_work(&observation.processes, self.worker.map(|worker| worker.0));
         let place_of =
@@ -265,7 +277,9 @@ impl JobWatch {
             let case = |&place: &usize| {
                 let entry = &scene.members[place];
                 let has_worked = self.worker.is_some_and(|worker| worker.0 == entry.id.pid as u32);
-                Case::new(entry, kept.remove(&entry.id).unwrap_or_default(), has_worked)
+                let watched = self.processes.entry(entry.id).or_default();
+                watched.skipped_looks = 0;
+                Case::new(entry, watched.examination.take().unwrap_or_default(), has_worked)
             };
             let mut cases = batch.iter().map(case).collect_vec();
             closer_look::look(&mut cases, &scene.machine, &mut self.readers, deadline);
@@ -282,7 +296,7 @@ impl JobWatch {
                     .worker
                     .filter(|_| case.has_worked && is_still)
                     .map(|worker| worker.1.elapsed().as_secs_f32());
-                if process.catches_alarm {
+                if process.inside().is_some_and(|inside| inside.sets_alarms) {
                     observation.has_alarms = scene.machine.has_alarms();
                 }
             }

@@ -17,6 +17,7 @@ use crate::{
     job_watch::{Machine, Scene},
     network::{self, Fabric},
     power::Reading,
+    privileges::can_change_user,
     process_table::{Entry, ProcessTable},
     sampler,
     slurm::Tracker,
@@ -128,7 +129,7 @@ impl Node {
         Facilities {
             tracking: self.tracker.method.map(Into::into),
             samples: sampler::can_sample(other),
-            memory: File::open(format!("/proc/{other}/mem")).is_ok(),
+            memory: File::open(format!("/proc/{other}/mem")).is_ok() && can_change_user(),
             power: totals.power.as_ref().map(|it| it.meter().into()),
             gpus,
             fabric: (totals.fabric != Fabric::None).then_some(totals.fabric != Fabric::Unreadable),
@@ -153,7 +154,10 @@ impl Node {
         strays.retain(|stray| ![stray.id.pid, stray.parent].contains(&(std::process::id() as i32)));
         self.jobs.retain(|key, _| by_job.contains_key(&Some(key.clone())));
 
-        let machine = Arc::new(Machine::new(table.clone(), network, true));
+        let job_ids = by_job.iter().filter_map(|(key, members)| Some((key.as_ref()?.1, members)));
+        let job_ids = job_ids
+            .flat_map(|(id, members)| members.iter().map(move |member| (member.id.pid as u32, id)));
+        let machine = Arc::new(Machine::new(table.clone(), job_ids.collect(), network));
         let (mut scenes, mut reports) = (Vec::new(), BTreeMap::new());
         for (key, mut members) in by_job.into_iter().filter_map(|(key, all)| Some((key?, all))) {
             let step = |member: &Entry| tracker.step_of(member.id).map_or("", |step| &step.name);

@@ -1,7 +1,10 @@
 //! What the probe gives up before it looks at anything.
 
 use anyhow::Result;
-use caps::{CapSet, Capability::CAP_SYS_ADMIN};
+use caps::{
+    CapSet,
+    Capability::{CAP_SETGID, CAP_SETUID, CAP_SYS_ADMIN},
+};
 
 use crate::sampler::can_sample;
 
@@ -22,4 +25,11 @@ pub fn drop_sys_admin() -> Result<bool> {
         false => caps::drop(None, CapSet::Permitted, CAP_SYS_ADMIN)?,
     }
     Ok(is_needed)
+}
+
+/// Whether a reader could take the rights of a job's owner.
+pub fn can_change_user() -> bool {
+    [CAP_SETUID, CAP_SETGID]
+        .into_iter()
+        .all(|right| caps::has_cap(None, CapSet::Effective, right).unwrap_or(false))
 }

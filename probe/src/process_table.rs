@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use nix::time::ClockId;
+use nix::sys::signal::Signal;
 use procfs::{FromRead, process::Stat};
 
 use crate::timeout::{Subject, Timeouts};
@@ -39,9 +39,9 @@ pub struct Entry {
     pub children_s: f64,
     pub children_faults: u64,
     /// The standard signals that it ignores, one bit each.
-    pub ignored: u64,
+    ignored: u64,
     /// Those that it has a handler for.
-    pub caught: u64,
+    caught: u64,
     /// What it has used since the scan before, if it was there then.
     pub recent_cpu_s: Option<f64>,
 }
@@ -130,9 +130,16 @@ impl Entry {
         }
     }
 
-    /// The time since it was started.
-    pub fn age_s(&self) -> f32 {
-        let uptime = ClockId::CLOCK_BOOTTIME.now().map(Duration::from).unwrap_or_default();
+    pub fn ignores(&self, signal: Signal) -> bool {
+        self.ignored >> (signal as u32 - 1) & 1 == 1
+    }
+
+    pub fn catches(&self, signal: Signal) -> bool {
+        self.caught >> (signal as u32 - 1) & 1 == 1
+    }
+
+    /// The time since it was started, when the machine has been up for so long.
+    pub fn age_s(&self, uptime: Duration) -> f32 {
         (uptime.as_secs_f64() - self.id.start as f64 / procfs::ticks_per_second() as f64) as f32
     }
 }

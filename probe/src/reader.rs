@@ -13,6 +13,7 @@ mod novelty;
 mod rest;
 mod serve;
 mod shared_memory;
+mod words;
 
 use std::{
     fs::File,

@@ -17,6 +17,7 @@ use netlink_packet_sock_diag::{
 };
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 use procfs::process::{FDInfo, FDTarget, Process};
+use scull_progress::EndKind;
 
 /// Where `tcp_info` has the counts of segments with data, in and out.
 const DATA_SEGMENTS: [usize; 2] = [152, 156];
@@ -24,8 +25,8 @@ const DATA_SEGMENTS: [usize; 2] = [152, 156];
 /// Where a socket leads.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Peer {
-    /// It listens, for this node alone or for the network.
-    Listener { is_local: bool },
+    /// It listens, in this way.
+    Listener(EndKind),
     /// To the socket of this node that has this inode.
     Local(u64),
     /// To another host. Both ends arrive at the same number.
@@ -76,7 +77,9 @@ impl Sockets {
                 SockDiagMessage::InetResponse(socket) => tcp.push(Tcp::of(&socket)),
                 SockDiagMessage::UnixResponse(socket) => {
                     let peer = match socket.peer().filter(|&inode| inode != 0) {
-                        _ if socket.header.state == TCP_LISTEN => Peer::Listener { is_local: true },
+                        _ if socket.header.state == TCP_LISTEN => {
+                            Peer::Listener(EndKind::UnixListener)
+                        }
                         peer => peer.map_or(Peer::Unknown, |inode| Peer::Local(inode.into())),
                     };
                     all.insert(
@@ -139,7 +142,10 @@ impl Tcp {
 
     fn socket(&self, local_peer: Option<&u64>) -> Socket {
         let peer = match local_peer {
-            _ if !self.is_established => Peer::Listener { is_local: self.near.ip().is_loopback() },
+            _ if !self.is_established && self.near.ip().is_loopback() => {
+                Peer::Listener(EndKind::LocalListener)
+            }
+            _ if !self.is_established => Peer::Listener(EndKind::Listener),
             Some(&inode) => Peer::Local(inode),
             None if self.far.ip().is_loopback() => Peer::Unknown,
             None => Peer::Link(link(self.near, self.far)),

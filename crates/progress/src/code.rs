@@ -1,6 +1,6 @@
 //! Whose code a frame is, and the library call that a stack waits in.
 
-use crate::{Frame, answer::capital, known::Role};
+use crate::{Frame, Region, answer::capital, known::Role};
 
 /// Whose code a frame of machine code is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,6 +63,17 @@ impl Frame {
     /// As a stack shows it: `function (file:line)`, where those are known.
     pub fn shown(&self) -> String {
         self.line().map_or_else(|| self.name(), |line| format!("{} ({line})", self.name()))
+    }
+}
+
+impl Region {
+    /// Whether it is the heap, or the variables of anything but a library that waits.
+    pub fn is_programs(&self) -> bool {
+        match self {
+            Region::Heap => true,
+            Region::Stack(_) => false,
+            Region::Variables(file) => !WAITING_ROLES.iter().any(|role| role.has_file(file)),
+        }
     }
 }
 

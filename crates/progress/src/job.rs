@@ -72,12 +72,10 @@ pub fn judge(nodes: &[NodeLook<'_>]) -> Answer {
         return Answer::without_processes(State::Unknown, why);
     }
 
-    let leaves_the_job = looks().any(|(_, look)| look.waits_on_links)
-        && looks().fold(0, |sum, (_, look)| sum ^ look.links) != 0;
     let mut answer = Answer { quiet_s, ..judge_waits(&all) };
-    if leaves_the_job && answer.state == State::Stuck {
+    if let Some(peer) = outside_peer(nodes).filter(|_| answer.state == State::Stuck) {
         answer.state = State::Idle;
-        answer.detail += " It is connected to a program on a host outside the job.";
+        answer.detail += &format!(" It is connected to {peer}, which could end that wait.");
     }
     let gpus = looks().flat_map(|(node, look)| {
         look.gpus.iter().map(move |&(index, state)| NamedGpu {
@@ -89,6 +87,17 @@ pub fn judge(nodes: &[NodeLook<'_>]) -> Answer {
     let gpus = gpus.collect_vec();
     let gpus_spin = gpus.iter().any(|gpu| gpu.state == GpuState::Spinning);
     if gpus_spin && answer.state == State::Stuck { answer.with_gpus(&gpus) } else { answer }
+}
+
+/// What the work is connected to, that no one node could tell to be outside the job.
+fn outside_peer(nodes: &[NodeLook<'_>]) -> Option<&'static str> {
+    let looks = || nodes.iter().filter_map(|node| node.look.ok());
+    let own: BTreeSet<_> = looks().filter_map(|look| look.job).collect();
+    if looks().flat_map(|look| &look.neighbours).any(|job| !own.contains(job)) {
+        return Some("another job on the same node");
+    }
+    let is_unmatched = looks().fold(0, |sum, look| sum ^ look.links) != 0;
+    (is_unmatched && looks().any(|look| look.waits_on_links)).then_some("a program on another host")
 }
 
 fn on(node: &str, words: &str) -> String {

@@ -50,6 +50,8 @@ pub fn judge_node(observation: &Observation) -> (Look, Option<u32>) {
         worlds: worlds(observation, &family, &work),
         links: links(&work),
         waits_on_links: waits().any(|wait| wait.on_other_host),
+        job: observation.job,
+        neighbours: waits().flat_map(|wait| &wait.on_jobs).copied().sorted().dedup().collect(),
         gpus,
         ..Look::default()
     };

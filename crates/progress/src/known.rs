@@ -82,8 +82,21 @@ pub(crate) enum Role {
     Yields,
     /// A thread that a library keeps for its own ends. It ends none of the program's waits.
     Housekeeping,
-    /// An event loop with timers of its own, which passes on what its sockets bring.
+    /// A server with timers of its own, which passes on what its sockets bring. Its Unix sockets
+    /// are for its own use.
     Relay,
+    /// The same, and its TCP sockets are too, where it has set itself up for this node alone.
+    LocalCluster,
+    /// Code whose threads only serve other ranks, when they wait on sockets with no Python.
+    ServesRanks,
+    /// A worker's wait for its next task.
+    Idles,
+    /// A function whose name is the user's word for a wait in [`Role::MessagesAsleep`].
+    NamesCall,
+    /// A loop that only looks and sleeps, whatever changes in its memory.
+    OnlyPolls,
+    /// A wait inside the job, with the words for it.
+    Says(&'static str),
     /// A wait whose timeout only leads to the same wait again, or to the end of the job.
     Retries,
     /// The same, for tasks that may be running where no thread shows them.
@@ -101,6 +114,10 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Clock, Functions(&["clock_gettime", "__clock_gettime", "__gettimeofday", "__vdso_", "std::chrono::", "_gfortran_system_clock", "_gfortran_cpu_time", "_gfortran_date_and_time", "omp_get_wtime"])),
         (LooksForFile, Exactly(&["access", "faccessat", "stat", "stat64", "lstat", "fstatat", "fopen", "_gfortran_st_inquire"])),
         (Yields, Functions(&["sched_yield", "pthread_mutex_", "pthread_cond_signal", "pthread_cond_broadcast"])),
+        (Says("waiting for a lock"), Functions(&["pthread_mutex_lock", "pthread_rwlock_"])),
+        (Says("waiting for a condition"), Functions(&["pthread_cond_", "std::condition_variable::"])),
+        (Says("waiting for a thread to end"), Functions(&["std::thread::join"])),
+        (Says("waiting at a barrier of threads"), Functions(&["pthread_barrier_wait"])),
         (Private, Memory(&["gconv-modules.cache", "locale-archive", "[aio]"])),
         (Private, Devices(&["null", "zero", "full", "random", "urandom", "tty", "pts/", "ptmx", "console", "fuse", "cpu_dma_latency"])),
     ]),
@@ -176,6 +193,24 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Plumbing, Python("multiprocessing/process.py", &[])),
         (Plumbing, Python("concurrent/futures/_base.py", &[])),
         (Retries, Python("multiprocessing/pool.py", &["_handle_workers"])),
+        (Idles, Python("multiprocessing/pool.py", &["worker"])),
+        (Idles, Python("concurrent/futures/process.py", &["_process_worker"])),
+        (Idles, Python("concurrent/futures/thread.py", &["_worker"])),
+        (OnlyPolls, Python("subprocess.py", &["_wait"])),
+        (OnlyPolls, Python("filelock/", &["acquire"])),
+        (Says("waiting for its child to exit"), Python("subprocess.py", &["_wait"])),
+        (Says("waiting for a thread to end"), Python("threading.py", &["join", "_shutdown"])),
+        (Says("waiting for an event or a condition"), Python("threading.py", &["wait"])),
+        (Says("waiting for a semaphore"), Python("threading.py", &["acquire"])),
+        (Says("waiting on an empty queue"), Python("queue.py", &["get"])),
+        (Says("waiting on a full queue"), Python("queue.py", &["put"])),
+        (Says("waiting for a queue's tasks to be marked done"), Python("queue.py", &["join"])),
+        (Says("waiting on an empty queue"), Python("multiprocessing/queues.py", &["get"])),
+        (Says("waiting for its queue to be read"), Python("multiprocessing/queues.py", &["_finalize_join", "put"])),
+        (Says("waiting for a queue's tasks to be marked done"), Python("multiprocessing/queues.py", &["join"])),
+        (Says("waiting for its pool's results"), Python("multiprocessing/pool.py", &["get", "next"])),
+        (Says("waiting for a task's result"), Python("concurrent/futures/_base.py", &["result", "wait", "as_completed"])),
+        (Says("waiting in asyncio's event loop"), Python("asyncio/base_events.py", &["run_forever"])),
         (Monitor, Python("multiprocessing/resource_tracker.py", &["main"])),
         (Housekeeping, Python("multiprocessing/resource_sharer.py", &["_serve"])),
         (Relay, Python("multiprocessing/managers.py", &["serve_forever", "accepter"])),
@@ -197,7 +232,8 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
     ]),
     ("joblib", &[
         (Retries, Python("joblib/parallel.py", &["_retrieve"])),
-        (Retries, Python("joblib/externals/loky/process_executor.py", &["_process_worker"])),
+        (Says("waiting for joblib's workers"), Python("joblib/parallel.py", &["_retrieve", "retrieve"])),
+        (Idles, Python("joblib/externals/loky/process_executor.py", &["_process_worker"])),
         (Monitor, Python("joblib/externals/loky/backend/resource_tracker.py", &["main"])),
         (Private, Memory(&["sem.loky-"])),
     ]),
@@ -210,27 +246,36 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Rendezvous, Functions(&["c10d::TCPStore", "c10d::FileStore", "c10d::PrefixStore", "c10d::detail::"])),
         (Housekeeping, Threads(&["pt_nccl_", "pt_tcpstore", "gloo_tcp_loop"])),
         (Retries, Python("torch/utils/data/dataloader.py", &["_try_get_data"])),
-        (Retries, Python("torch/utils/data/_utils/worker.py", &["_worker_loop"])),
-        (Retries, Python("torch/utils/data/_utils/pin_memory.py", &["do_one_step", "_pin_memory_loop"])),
+        (Says("waiting for its DataLoader's workers"), Python("torch/utils/data/dataloader.py", &["_try_get_data"])),
+        (NamesCall, Python("torch/distributed/distributed_c10d.py", &[])),
+        (NamesCall, Python("torch/autograd/__init__.py", &["backward"])),
+        (ServesRanks, Files(&["libtorch_cpu"])),
+        (OnlyPolls, Python("torch/utils/file_baton.py", &["wait"])),
+        (Idles, Python("torch/utils/data/_utils/worker.py", &["_worker_loop"])),
+        (Idles, Python("torch/utils/data/_utils/pin_memory.py", &["do_one_step", "_pin_memory_loop"])),
         (Private, Memory(&["torch_"])),
     ]),
     ("Dask", &[
         (Plumbing, Python("distributed/utils.py", &["wait", "sync"])),
         (Plumbing, Python("distributed/compatibility.py", &[])),
         (AwaitsTasks, Python("distributed/client.py", &["result", "gather", "get", "wait", "__next__"])),
-        (Relay, Python("distributed/utils.py", &["run_loop"])),
-        (Relay, Python("distributed/nanny.py", &["_run"])),
-        (Relay, Python("distributed/cli/", &[])),
+        (Says("waiting for a Dask task's result"), Python("distributed/client.py", &["result", "gather", "get"])),
+        (LocalCluster, Python("distributed/utils.py", &["run_loop"])),
+        (LocalCluster, Python("distributed/nanny.py", &["_run"])),
+        (LocalCluster, Python("distributed/cli/", &[])),
+        (Idles, Python("distributed/threadpoolexecutor.py", &["_worker"])),
         (Housekeeping, Python("distributed/profile.py", &["_watch"])),
-        (Retries, Python("distributed/threadpoolexecutor.py", &["_worker"])),
         (Retries, Python("distributed/nanny.py", &["watch_stop_q"])),
     ]),
     ("R", &[
-        (Retries, Functions(&["mc_select_children"])),
+        (Retries, Files(&["parallel.so"])),
+        (Says("waiting for its forked workers"), Files(&["parallel.so"])),
     ]),
     ("Java", &[
         (Housekeeping, Threads(&["VM Thread", "VM Periodic Tas", "GC Thread", "G1 ", "ZDirector", "ZStat", "Reference Handl", "Finalizer", "Signal Dispatch", "Service Thread", "Monitor Deflati", "C1 CompilerThre", "C2 CompilerThre", "Sweeper thread", "Notification Th", "Common-Cleaner", "Attach Listener", "StrDedup"])),
         (Retries, Functions(&["ObjectMonitor::EnterI", "ObjectMonitor::enter"])),
+        (Says("waiting to enter a synchronized block"), Functions(&["ObjectMonitor::enter"])),
+        (Idles, Functions(&["JLI_Launch"])),
         (Clock, Memory(&["hsperfdata"])),
         (Private, Memory(&["modules", "classes.jsa"])),
     ]),
@@ -256,11 +301,7 @@ impl Role {
     }
 
     pub fn has_function(self, name: &str) -> bool {
-        marks(self).any(|mark| match mark {
-            Functions(prefixes) => begins(name, prefixes),
-            Exactly(names) => names.contains(&name),
-            _ => false,
-        })
+        marks(self).any(|mark| mark.has_function(name))
     }
 
     pub fn has_thread(self, name: &str) -> bool {
@@ -277,22 +318,39 @@ impl Role {
 
     /// Whether a frame of machine code or of Python has this role.
     pub fn has_frame(self, frame: &Frame) -> bool {
-        let function = frame.function.as_deref().unwrap_or_default();
-        if !frame.library.is_empty() {
-            return self.has_file(&frame.library) || self.has_function(function);
-        }
-        let Some((file, _)) = frame.source.as_ref().filter(|_| frame.is_installed) else {
-            return false;
-        };
-        // From Python 3.11 on, a method is named with its class.
-        let function = function.rsplit('.').next().unwrap_or(function);
-        marks(self).any(|mark| match mark {
-            Python(path, names) => {
-                file.starts_with(path) && (names.is_empty() || names.contains(&function))
-            }
-            _ => false,
-        })
+        marks(self).any(|mark| mark.has_frame(frame))
     }
+}
+
+impl Mark {
+    fn has_function(self, name: &str) -> bool {
+        match self {
+            Functions(prefixes) => begins(name, prefixes),
+            Exactly(names) => names.contains(&name),
+            _ => false,
+        }
+    }
+
+    fn has_frame(self, frame: &Frame) -> bool {
+        let function = frame.function.as_deref().unwrap_or_default();
+        match (self, &frame.source) {
+            (Files(prefixes), _) => begins(&frame.library, prefixes),
+            (Python(path, names), Some((file, _))) if frame.is_installed => {
+                // From Python 3.11 on, a method is named with its class.
+                let method = function.rsplit('.').next().unwrap_or(function);
+                file.starts_with(path) && (names.is_empty() || names.contains(&method))
+            }
+            _ => !frame.library.is_empty() && self.has_function(function),
+        }
+    }
+}
+
+/// The user's words for a wait in this frame, if the table has any.
+pub(crate) fn words_for(frame: &Frame) -> Option<&'static str> {
+    KNOWN.iter().flat_map(|(_library, rows)| rows.iter()).find_map(|&(role, mark)| match role {
+        Says(words) if mark.has_frame(frame) => Some(words),
+        _ => None,
+    })
 }
 
 /// Whether a command of this name starts ranks.

@@ -12,6 +12,8 @@ use crate::GpuHistory;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Observation {
+    /// The job's id in Slurm. Each component of a heterogeneous job has its own.
+    pub job: Option<u32>,
     /// The time since the look before. It is `None` at the first look.
     pub seconds: Option<f32>,
     /// For how long every look at this node has been judged as this one is.
@@ -52,8 +54,7 @@ pub struct Process {
     pub is_task: bool,
     /// Whether it ignores Ctrl-C and Ctrl-\, as what a script starts with `&` does.
     pub ignores_keyboard: bool,
-    /// Whether it has a handler for an alarm.
-    pub catches_alarm: bool,
+
     /// Whether it has a handler for the end of a child.
     pub catches_child_exit: bool,
     /// Whether any child of it has ever ended.
@@ -136,8 +137,14 @@ pub struct Inside {
     pub seconds: Option<f32>,
     /// Whether a debugger is attached.
     pub is_traced: bool,
-    /// Whether it has a POSIX timer.
+    /// Whether it has a POSIX timer, or a handler for a timer of CPU time.
     pub has_timer: bool,
+    /// Whether its code can set an alarm, and either has a handler for one or is the user's own.
+    pub sets_alarms: bool,
+    /// Whether it may have connected to ranks that its launcher didn't start.
+    pub has_joined_others: bool,
+    /// The sockets that it listens on.
+    pub listeners: Vec<EndKind>,
     /// The thread level that its MPI library has granted, from 0 (single) to 3 (multiple).
     pub thread_level: Option<u8>,
     /// Its threads, the main one first.
@@ -179,6 +186,9 @@ pub struct Page {
     /// At how many looks one of its words has held only values that it never held before.
     /// A word that holds the time doesn't count, and nor does one that went back to an old value.
     pub advances: u32,
+    /// The same for the words that hold the program's numbers. An allocator hands out new addresses
+    /// even to a loop that only polls, and an interpreter has counters of its own.
+    pub number_advances: u32,
     /// How many new values such a word took while it was read several times in a row.
     pub new_values: u32,
     /// Whether a word that changed holds the time.
@@ -216,7 +226,10 @@ pub struct Connection {
 pub struct Holders {
     /// The job's own processes on this node.
     pub pids: Vec<u32>,
-    /// Whether a process outside the job does, or one that scull can't see.
+    /// The jobs of the other processes on this machine that do. They may be components of this job,
+    /// or this job itself under another slurmd.
+    pub jobs: Vec<u32>,
+    /// Whether a process outside any job does, or one that scull can't see.
     pub has_outsider: bool,
     /// For a connection to another host, a number that both of its ends arrive at.
     pub link: Option<u64>,

@@ -109,6 +109,10 @@ pub struct Look {
     pub links: u64,
     /// Whether such a connection could end one of the work's waits.
     pub waits_on_links: bool,
+    /// The job's id in Slurm.
+    pub job: Option<u32>,
+    /// The jobs on the same machine that could end one of the work's waits.
+    pub neighbours: Vec<u32>,
     /// The GPUs that it has to itself, by index.
     pub gpus: Vec<(u32, GpuState)>,
     /// The observation behind this, as [`crate::Observation::pack`] gives it, if it fits.

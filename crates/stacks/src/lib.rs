@@ -80,6 +80,11 @@ impl<'a> Stacks<'a> {
         Stacks { space, files, modules: HashMap::default(), interpreter: None }
     }
 
+    /// The address of one of Python's own variables, such as `PyFloat_Type`.
+    pub fn python_variable(&mut self, name: &'static str) -> Option<u64> {
+        Some(self.definition(name, "libpython")?.address)
+    }
+
     fn module_at(&mut self, address: u64) -> Option<Rc<Module>> {
         let mapping = self.space.code_at(address)?;
         let load = || {

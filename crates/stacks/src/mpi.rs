@@ -32,6 +32,13 @@ impl Stacks<'_> {
         u8::try_from(self.space.int_at(variable)?).ok().filter(|&level| level <= HIGHEST_LEVEL)
     }
 
+    /// Whether the process has connected to ranks that its own launcher didn't start. Only Open MPI
+    /// shows that.
+    pub fn has_joined_other_ranks(&mut self) -> Option<bool> {
+        let variable = self.definition("ompi_comm_num_dyncomm", LIBRARY_PREFIX)?;
+        Some(self.space.int_at(variable.address)? != 0)
+    }
+
     /// MPICH exports no such variable, but its `MPI_Query_thread` copies one into its argument.
     /// This follows the function's straight path, and gives up on anything that it doesn't know.
     fn variable_behind_query(&mut self) -> Option<u64> {

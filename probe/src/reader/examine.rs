@@ -19,6 +19,7 @@ use super::{
     novelty::{StateHistory, hash},
     rest,
     shared_memory::SharedMaps,
+    words::PythonTypes,
 };
 
 const MOST_SPOTS: usize = 24;
@@ -26,7 +27,16 @@ const MOST_CALLS: usize = 32;
 /// A loop is looked for in so many of the program's innermost frames.
 const FRAMES_WITH_LOOP: usize = 3;
 /// The names that a file imports are within so many bytes of its start.
-const IMPORTS_BYTES: usize = 256 << 10;
+const IMPORTS_BYTES: usize = 4 << 20;
+/// The calls by which ranks connect to those of another job, in C and in Fortran.
+const JOINING_CALLS: [&str; 6] = [
+    "MPI_Comm_connect",
+    "MPI_Comm_accept",
+    "MPI_Comm_join",
+    "mpi_comm_connect",
+    "mpi_comm_accept",
+    "mpi_comm_join",
+];
 
 /// What one look leaves for the next.
 #[derive(Default, Serialize, Deserialize)]
@@ -40,6 +50,8 @@ struct ThreadHistory {
     state: StateHistory,
     /// A hash of the program's own frames.
     place: Option<u32>,
+    /// A hash of its outermost function in Python.
+    outermost_python: Option<u32>,
     calls: BTreeSet<String>,
     system_calls: BTreeSet<String>,
 }
@@ -48,6 +60,8 @@ struct Examination<'a> {
     stacks: Stacks<'a>,
     codes: Codes,
     history: History,
+    /// The addresses that a waiting library has been seen to work on.
+    library_pointers: BTreeSet<u64>,
 }
 
 pub fn examine(
@@ -56,14 +70,19 @@ pub fn examine(
     pagemap: &File,
     files: &mut Files,
 ) -> Result<Option<Examined>> {
-    let Examine { mut inside, glimpses, history, has_worked, is_trial, .. } = request;
+    let Examine { mut inside, glimpses, history, has_worked, catches_alarm, is_trial, .. } =
+        request;
     let mut history: History = rmp_serde::from_slice(&history).unwrap_or_default();
     history.threads.retain(|id, _| inside.threads.iter().any(|thread| thread.id == *id));
     for thread in history.threads.values_mut().filter(|_| has_worked) {
         (thread.calls, thread.system_calls) = Default::default();
     }
-    let mut work =
-        Examination { stacks: Stacks::new(space, files), codes: Codes::default(), history };
+    let mut work = Examination {
+        stacks: Stacks::new(space, files),
+        codes: Codes::default(),
+        history,
+        library_pointers: BTreeSet::new(),
+    };
 
     let sampled = inside.threads.iter_mut().zip(&glimpses);
     let sampled = sampled.map(|(thread, glimpse)| work.sum_up(thread, glimpse.samples.as_deref()?));
@@ -95,7 +114,18 @@ pub fn examine(
     if needs_memory(&inside) {
         let is_running = glimpses.iter().any(|glimpse| glimpse.call.is_none());
         let seconds = inside.seconds.unwrap_or(0.0).into();
-        let subject = Subject { space, pagemap, stacks: &floors, is_running, seconds };
+        let is_python = inside.threads.iter().any(|thread| !thread.python.is_empty());
+        let python_types = is_python.then(|| PythonTypes::find(&mut work.stacks));
+        let library_pointers = &work.library_pointers;
+        let subject = Subject {
+            space,
+            pagemap,
+            stacks: &floors,
+            is_running,
+            seconds,
+            python_types,
+            library_pointers,
+        };
         inside.memory = work.history.memory.compare(&subject, &mut shared);
     }
     (inside.shared, inside.devices) = (shared.memory, shared.devices);
@@ -105,11 +135,7 @@ pub fn examine(
         for (thread, native) in inside.threads.iter_mut().zip(&natives) {
             thread.stack = frames::with_lines(native, &mut work.stacks);
         }
-        let is_in_mpi = inside
-            .threads
-            .first()
-            .is_some_and(|main| main.stack.iter().any(|frame| frame.code() == Code::Wait));
-        inside.thread_level = is_in_mpi.then(|| work.stacks.mpi_thread_level()).flatten();
+        work.add_what_can_end_waits(&mut inside, &natives, catches_alarm);
     }
     let history = rmp_serde::to_vec(&work.history)?.into();
     Ok(Some(Examined { inside, awaited, memory_ids: shared.ids, history, is_whole }))
@@ -145,6 +171,12 @@ impl Examination<'_> {
             let is_computing = call.is_none() && !is_in_clock && !instruction.follows_system_call;
             states.push(own_state(sample, own.map(|depth| &native[depth]), is_computing));
 
+            if let Some((call, own)) = call.zip(own) {
+                let held = native[..=call].iter().flat_map(|frame| frame.saved);
+                self.library_pointers
+                    .extend(held.filter(|value| !native[own].saved.contains(value)).flatten());
+            }
+
             let depths = [Some(0), call, own].into_iter().flatten().dedup();
             let frames = depths.map(|depth| frames::plain(&native[depth])).collect_vec();
             let callers = call.and(own).map_or(&[][..], |own| &native[own..]);
@@ -170,10 +202,56 @@ impl Examination<'_> {
             .iter()
             .zip(natives)
             .map(|(thread, native)| (thread.id as i32, pointer(native)));
-        let mut found = self.stacks.python(&threads.collect_vec()).unwrap_or_default();
-        for thread in &mut inside.threads {
-            let lines = found.remove(&(thread.id as i32)).unwrap_or_default();
-            thread.python = lines.into_iter().map(frames::in_python).collect();
+        let threads = threads.collect_vec();
+        let mut unread = inside.threads.iter_mut().collect_vec();
+        for last_try in [false, false, true] {
+            let mut found = self.stacks.python(&threads).unwrap_or_default();
+            unread.retain_mut(|thread| {
+                let lines = found.remove(&(thread.id as i32)).unwrap_or_default();
+                thread.python = lines.into_iter().map(frames::in_python).collect();
+                // The frames of a thread that runs may change as they are read, and then end early.
+                let outermost = thread.python.last().map(|frame| hash(&frame.function));
+                let known =
+                    &mut self.history.threads.entry(thread.id).or_default().outermost_python;
+                let is_torn = known.is_some() && *known != outermost && !last_try;
+                *known = if is_torn { *known } else { outermost };
+                is_torn
+            });
+            if unread.is_empty() {
+                break;
+            }
+        }
+    }
+
+    /// What MPI and the program's own file show of the ways in which its waits could end.
+    fn add_what_can_end_waits(
+        &mut self,
+        inside: &mut Inside,
+        natives: &[Vec<NativeFrame>],
+        catches_alarm: bool,
+    ) {
+        let (space, Some(main)) = (self.stacks.space, natives.first()) else { return };
+        let own = main.iter().zip(self.codes.of(main)).filter(|&(_, code)| code == Code::Own);
+        let own = own.map(|(frame, _)| frame).unique_by(|frame| &frame.library).collect_vec();
+        let may_call = |names: &[&str]| {
+            own.iter().any(|frame| {
+                frames::is_users_code(frame, space) && imports(space, frame.address, names)
+            })
+        };
+        // Many tools catch every signal only to clean up, and interpreters can always set an alarm.
+        inside.sets_alarms = match catches_alarm {
+            true => {
+                own.is_empty()
+                    || own
+                        .iter()
+                        .any(|frame| imports(space, frame.address, &["alarm", "setitimer"]))
+            }
+            false => may_call(&["\0alarm\0"]),
+        };
+        if natives.iter().any(|native| Code::call_in(self.codes.of(native).into_iter()).is_some()) {
+            inside.thread_level = self.stacks.mpi_thread_level();
+            let has_joined = self.stacks.has_joined_other_ranks();
+            inside.has_joined_others = has_joined.unwrap_or_else(|| may_call(&JOINING_CALLS));
         }
     }
 
@@ -208,7 +286,7 @@ impl Examination<'_> {
             // The kernel doesn't show a timeout that was set on the socket itself.
             let is_on_socket = matches!(awaited, Some(Awaited::Transfer { is_pipe: false, .. }));
             if let Some(rest) = thread.rest.as_mut().filter(|_| is_on_socket)
-                && imports(self.stacks.space, callers[0].address, "setsockopt")
+                && imports(self.stacks.space, callers[0].address, &["setsockopt"])
             {
                 rest.timeout = Some(Timeout::Unknown);
             }
@@ -250,8 +328,8 @@ fn merge_rare(mut spots: Vec<(Spot, Vec<NativeFrame>)>) -> Vec<(Spot, Vec<Native
     spots
 }
 
-/// Whether the file whose code is at this address may call this function.
-fn imports(space: &AddressSpace, address: u64, function: &str) -> bool {
+/// Whether the file whose code is at this address imports one of these functions.
+fn imports(space: &AddressSpace, address: u64, functions: &[&str]) -> bool {
     let file = space
         .mapping_at(address)
         .map(|mapping| &mapping.pathname)
@@ -260,6 +338,6 @@ fn imports(space: &AddressSpace, address: u64, function: &str) -> bool {
         return true;
     };
     let mut bytes = vec![0; (start.address.1 - start.address.0).min(IMPORTS_BYTES as u64) as usize];
-    space.read(start.address.0, &mut bytes) == IMPORTS_BYTES
-        || memchr::memmem::find(&bytes, function.as_bytes()).is_some()
+    space.read(start.address.0, &mut bytes);
+    functions.iter().any(|function| memchr::memmem::find(&bytes, function.as_bytes()).is_some())
 }

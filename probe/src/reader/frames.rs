@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use procfs::process::MMapPath;
 use scull_progress::{Code, Frame};
-use scull_stacks::{NativeFrame, SourceLine, Stacks};
+use scull_stacks::{AddressSpace, NativeFrame, SourceLine, Stacks};
 
 /// The folders that hold Python's installed packages.
 const PACKAGE_FOLDERS: [&str; 2] = ["/site-packages/", "/dist-packages/"];
 /// Machine code whose path has one of these is not the user's, so its lines are not looked up.
-const INSTALLED_CODE: [&str; 6] =
-    ["/usr/lib", "/bin/python", "/libpython", "/lib/python", "/libjvm", "/libR."];
+const INSTALLED_CODE: [&str; 7] =
+    ["/usr/lib", "/usr/bin/", "/bin/python", "/libpython", "/lib/python", "/libjvm", "/libR."];
 
 /// Says whose code each frame is, and remembers that by its address.
 #[derive(Default)]
@@ -31,17 +31,20 @@ pub fn plain(frame: &NativeFrame) -> Frame {
     Frame { library: frame.library.to_string(), function, ..Frame::default() }
 }
 
+pub fn is_users_code(frame: &NativeFrame, space: &AddressSpace) -> bool {
+    let Some(MMapPath::Path(path)) =
+        space.mapping_at(frame.address).map(|mapping| &mapping.pathname)
+    else {
+        return false;
+    };
+    !INSTALLED_CODE.iter().any(|part| path.to_string_lossy().contains(part))
+}
+
 /// With the lines of the user's own code, where it has debug information.
 pub fn with_lines(frames: &[NativeFrame], stacks: &mut Stacks<'_>) -> Vec<Frame> {
     let mut all = Vec::new();
     for native in frames {
-        let is_users =
-            match stacks.space.mapping_at(native.address).map(|mapping| &mapping.pathname) {
-                Some(MMapPath::Path(path)) => {
-                    !INSTALLED_CODE.iter().any(|part| path.to_string_lossy().contains(part))
-                }
-                _ => false,
-            };
+        let is_users = is_users_code(native, stacks.space);
         let frame = plain(native);
         let lines = if is_users && frame.code() == Code::Own {
             stacks.lines(native.address)
@@ -87,7 +90,11 @@ fn installed_path(file: &str) -> Option<String> {
     let frozen = || {
         Some(format!("{}.py", file.strip_prefix("<frozen ")?.strip_suffix('>')?.replace('.', "/")))
     };
-    in_packages.or_else(in_python).map(Into::into).or_else(frozen)
+    // Libraries generate code as text, and pip installs their commands with no ending.
+    let name = file_name(file);
+    let is_command = file.ends_with(&format!("/bin/{name}")) && !name.contains('.');
+    let unnamed = || (file == "<string>" || is_command).then_some(name);
+    in_packages.or_else(in_python).or_else(unnamed).map(Into::into).or_else(frozen)
 }
 
 #[cfg(test)]

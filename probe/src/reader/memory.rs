@@ -2,7 +2,7 @@
 //! nothing is paged in, and only hashes are kept.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     hash::BuildHasher,
     os::unix::fs::FileExt,
@@ -18,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{
-    novelty::{Clocks, PageHistory},
+    novelty::PageHistory,
     shared_memory::SharedMaps,
+    words::{Clocks, Content, PythonTypes},
 };
 use crate::ends::device_name;
 
@@ -33,6 +34,8 @@ const RUNS: (u64, u64) = (64, 4);
 const MOST_CHANGING: usize = 96;
 /// A thread's stack ends within so many bytes of its own frames. Other memory may adjoin it.
 const DEEPEST_STACK: u64 = 1 << 20;
+/// An object that a library points to is taken to be so large.
+const LIBRARY_OBJECT_BYTES: u64 = 768;
 const READINGS: usize = 10;
 const PATIENCE: Duration = Duration::from_millis(150);
 const PRESENT: u64 = 1 << 63;
@@ -57,6 +60,10 @@ pub struct Subject<'a> {
     pub is_running: bool,
     /// The time since the last look.
     pub seconds: f64,
+    /// It is `None` unless the process runs Python.
+    pub python_types: Option<PythonTypes>,
+    /// The addresses that a waiting library has been seen to work on.
+    pub library_pointers: &'a BTreeSet<u64>,
 }
 
 impl MemoryHistory {
@@ -104,10 +111,19 @@ impl MemoryHistory {
         let mut follow = |(place, (page, (region, from))): (usize, &(u64, (Region, usize)))| {
             let readings = readings.iter().map(|pages| &pages[place][..]).collect_vec();
             // A page that changes all the time is a loop's, and one that stands still was left behind.
-            has_new_page |= !self.changing.contains_key(page) && readings.iter().all_equal();
+            has_new_page |= region.is_programs()
+                && !self.changing.contains_key(page)
+                && readings.iter().all_equal();
+            let content = |place| {
+                if place < *from {
+                    Content::Librarys
+                } else {
+                    subject.content(*page, readings[0], place)
+                }
+            };
             let history =
                 self.changing.entry(*page).or_insert_with(|| PageHistory::new(readings[0]));
-            Page { region: region.clone(), ..history.advance(&readings, *from, &clocks) }
+            Page { region: region.clone(), ..history.advance(&readings, &clocks, content) }
         };
         let pages = changed.iter().enumerate().map(&mut follow).collect();
         self.looks_with_new_pages = if has_new_page { self.looks_with_new_pages + 1 } else { 0 };
@@ -116,6 +132,25 @@ impl MemoryHistory {
 }
 
 impl Subject<'_> {
+    /// What the word at this place of a page holds.
+    fn content(&self, page: u64, words: &[u64], place: usize) -> Content {
+        let address = page * PAGE + 8 * place as u64;
+        if self
+            .library_pointers
+            .range(address.saturating_sub(LIBRARY_OBJECT_BYTES)..=address)
+            .next()
+            .is_some()
+        {
+            return Content::Librarys;
+        }
+        let is_number =
+            self.python_types.as_ref().is_none_or(|types| types.has_number_at(words, place));
+        match is_number && self.space.mapping_at(words[place]).is_none() {
+            true => Content::Number,
+            false => Content::Other,
+        }
+    }
+
     /// What a page is part of, and the place of its first word that counts. It is `None` for the
     /// part of a stack that only libraries use.
     fn region(&self, page: u64) -> Option<(Region, usize)> {

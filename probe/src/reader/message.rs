@@ -53,6 +53,8 @@ pub struct Examine {
     pub history: ByteBuf,
     /// Whether the process showed work at the last look.
     pub has_worked: bool,
+    /// Whether it has a handler for an alarm.
+    pub catches_alarm: bool,
     /// Whether only some of its busy threads were sampled. Unless those compute, the reply is `None`.
     pub is_trial: bool,
 }

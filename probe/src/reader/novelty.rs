@@ -5,14 +5,14 @@
 use std::{
     collections::{BTreeMap, HashSet},
     hash::BuildHasher,
-    time::Duration,
 };
 
 use itertools::Itertools;
-use nix::time::ClockId;
 use scull_progress::{Page, Samples};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+
+use super::words::{Clocks, Content};
 
 /// A thread that has had more is no dead loop, and its history starts again.
 const MOST_VALUES: usize = 8192;
@@ -50,36 +50,6 @@ impl StateHistory {
     }
 }
 
-/// Recognises the time, as the system's clocks give it.
-pub struct Clocks {
-    /// Each clock's seconds.
-    now: [f64; 2],
-    /// How old a reading may be.
-    age_s: f64,
-}
-
-impl Clocks {
-    pub fn now(age_s: f64) -> Clocks {
-        let read =
-            |clock: ClockId| clock.now().map_or(0.0, |now| Duration::from(now).as_secs_f64());
-        Clocks { now: [ClockId::CLOCK_REALTIME, ClockId::CLOCK_MONOTONIC].map(read), age_s }
-    }
-
-    fn is_near(&self, seconds: f64) -> bool {
-        self.now.iter().any(|now| (now - seconds).abs() <= self.age_s)
-    }
-
-    /// Whether the word at this place is a time, or the fraction that follows whole seconds.
-    fn has(&self, words: &[u64], place: usize) -> bool {
-        let word = words[place];
-        let follows_seconds =
-            place > 0 && word < 1_000_000_000 && self.is_near(words[place - 1] as f64);
-        follows_seconds
-            || self.is_near(f64::from_bits(word))
-            || [1.0, 1e3, 1e6, 1e9].iter().any(|parts| self.is_near(word as f64 / parts))
-    }
-}
-
 /// The values that the words of one changing page have held.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PageHistory {
@@ -102,15 +72,22 @@ impl PageHistory {
         PageHistory { first: first.into(), varying: BTreeMap::new() }
     }
 
-    /// Takes in a few readings that were taken in a row, and says how the page's fastest word from
-    /// the place `from` on has advanced.
-    pub fn advance(&mut self, readings: &[&[u64]], from: usize, clocks: &Clocks) -> Page {
+    /// Takes in a few readings that were taken in a row, and says how the page's fastest word has
+    /// advanced.
+    pub fn advance(
+        &mut self,
+        readings: &[&[u64]],
+        clocks: &Clocks,
+        content: impl Fn(usize) -> Content,
+    ) -> Page {
         let mut page = Page::default();
-        for (place, &first) in self.first.as_chunks().0.iter().enumerate().skip(from) {
+        for (place, &first) in self.first.as_chunks().0.iter().enumerate() {
             let (first, key) = (u32::from_ne_bytes(first), place as u16);
             let values = || readings.iter().map(|words| hash(words[place]));
             let latest = self.varying.get(&key).and_then(|word| word.values.first().copied());
-            if values().all(|value| value == latest.unwrap_or(first)) {
+            if values().all(|value| value == latest.unwrap_or(first))
+                || content(place) == Content::Librarys
+            {
                 continue;
             }
             let word = self
@@ -122,6 +99,9 @@ impl PageHistory {
             if !is_clock && values().all(|value| !word.values.contains(&value)) {
                 word.advances += 1;
                 page.advances = page.advances.max(word.advances);
+                if content(place) == Content::Number {
+                    page.number_advances = page.number_advances.max(word.advances);
+                }
                 page.new_values = page.new_values.max(values().unique().count() as u32);
             }
             for value in values() {
@@ -159,10 +139,10 @@ mod tests {
 
     #[test]
     fn a_word_that_counts_advances_and_one_that_toggles_or_holds_the_time_does_not() {
-        let clocks = Clocks { now: [1.8e9, 5000.0], age_s: 60.0 };
+        let clocks = Clocks { now: [1.8e9, 5000.0, 1.7e9], age_s: 60.0 };
         let mut history = PageHistory::new(&[0, 10, 0, 0]);
         let mut advance = |readings: [[u64; 4]; 2]| {
-            let page = history.advance(&[&readings[0], &readings[1]], 0, &clocks);
+            let page = history.advance(&[&readings[0], &readings[1]], &clocks, |_| Content::Number);
             (page.advances, page.new_values, page.has_clock)
         };
         assert_eq!(advance([[0, 10, 0, 0], [1, 10, 0, 0]]), (0, 0, false));

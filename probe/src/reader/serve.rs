@@ -70,6 +70,8 @@ fn confine(owner: &Owner) -> Result<()> {
         // It fails only where a tighter limit is in force.
         setrlimit(resource, most, most).ok();
     }
+    // If the probe's memory runs out, the kernel ends a reader and not the probe.
+    std::fs::write("/proc/self/oom_score_adj", "1000").ok();
     if geteuid().is_root() {
         let (uid, gid) = (Uid::from_raw(owner.uid), Gid::from_raw(owner.gid));
         setgroups(&owner.groups.iter().map(|&id| Gid::from_raw(id)).collect::<Vec<_>>())?;

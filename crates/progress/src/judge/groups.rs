@@ -4,7 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{process::Judged, thread::View, wait::Wait, work::Family};
+use super::{
+    process::Judged,
+    thread::{IDLE_WORDS, View},
+    wait::Wait,
+    work::Family,
+};
 use crate::{
     Activity, Blocker, Code, EndKind, Frame, Group, Kind, Member, Observation, Process, Thread,
     code::Call, known::Role,
@@ -14,8 +19,17 @@ const MOST_FRAMES: usize = 32;
 const MOST_THREADS: usize = 6;
 
 pub(super) fn groups(family: &Family<'_>, work: &BTreeSet<u32>, seen: &Observation) -> Vec<Group> {
-    let work = work.iter().map(|pid| &family.by_pid[pid]);
-    let told = work.filter_map(|judged| Some((judged.process, tell(judged, family)?)));
+    // Tasks that only watch are told of where there is nothing else, but decide nothing.
+    let is_told = |judged: &&Judged<'_>| {
+        work.contains(&judged.process.pid) || work.is_empty() && judged.process.is_task
+    };
+    let told = family.by_pid.values().filter(is_told).filter_map(|judged| {
+        let mut group = tell(judged, family)?;
+        if work.is_empty() {
+            group.activity.kind = Kind::Follows;
+        }
+        Some((judged.process, group))
+    });
     // Of a rank's processes, the one that says most speaks for it.
     let order = |(process, group): &(&Process, Group)| {
         (std::cmp::Reverse(group.activity.kind.clone()), family.lineage(process).count())
@@ -23,7 +37,9 @@ pub(super) fn groups(family: &Family<'_>, work: &BTreeSet<u32>, seen: &Observati
     let (mut spoken_for, mut all) = (BTreeSet::new(), BTreeMap::<Group, Vec<_>>::new());
     for (process, group) in told.sorted_by_key(order) {
         let first = family.lineage(process).find(|above| family.is_first_of_rank(above));
-        let rank = family.rank(process).filter(|_| spoken_for.insert(first.map(|first| first.pid)));
+        let rank = family
+            .rank(process)
+            .filter(|_| !work.is_empty() && spoken_for.insert(first.map(|first| first.pid)));
         let is_plumbing = process.is(Role::Shell) || process.is(Role::Launcher);
         if rank.is_none() && is_plumbing && group.activity.kind == Kind::Follows {
             continue;
@@ -62,7 +78,8 @@ fn tell(judged: &Judged<'_>, family: &Family<'_>) -> Option<Group> {
     if wait.kind == Kind::Open && !matches!(first.kind, Kind::Open | Kind::Follows) {
         let place =
             first_thread.and_then(line_of).map_or(String::new(), |line| format!(" at {line}"));
-        activity.words = format!("{}{place}, while another thread is {}", first.words, wait.words);
+        activity.words =
+            format!("{}{place}, while another of its threads is {}", first.words, wait.words);
     }
     let has_code =
         !process.is(Role::Shell) && !process.is(Role::Sleeper) && !process.is(Role::Deadline);
@@ -74,7 +91,8 @@ fn tell(judged: &Judged<'_>, family: &Family<'_>) -> Option<Group> {
             .zip(process.inside())
             .is_some_and(|(thread, inside)| View { thread, inside }.is_users())
     };
-    let others = judged.waits.iter().filter(|(other, _)| matters(other));
+    let others =
+        judged.waits.iter().filter(|(other, wait)| matters(other) && wait.words != IDLE_WORDS);
     let others = others.map(|(other, wait)| (wait.words.clone(), stack_of(other)));
     let others = others.filter(|other| other.1 != stack).unique().take(MOST_THREADS).collect();
     Some(Group { activity, program: process.command.clone(), stack, others, members: Vec::new() })
@@ -92,7 +110,18 @@ fn line_of(thread: &Thread) -> Option<String> {
 fn only_other_end(thread: &Thread, process: &Process, family: &Family<'_>) -> Option<String> {
     let Blocker::Files(ends) = &thread.rest.as_ref()?.on else { return None };
     let [end] = &ends[..] else { return None };
-    let ([pid], false) = (&end.holders.pids[..], end.holders.has_outsider) else { return None };
+    // A child has the descriptor of its parent's lock too.
+    let is_holder = |pid: &&u32| {
+        end.kind != EndKind::Lock || end.holders.pids.len() == 1 || **pid != process.pid
+    };
+    let pid = end
+        .holders
+        .pids
+        .iter()
+        .filter(is_holder)
+        .exactly_one()
+        .ok()
+        .filter(|_| !end.holders.has_outsider)?;
     let who = match end.kind {
         EndKind::FullPipe => "Its only reader",
         EndKind::EmptyPipe => "Its only writer",
@@ -113,9 +142,14 @@ fn only_other_end(thread: &Thread, process: &Process, family: &Family<'_>) -> Op
 fn shown_stack(thread: &Thread) -> Vec<String> {
     let call = Call::of(&thread.stack, thread.rest.is_some());
     let frames: Vec<&Frame> = if thread.python.is_empty() {
-        let outer = &thread.stack[call.map_or(0, |call| call.depth)..];
-        let is_start = |frame: &&Frame| frame.code() == Code::System || frame.name() == "_start";
-        let starts = outer.iter().rev().take_while(is_start).count();
+        // Of the system's frames, only the one that the program called is of interest.
+        let own = thread.stack.iter().position(|frame| frame.code() != Code::System).unwrap_or(0);
+        let outer = &thread.stack[call.map_or(own.saturating_sub(1), |call| call.depth)..];
+        let is_start = |(place, frame): &(usize, &Frame)| {
+            frame.code() == Code::System
+                || *place == 0 && outer.iter().any(|frame| frame.name() == "__libc_start_main")
+        };
+        let starts = outer.iter().rev().enumerate().take_while(is_start).count();
         outer[..if starts < outer.len() { outer.len() - starts } else { starts }].iter().collect()
     } else {
         let own_code = thread.stack.iter().take_while(|frame| !frame.name().starts_with("_PyEval"));

@@ -27,7 +27,9 @@ pub(super) struct Judged<'a> {
 
 /// Whether a process's samples alone show work, so that nothing more need be read of it.
 pub fn computes(inside: &Inside) -> bool {
-    let works = |view: View<'_>| view.cores() > HOUSEKEEPING_CORES || view.is_main();
+    let works = |view: View<'_>| {
+        view.cores() > HOUSEKEEPING_CORES || view.is_main() && view.used().sleeps == 0
+    };
     View::all(inside).any(|view| view.is_busy() && works(view) && running::advances(view))
 }
 
@@ -246,7 +248,7 @@ impl<'a> Judged<'a> {
             self.doubt = Some(format!("uses /dev/{device}, whose work scull can't see"));
         }
         let launch = process.launch.unwrap_or_default();
-        let may_have_alarm = process.catches_alarm && observation.has_alarms != Some(false);
+        let may_have_alarm = inside.sets_alarms && observation.has_alarms != Some(false);
         for (place, (thread, wait)) in self.waits.iter_mut().enumerate() {
             if place == 0 && (may_have_alarm || inside.has_timer) {
                 wait.open_because("under an alarm");

@@ -8,7 +8,7 @@ use super::{
     wait::Wait,
 };
 use crate::{
-    Code, Frame, Kind, Page, Region, Samples, Spot,
+    Frame, Kind, Page, Region, Samples, Spot,
     code::{Call, manual_name},
     known::Role,
 };
@@ -21,7 +21,7 @@ fn call_of(spot: &Spot) -> Option<Call> {
     Call::of(&spot.frames, false)
 }
 
-fn enough_samples<'a>(view: View<'a>) -> Option<&'a Samples> {
+pub(super) fn enough_samples<'a>(view: View<'a>) -> Option<&'a Samples> {
     view.thread.samples.as_ref().filter(|samples| samples.count() >= FEWEST_SAMPLES)
 }
 
@@ -107,15 +107,17 @@ pub(super) fn in_call(view: View<'_>, call: &Call) -> Doing {
     }
     if is_poll {
         open_by_loop(view, &mut wait);
-    } else if view.thread.rest.is_none() && has_slept(view) && !sleeps_in_call(view) {
+    } else if view.thread.rest.is_none() && has_slept(view) && !sleeps_in_call(view, call) {
         wait.open_because("between sleeps");
     }
     Doing::Waits(wait)
 }
 
-fn sleeps_in_call(view: View<'_>) -> bool {
+fn sleeps_in_call(view: View<'_>, call: &Call) -> bool {
     let mut spots = view.thread.samples.iter().flat_map(|samples| &samples.spots);
-    spots.any(|spot| spot.frames.first().is_some_and(|frame| frame.name().contains("sleep")))
+    call.is(Role::Starts)
+        || call.is(Role::Finishes)
+        || spots.any(|spot| spot.frames.first().is_some_and(|frame| frame.name().contains("sleep")))
 }
 
 fn spin(view: View<'_>, samples: &Samples) -> Doing {
@@ -132,6 +134,7 @@ fn spin(view: View<'_>, samples: &Samples) -> Doing {
     }
     if wait.kind == Kind::Open {
         wait.words = wait.words.replace(" that changes nothing", "");
+        name_poll(view, &mut wait);
     } else if share(samples, in_kernel) > IN_KERNEL {
         return Doing::Doubt("is busy in the kernel");
     } else if samples.earlier < MATURE_SAMPLES {
@@ -143,6 +146,13 @@ fn spin(view: View<'_>, samples: &Samples) -> Doing {
         wait.kind = Kind::Follows;
     }
     Doing::Waits(wait)
+}
+
+/// Says what a loop that is known to be open looks for, where its calls show that.
+pub(super) fn name_poll(view: View<'_>, wait: &mut Wait) {
+    if view.thread.calls.iter().any(|name| Role::LooksForFile.has_function(name)) {
+        wait.words = "waiting for a file, which it keeps looking for".into();
+    }
 }
 
 /// A busy poll is of the kind of what it polls.
@@ -166,7 +176,9 @@ fn has_slept(view: View<'_>) -> bool {
     let others = View::all(view.inside).filter(|other| other.thread.id != view.thread.id);
     let in_python = others.filter(|other| !other.thread.python.is_empty());
     let handovers = in_python.map(|other| other.used().sleeps).fold(0, u64::saturating_add);
-    view.used().sleeps > handovers.saturating_mul(SLEEPS_PER_HANDOVER)
+    let unexplained =
+        view.used().sleeps.saturating_sub(handovers.saturating_mul(SLEEPS_PER_HANDOVER));
+    unexplained as f32 > INCIDENTAL_SLEEPS_PER_S * view.inside.seconds.unwrap_or(0.0).max(5.0)
 }
 
 /// Whether no thread that mostly sleeps has run beside it. If one has, a slow change may be that
@@ -184,12 +196,8 @@ fn has_traffic(view: View<'_>) -> bool {
 /// The pages that changed, less a waiting library's variables and the other threads' stacks.
 fn pages<'a>(view: View<'a>) -> impl Iterator<Item = &'a Page> {
     let all = view.inside.memory.iter().flat_map(|memory| memory.pages.iter().flatten());
-    all.filter(move |page| match &page.region {
-        Region::Heap => true,
-        Region::Stack(id) => *id == view.thread.id,
-        Region::Variables(file) => {
-            Frame { library: file.clone(), ..Frame::default() }.code() != Code::Wait
-        }
+    all.filter(move |page| {
+        page.region.is_programs() || page.region == Region::Stack(view.thread.id)
     })
 }
 
@@ -209,18 +217,24 @@ fn memory_sign(view: View<'_>, allowed_pages: usize) -> Option<Doing> {
     }
     let advancing =
         pages(view).filter(|page| page.advances >= BUSY_ADVANCES && is_its_own(view, page));
-    let spreads = runs_alone(view) && memory.looks_with_new_pages >= LOOKS_WITH_NEW_PAGES;
-    if memory.pages.is_none() || spreads || advancing.count() > allowed_pages {
+    let spreads = allowed_pages == 0
+        && runs_alone(view)
+        && memory.looks_with_new_pages >= LOOKS_WITH_NEW_PAGES;
+    // A library's thread may change many pages, as when it sets off Python's garbage collector.
+    let has_changed_much = memory.pages.is_none() && (runs_alone(view) || allowed_pages == 0);
+    if has_changed_much || spreads || advancing.count() > allowed_pages {
         return Some(Doing::Work("changes its memory"));
     }
-    let is_unsettled = memory.looks < SETTLED_LOOKS && pages(view).count() > allowed_pages;
+    let is_unsettled = memory.looks < SETTLED_LOOKS
+        && pages(view).filter(|page| allowed_pages == 0 || is_its_own(view, page)).count()
+            > allowed_pages;
     is_unsettled.then_some(Doing::Doubt(TOO_EARLY))
 }
 
 /// The work that a thread does between the sleeps of its own code, or why that can't yet be told.
 /// However light, it is work. Its wait is open either way.
-pub(super) fn work_between_sleeps(view: View<'_>) -> Option<Doing> {
-    if !view.has_run() {
+pub(super) fn work_between_sleeps(view: View<'_>, only_polls: bool) -> Option<Doing> {
+    if !view.has_run() || only_polls && !view.thread.has_moved {
         return None;
     }
     let used = view.used();
@@ -238,9 +252,11 @@ pub(super) fn work_between_sleeps(view: View<'_>) -> Option<Doing> {
         return Some(Doing::Doubt(TOO_EARLY));
     };
     // An interpreter keeps its program's state in the heap, and its own in the stack.
-    let is_programs = |page: &&Page| view.thread.python.is_empty() || page.region == Region::Heap;
+    let is_native = view.thread.python.is_empty();
+    let mut own = pages(view).filter(|page| is_its_own(view, page));
     let advances =
-        pages(view).filter(is_programs).any(|page| page.advances > 0 && is_its_own(view, page));
-    let spreads = memory.pages.is_none() || memory.looks_with_new_pages >= LOOKS_WITH_NEW_PAGES;
+        own.any(|page| page.number_advances > 0 && (is_native || page.region == Region::Heap));
+    let spreads =
+        memory.pages.is_none() || is_native && memory.looks_with_new_pages >= LOOKS_WITH_NEW_PAGES;
     (advances || spreads && runs_alone(view)).then_some(Doing::Work("changes its memory"))
 }

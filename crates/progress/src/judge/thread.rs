@@ -2,10 +2,13 @@
 
 use super::{running, thresholds::*, wait::Wait};
 use crate::{
-    Blocker, EndKind, Frame, Inside, Kind, Rest, Thread, ThreadUsage, code::Call, known::Role,
+    Blocker, Code, EndKind, Frame, Inside, Kind, Rest, Thread, ThreadUsage,
+    code::Call,
+    known::{Role, words_for},
 };
 
 pub(super) const TOO_EARLY: &str = "has not been watched for long enough";
+pub(super) const IDLE_WORDS: &str = "waiting for work";
 
 /// What a thread is doing. Each text follows the name of its process.
 #[derive(Debug, Clone, PartialEq)]
@@ -105,7 +108,14 @@ impl<'a> View<'a> {
     pub fn is_housekeeping(self) -> bool {
         let is_librarys = || {
             let call = Call::of(&self.thread.stack, true);
+            let mut code =
+                self.thread.stack.iter().filter(|frame| frame.code() != Code::System).peekable();
+            let is_on_files =
+                self.thread.rest.as_ref().is_some_and(|rest| matches!(rest.on, Blocker::Files(_)));
             call.is_some_and(|call| !call.has_caller && call.role != Role::OwnThreads)
+                || is_on_files
+                    && code.peek().is_some()
+                    && code.all(|frame| Role::ServesRanks.has_frame(frame))
         };
         !self.is_main()
             && (Role::Housekeeping.has_thread(&self.thread.name)
@@ -132,13 +142,12 @@ impl<'a> View<'a> {
     }
 
     pub fn doing(self) -> Doing {
-        let is_relay = self.is_under(Role::Relay);
-        if is_relay || self.is_housekeeping() {
-            return match &self.thread.rest {
+        let relay = [Role::Relay, Role::LocalCluster].into_iter().find(|&role| self.is_under(role));
+        if relay.is_some() || self.is_housekeeping() {
+            return match relay {
                 _ if self.cores() > HOUSEKEEPING_CORES => Doing::Work("computes"),
-                _ if !is_relay => Doing::Housekeeping,
-                Some(rest) => Doing::Waits(self.relay(rest)),
-                None => Doing::Doubt("has an event loop that was never seen at rest"),
+                Some(role) => Doing::Waits(self.relay(role)),
+                None => Doing::Housekeeping,
             };
         }
         let used = self.used();
@@ -152,7 +161,9 @@ impl<'a> View<'a> {
                 self.at_rest(rest)
             }
             Some(_) => Doing::Work("computes"),
-            None if self.is_busy() => running::doing(self),
+            None if self.is_busy() || running::enough_samples(self).is_some() => {
+                running::doing(self)
+            }
             None => Doing::Waits(Wait::timer("waking now and then")),
         }
     }
@@ -164,55 +175,78 @@ impl<'a> View<'a> {
         }
     }
 
-    /// An event loop passes on what its peers send. What only this node can connect to is taken
-    /// to be for the library's own use.
-    fn relay(self, rest: &Rest) -> Wait {
-        let mut wait = Wait::new(Kind::Follows, "running an event loop");
-        if let Blocker::Files(ends) = &rest.on {
-            let mut ends = ends.iter().filter(|end| end.kind != EndKind::LocalListener).peekable();
-            if ends.peek().is_some() {
-                let on_files = Wait::on_files(ends);
-                wait = if on_files.kind == Kind::Open {
-                    on_files
-                } else {
-                    Wait { kind: wait.kind, words: wait.words, ..on_files }
-                };
-            }
+    /// A server passes on what its peers send, and what any process that can connect to it would.
+    fn relay(self, role: Role) -> Wait {
+        let Inside { listeners, connections, .. } = self.inside;
+        let mut wait = Wait { on_kin: true, ..Wait::new(Kind::Follows, "serving requests") };
+        for connection in connections {
+            wait.depend_on(&connection.peer, "from a program outside the job");
+        }
+        // Such a cluster may still offer a dashboard to the network.
+        let is_local = role == Role::LocalCluster && listeners.contains(&EndKind::LocalListener);
+        if !is_local && listeners.iter().any(|&kind| kind != EndKind::UnixListener) {
+            wait.open_because("and programs outside the job can connect to it");
         }
         wait
+    }
+
+    /// The library call that it sleeps in, by the name that the user knows.
+    pub fn call_at_rest(self) -> Option<Call> {
+        let call = Call::of(&self.thread.stack, true)?;
+        let installed = self.thread.python.iter().take_while(|frame| frame.is_installed);
+        let named = installed.filter(|frame| Role::NamesCall.has_frame(frame)).last();
+        Some(Call { name: named.map_or(call.name, Frame::name), ..call })
+    }
+
+    /// The words of the outermost function of a library that the program called in order to wait.
+    fn words(self) -> Option<&'static str> {
+        let Thread { python, stack, .. } = self.thread;
+        let is_librarys = |frame: &&Frame| frame.is_installed || !frame.library.is_empty();
+        let frames = if python.is_empty() { stack } else { python };
+        let in_python = (!python.is_empty()).then_some("waiting for a lock");
+        let is_bare_lock = self.thread.rest.as_ref().is_some_and(|rest| rest.on == Blocker::Lock);
+        frames
+            .iter()
+            .take_while(is_librarys)
+            .filter_map(words_for)
+            .last()
+            .or(in_python.filter(|_| is_bare_lock))
     }
 
     fn at_rest(self, rest: &Rest) -> Doing {
         let Some(mut wait) = Wait::at_rest(rest, self.inside) else { return self.on_storage() };
         let is_plain = matches!(rest.on, Blocker::InterpreterLock | Blocker::Child(_));
-        let call = Call::of(&self.thread.stack, true).filter(|_| !is_plain);
-        let awaits_tasks = self.waits_as(Role::AwaitsTasks);
+        let call = self.call_at_rest().filter(|_| !is_plain);
+        let (awaits_tasks, idles) = (self.waits_as(Role::AwaitsTasks), self.waits_as(Role::Idles));
         let retries = awaits_tasks
+            || idles
             || self.waits_as(Role::Retries)
             || rest.on == Blocker::InterpreterLock && self.is_interpreter_still();
-        let is_librarys_timer = call.is_some() || retries;
-        if let Some(timeout) = rest.timeout.filter(|_| !is_librarys_timer) {
-            wait.time_out(timeout, rest.on == Blocker::Time);
-            if self.thread.calls.iter().any(|name| Role::LooksForFile.has_function(name)) {
-                wait.words = "waiting for a file, which it looks for between sleeps".into();
-            }
-            return running::work_between_sleeps(self).unwrap_or(Doing::Waits(wait));
+        let words = if idles { Some(IDLE_WORDS) } else { self.words() };
+        if let Some(words) =
+            words.filter(|_| wait.kind == Kind::Asleep && !is_plain && !is_writing(rest))
+        {
+            wait.words = words.into();
         }
-        // Only another thread or process can have woken one that has no timeout.
-        let was_woken = self.has_run() && rest.timeout.is_none();
+        if let Some(timeout) = rest.timeout.filter(|_| call.is_none() && !retries) {
+            wait.time_out(timeout, rest.on == Blocker::Time && words.is_none());
+            if wait.kind == Kind::Open {
+                running::name_poll(self, &mut wait);
+                let only_polls = self.waits_as(Role::OnlyPolls);
+                return running::work_between_sleeps(self, only_polls)
+                    .unwrap_or(Doing::Waits(wait));
+            }
+        }
+        // Only another thread or process can have woken one that has no timeout of a library's.
+        let was_woken = self.has_run() && (rest.timeout.is_none() || call.is_none() && !retries);
         if was_woken || self.thread.has_moved || call.is_none() && self.cores() > RETRY_CORES {
             return Doing::Work("wakes and works");
         }
         if let Some(call) = call {
             return running::in_call(self, &call);
         }
-        if retries && wait.kind == Kind::Asleep && rest.on != Blocker::InterpreterLock {
-            let is_asker = self.is_users();
-            wait.words =
-                if is_asker { "waiting for its workers or a lock" } else { "waiting for work" }
-                    .into();
-        }
-        let explains_nothing = if awaits_tasks { self.is_main() } else { !self.is_users() };
+        let explains_nothing =
+            if awaits_tasks { self.is_main() } else { idles || !self.is_users() };
         if wait.kind == Kind::Asleep && explains_nothing {
             wait.kind = Kind::Follows;
         }
@@ -228,4 +262,8 @@ impl<'a> View<'a> {
                 || rest.is_some_and(|rest| rest.on == Blocker::InterpreterLock)
         })
     }
+}
+
+fn is_writing(rest: &Rest) -> bool {
+    matches!(&rest.on, Blocker::Files(ends) if ends.iter().any(|end| end.kind == EndKind::FullPipe))
 }

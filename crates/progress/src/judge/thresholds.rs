@@ -75,6 +75,14 @@ pub const WORK_LASTS_S: f32 = 60.0;
 /// times for each sleep of the others.
 pub const SLEEPS_PER_HANDOVER: u64 = 4;
 
+/// The kernel puts a busy thread to sleep now and then, as when it moves its pages. That happens
+/// less often than this.
+pub const INCIDENTAL_SLEEPS_PER_S: f32 = 1.0;
+/// A timeout that is longer than this stands for none. R's clusters have one of 30 days.
+pub const ENDLESS_S: f32 = 29.0 * 86_400.0;
+/// A monitor's loop sleeps for less than this. A longer sleep in the background may be a watchdog's.
+pub const MONITOR_PERIOD_S: f32 = 900.0;
+
 // What the network shows.
 
 /// A library's heartbeats send fewer TCP segments than this.

@@ -1,6 +1,8 @@
 //! A wait, and whether only the job itself could end it.
 
-use super::thresholds::FIRST_USER_PORT;
+use std::time::Duration;
+
+use super::thresholds::{ENDLESS_S, FIRST_USER_PORT};
 use crate::{
     Blocker, End, EndKind, Holders, Inside, Kind, Rest, SharedMemory, Timeout, in_words,
     known::Role,
@@ -14,8 +16,14 @@ pub(super) struct Wait {
     pub words: String,
     /// The job's processes on this node that could end it.
     pub on: Vec<u32>,
+    /// The jobs on this machine whose processes could end it.
+    pub on_jobs: Vec<u32>,
     /// Whether the exit of any child would end it.
     pub on_children: bool,
+    /// Whether any process of the job that runs the same program could connect, and end it.
+    pub on_kin: bool,
+    /// Whether it is on pipes or sockets. That is a hang only where it leads round in a circle.
+    pub on_streams: bool,
     /// Whether a peer on another host could end it, which may or may not be the job's.
     pub on_other_host: bool,
     /// Whether nothing but a timer opens it.
@@ -24,8 +32,18 @@ pub(super) struct Wait {
 
 impl Wait {
     pub fn new(kind: Kind, words: impl Into<String>) -> Wait {
-        let (on, on_children, on_other_host, is_timer) = Default::default();
-        Wait { kind, words: words.into(), on, on_children, on_other_host, is_timer }
+        let (on, on_children, on_kin, on_streams, on_other_host, is_timer) = Default::default();
+        Wait {
+            kind,
+            words: words.into(),
+            on,
+            on_jobs: Vec::new(),
+            on_children,
+            on_kin,
+            on_streams,
+            on_other_host,
+            is_timer,
+        }
     }
 
     pub fn open(words: impl Into<String>) -> Wait {
@@ -44,8 +62,9 @@ impl Wait {
     }
 
     /// Notes who could end it. `reason` is for the case that an outsider could.
-    fn depend_on(&mut self, holders: &Holders, reason: &str) {
+    pub fn depend_on(&mut self, holders: &Holders, reason: &str) {
         self.on.extend(&holders.pids);
+        self.on_jobs.extend(&holders.jobs);
         self.on_other_host |= holders.link.is_some();
         if holders.has_outsider {
             self.open_because(reason);
@@ -71,6 +90,9 @@ impl Wait {
             self.depend_on(&connection.peer, "and is connected to a program outside the job");
         }
         inside.shared.iter().for_each(|memory| self.depend_on_memory(memory, false));
+        if inside.has_joined_others {
+            self.open_because("and has connected to ranks that may be another job's");
+        }
     }
 
     /// What the kernel alone shows of a sleeping thread, its timeout apart. It is `None` for a wait
@@ -100,14 +122,14 @@ impl Wait {
                 ..Wait::new(Kind::Follows, "waiting for a child to exit")
             },
             Blocker::Signal => Wait::open("waiting for a signal"),
-            Blocker::Files(ends) => Wait::on_files(ends),
+            Blocker::Files(ends) => Wait { on_streams: true, ..Wait::on_files(ends) },
             Blocker::Other(call) => Wait::open(format!("waiting in the system call {call}")),
         })
     }
 
     /// Any one of the files can end the wait, so an open one speaks for them all.
-    pub fn on_files<'a>(ends: impl IntoIterator<Item = &'a End>) -> Wait {
-        let mut each: Vec<_> = ends.into_iter().map(|end| (Wait::on_file(end), end.kind)).collect();
+    fn on_files(ends: &[End]) -> Wait {
+        let mut each: Vec<_> = ends.iter().map(|end| (Wait::on_file(end), end.kind)).collect();
         each.sort_by_key(|(wait, kind)| (wait.kind != Kind::Open, *kind));
         let waits = each.into_iter().map(|(wait, _)| wait);
         let merged = waits.reduce(|mut first, next| {
@@ -145,7 +167,7 @@ impl Wait {
                 Wait::new(Kind::Follows, "waiting for a process to exit"),
                 "which is outside the job",
             ),
-            (EndKind::Listener | EndKind::LocalListener, _) => {
+            (EndKind::Listener | EndKind::LocalListener | EndKind::UnixListener, _) => {
                 (Wait::open("waiting for a connection"), "")
             }
             (EndKind::Terminal, _) => (Wait::open("waiting on a terminal"), ""),
@@ -154,24 +176,32 @@ impl Wait {
             }
         };
         wait.depend_on(&end.holders, outsider);
+        if !wait.on_jobs.is_empty() {
+            wait.open_because(outsider);
+        }
         wait
     }
 
     /// Opens it by a timeout that the program itself has asked for.
     pub fn time_out(&mut self, timeout: Timeout, only_sleeps: bool) {
-        let time = |seconds: f32| in_words(std::time::Duration::from_secs(seconds.ceil() as u64));
-        let when = match timeout {
-            Timeout::Left(left_s) if left_s >= 120.0 => format!("for another {}", time(left_s)),
-            Timeout::Length { length_s, seen_s } if length_s >= 120.0 && length_s < 1e9 => {
-                let left = time((length_s - seen_s).max(0.0));
-                format!("for {}, with at most {left} left", time(length_s))
+        let time = |seconds: f32| in_words(Duration::from_secs(seconds.max(0.0).ceil() as u64));
+        let (length_s, left) = match timeout {
+            Timeout::Left(left_s) => (left_s, time(left_s)),
+            Timeout::Length { length_s, seen_s } => {
+                (length_s, format!("at most {}", time(length_s - seen_s)))
             }
-            Timeout::Length { length_s, .. } if length_s >= 1e9 => "for ever".to_owned(),
-            _ => "for a short time".to_owned(),
+            Timeout::Unknown => (0.0, String::new()),
         };
-        if self.kind != Kind::Open {
-            self.words += &if only_sleeps { format!(" {when}") } else { format!(", {when}") };
-            (self.kind, self.is_timer) = (Kind::Open, !self.on_other_host);
+        if self.kind == Kind::Open || length_s > ENDLESS_S && !only_sleeps {
+            return;
         }
+        self.words += &match (only_sleeps, length_s) {
+            (true, ..120.0) => " for a short time".to_owned(),
+            (true, ENDLESS_S..) => " for ever".to_owned(),
+            (true, _) => format!(", with {left} left"),
+            (false, ..120.0) => ", with a timeout".to_owned(),
+            (false, _) => format!(", with a timeout in {left}"),
+        };
+        (self.kind, self.is_timer) = (Kind::Open, !self.on_other_host);
     }
 }

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{process::Judged, wait::Wait};
-use crate::{Blocker, EndKind, Kind, Process, Rank, known::Role};
+use super::{process::Judged, thresholds::MONITOR_PERIOD_S, wait::Wait};
+use crate::{Blocker, Kind, Process, Rank, known::Role};
 
 /// A job's processes on one node, as a tree.
 pub(super) struct Family<'a> {
@@ -30,7 +30,58 @@ impl<'a> Family<'a> {
         family.leading_to_ranks = family.with_ancestors(|process| {
             process.is(Role::Launcher) || family.is_first_of_rank(process)
         });
+        family.settle_streams();
         family
+    }
+
+    /// A wait on pipes and sockets is of the kind of what is at their other ends.
+    fn settle_streams(&mut self) {
+        let mut changes = Vec::new();
+        for Judged { process, waits, .. } in self.by_pid.values() {
+            for (place, (_, wait)) in
+                waits.iter().enumerate().filter(|(_, (_, wait))| wait.on_streams)
+            {
+                let is_from_launcher =
+                    |above: &Process| above.is(Role::Launcher) && wait.on.contains(&above.pid);
+                if self.lineage(process).skip(1).any(is_from_launcher) {
+                    changes.push((process.pid, place, Kind::Open));
+                } else if wait.kind == Kind::Asleep
+                    && !wait.on_other_host
+                    && !self.leads_back(process, wait)
+                {
+                    changes.push((process.pid, place, Kind::Follows));
+                }
+            }
+        }
+        for (pid, place, kind) in changes {
+            let Some(judged) = self.by_pid.get_mut(&pid) else { continue };
+            match kind {
+                Kind::Open => {
+                    judged.waits[place].1.open_because("which its launcher connects to the outside")
+                }
+                kind => judged.waits[place].1.kind = kind,
+            }
+        }
+    }
+
+    /// Whether what a process waits for is waiting for that process in turn.
+    fn leads_back(&self, process: &'a Process, wait: &Wait) -> bool {
+        let (mut next, mut seen): (Vec<_>, _) =
+            (self.awaited(process, wait).collect(), BTreeSet::new());
+        while let Some(other) = next.pop() {
+            if other.pid == process.pid {
+                return true;
+            }
+            if seen.insert(other.pid) {
+                next.extend(
+                    self.by_pid[&other.pid]
+                        .waits
+                        .iter()
+                        .flat_map(|(_, wait)| self.awaited(other, wait)),
+                );
+            }
+        }
+        false
     }
 
     fn processes(&self) -> impl Iterator<Item = &'a Process> {
@@ -65,7 +116,7 @@ impl<'a> Family<'a> {
         rank.is_some() && self.parent(process).is_none_or(|parent| self.rank(parent) != rank)
     }
 
-    /// Whether it only watches, or is a script's loop around such a program.
+    /// Whether it only watches the job, or only keeps a step alive.
     fn only_watches(&self, process: &Process) -> bool {
         process.is(Role::Monitor) || process.never_wakes()
     }
@@ -74,11 +125,13 @@ impl<'a> Family<'a> {
     /// as in `(sleep 3600; kill $pid) &`. A monitor's loop has been round before.
     fn is_watchdog(&self, process: &Process) -> bool {
         let parent = self.parent(process).filter(|parent| parent.is(Role::Shell));
-        process.is(Role::Sleeper)
-            && !process.never_wakes()
-            && parent.is_some_and(|shell| {
-                !shell.has_reaped || process.ignores_keyboard && !shell.ignores_keyboard
-            })
+        let length_s = process.launch.and_then(|launch| launch.duration_s).unwrap_or(0.0);
+        let is_no_loop = |shell: &Process| {
+            !shell.has_reaped
+                || length_s > MONITOR_PERIOD_S
+                || process.ignores_keyboard && !shell.ignores_keyboard
+        };
+        process.is(Role::Sleeper) && !process.never_wakes() && parent.is_some_and(is_no_loop)
     }
 
     /// The ids of the work's processes.
@@ -121,7 +174,14 @@ impl<'a> Family<'a> {
         // A monitor that is read from, or whose exit is awaited, is work like any other.
         let is_named = wait.on.len() == 1 && !is_for_ranks;
         let holders = holders.filter(move |holder| is_named || !holder.is(Role::Monitor));
-        holders.chain(if wait.on_children { self.awaited_children(process) } else { Vec::new() })
+        let is_kin =
+            move |other: &&Process| other.program == process.program && !other.is(Role::Monitor);
+        let kin = wait.on_kin.then(|| self.processes().filter(is_kin)).into_iter().flatten();
+        holders.chain(kin).chain(if wait.on_children {
+            self.awaited_children(process)
+        } else {
+            Vec::new()
+        })
     }
 
     fn awaited_children(&self, process: &'a Process) -> Vec<&'a Process> {
@@ -163,12 +223,7 @@ impl<'a> Family<'a> {
 
     /// Whether a program has started a server, and may be asleep only to keep it alive.
     fn is_server_of(&self, parent: &Process, child: &Process) -> bool {
-        let threads = child.inside().into_iter().flat_map(|inside| inside.threads.first());
-        let listens = threads.filter_map(|main| main.rest.as_ref()).any(|rest| {
-            let is_listener = |kind| matches!(kind, EndKind::Listener | EndKind::LocalListener);
-            matches!(&rest.on, Blocker::Files(ends) if ends.iter().any(|end| is_listener(end.kind)))
-        });
-        listens
+        child.inside().is_some_and(|inside| !inside.listeners.is_empty())
             && !parent.is(Role::Shell)
             && !child.is(Role::Monitor)
             && !(child.ignores_keyboard && !parent.ignores_keyboard)

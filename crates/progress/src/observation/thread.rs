@@ -177,7 +177,9 @@ pub enum EndKind {
     EmptyPipe,
     /// A connected socket.
     Socket,
-    /// A socket that listens for the programs of this node.
+    /// A Unix socket that listens.
+    UnixListener,
+    /// A TCP socket that listens for the programs of this node.
     LocalListener,
     /// A socket that listens for the network.
     Listener,
