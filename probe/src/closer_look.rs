@@ -18,7 +18,7 @@ use crate::{
     process_table::{Entry, read_lossy},
     reader::{Examine, Examined, Glimpse, Owner, Readers, Request},
     sampler::{self, AT_ONCE, Order},
-    threads::{Threads, field},
+    threads::{self, Threads, field},
 };
 
 /// The samples wanted of a thread, and of each one in a process that has many busy threads.
@@ -58,7 +58,9 @@ pub fn open_as_owner(process: &Entry, names: &[&str]) -> Result<(Owner, Vec<File
     let folder = open(format!("/proc/{}", process.id.pid), O_PATH).or(Err(Closer::Ended))?;
     // Through this, no later process with the same pid can be reached.
     let path = |name: &str| format!("/proc/self/fd/{}/{name}", folder.as_raw_fd());
-    let files = names.iter().map(|&name| open(path(name), if name == "root" { O_PATH } else { 0 }));
+    let files = names
+        .iter()
+        .map(|&name| open(path(name), if ["root", "cwd"].contains(&name) { O_PATH } else { 0 }));
     let files: Result<Vec<_>, _> = files.collect();
     let stat = Stat::from_file(path("stat")).ok();
     stat.filter(|stat| {
@@ -142,9 +144,7 @@ impl<'a> Case<'a> {
         };
         let total = machine.sockets().segments_of(pid);
         let segments = known.segments.replace(total).map_or(0, |before| total.abs_diff(before));
-        let has_timer = !read_lossy(format!("/proc/{pid}/timers")).is_empty()
-            || self.entry.catches(Signal::SIGVTALRM)
-            || self.entry.catches(Signal::SIGPROF);
+        let has_timer = !read_lossy(format!("/proc/{pid}/timers")).is_empty();
         self.request.glimpses = threads.iter().map(|_| Glimpse::default()).collect();
         self.request.inside =
             Inside { seconds, is_traced, has_timer, threads, segments, ..Inside::default() };
@@ -161,7 +161,7 @@ impl<'a> Case<'a> {
             let is_sampled =
                 glimpse.samples.as_ref().is_some_and(|samples| samples.len() >= SAMPLES.1);
             if !(is_after_samples && is_sampled) {
-                glimpse.call = self.examination.threads.glimpse(self.entry.id.pid, thread);
+                glimpse.call = threads::glimpse(self.entry.id.pid, thread);
             }
             let sleeps = thread.used.map_or(thread.state != 'R', |used| used.sleeps > 0);
             left += usize::from(
@@ -191,6 +191,7 @@ impl<'a> Case<'a> {
         for (before, thread) in inside.threads.iter_mut().zip(&now.threads) {
             (before.state, before.used, before.has_moved, before.samples) =
                 (thread.state, thread.used, false, None);
+            before.asleep_s = thread.asleep_s;
             match before.rest.as_mut().and_then(|rest| rest.timeout.as_mut()) {
                 Some(Timeout::Left(left_s)) => *left_s -= seconds,
                 Some(Timeout::Length { seen_s, .. }) => *seen_s += seconds,
@@ -199,7 +200,7 @@ impl<'a> Case<'a> {
         }
         inside.shared.iter_mut().for_each(|memory| memory.changed = 0);
         (inside.seconds, inside.segments, inside.memory) = (now.seconds, now.segments, None);
-        (inside.is_traced, inside.has_timer) = (now.is_traced, now.has_timer);
+        inside.is_traced = now.is_traced;
         self.outcome = Closer::Seen(inside.clone().into());
         true
     }
@@ -258,6 +259,8 @@ impl<'a> Case<'a> {
             history: self.examination.examined.history.clone(),
             has_worked: self.has_worked,
             catches_alarm: self.entry.catches(Signal::SIGALRM),
+            catches_cpu_timer: self.entry.catches(Signal::SIGVTALRM)
+                || self.entry.catches(Signal::SIGPROF),
             is_trial,
         }));
         match readers.ask::<Option<Examined>>(&owner, &request, &files) {

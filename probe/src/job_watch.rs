@@ -148,6 +148,7 @@ impl Scene {
             ignores_keyboard: entry.ignores(Signal::SIGINT) && entry.ignores(Signal::SIGQUIT),
 
             catches_child_exit: entry.catches(Signal::SIGCHLD),
+            is_fork: entry.is_fork,
             has_reaped: entry.children_faults > 0,
             ..Process::default()
         };
@@ -268,6 +269,10 @@ impl JobWatch {
         let place_of =
             |pid: &u32| scene.members.binary_search_by_key(pid, |member| member.id.pid as u32).ok();
         let places = order.iter().filter_map(place_of).collect_vec();
+        let may_have_alarm = observation
+            .processes
+            .iter()
+            .any(|process| process.launch.is_some_and(|launch| launch.script.alarm));
         let tracer = LazyCell::new(|| Tracer::new(scene));
         let (mut verdict, mut rest, mut size) = (judge_node(observation), &places[..], 1);
         while verdict.0.work.is_none() && !rest.is_empty() {
@@ -296,7 +301,7 @@ impl JobWatch {
                     .worker
                     .filter(|_| case.has_worked && is_still)
                     .map(|worker| worker.1.elapsed().as_secs_f32());
-                if process.inside().is_some_and(|inside| inside.sets_alarms) {
+                if may_have_alarm || process.inside().is_some_and(|inside| inside.sets_alarms) {
                     observation.has_alarms = scene.machine.has_alarms();
                 }
             }

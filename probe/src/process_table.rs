@@ -15,6 +15,7 @@ use procfs::{FromRead, process::Stat};
 use crate::timeout::{Subject, Timeouts};
 
 const KERNEL_THREAD: u32 = 0x0020_0000;
+const FORKED_WITHOUT_EXEC: u32 = 0x40;
 
 /// Tells a process from a later one with its pid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,6 +39,8 @@ pub struct Entry {
     /// That of the children that it has reaped.
     pub children_s: f64,
     pub children_faults: u64,
+    /// Whether it has run no other program since it was forked.
+    pub is_fork: bool,
     /// The standard signals that it ignores, one bit each.
     ignored: u64,
     /// Those that it has a handler for.
@@ -124,6 +127,7 @@ impl Entry {
             cpu_s,
             children_s: seconds((stat.cutime + stat.cstime) as f64),
             children_faults: stat.cminflt,
+            is_fork: stat.flags & FORKED_WITHOUT_EXEC != 0,
             ignored: stat.sigignore,
             caught: stat.sigcatch,
             recent_cpu_s: before.filter(|it| it.id == id).map(|it| cpu_s - it.cpu_s),

@@ -11,6 +11,7 @@ mod memory;
 mod message;
 mod novelty;
 mod rest;
+mod script;
 mod serve;
 mod shared_memory;
 mod words;

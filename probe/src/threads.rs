@@ -4,7 +4,7 @@
 use std::{collections::HashMap, fs, time::Instant};
 
 use itertools::Itertools;
-use scull_progress::{Blocker, Rest, Thread, ThreadUsage};
+use scull_progress::{Blocker, Rest, Thread, ThreadUsage, is_known_thread};
 use serde::{Deserialize, Serialize};
 
 use crate::process_table::read_lossy;
@@ -39,8 +39,15 @@ struct Totals {
 /// One process's threads, from look to look.
 #[derive(Default)]
 pub struct Threads {
-    /// Each one's totals, and when they last showed that it had run. It is `None` before the first look.
-    earlier: Option<HashMap<u32, (Totals, Instant)>>,
+    /// It is `None` before the first look.
+    earlier: Option<HashMap<u32, Known>>,
+}
+
+struct Known {
+    totals: Totals,
+    /// When they last showed that it had run.
+    ran_at: Instant,
+    has_woken: bool,
 }
 
 /// The first word after a name, in a file of /proc that has one fact a line.
@@ -73,42 +80,56 @@ impl Threads {
             is_traced |= number(&status, "TracerPid") != Some(0);
             let totals = Totals::parse(&read("schedstat"), &status, &read("io"));
             let before = earlier.as_ref().map(|all| all.get(&id));
-            let still_since = before.flatten().filter(|before| before.0.ran_ns == totals.ran_ns);
-            now.insert(id, (totals, still_since.map_or_else(Instant::now, |before| before.1)));
+            let still = before.flatten().filter(|known| known.totals.ran_ns == totals.ran_ns);
+            let ran_at = still.map_or_else(Instant::now, |known| known.ran_at);
+            let has_woken = still.map_or(before.flatten().is_some(), |known| known.has_woken);
+            now.insert(id, Known { totals, ran_at, has_woken });
             // A kernel that keeps no scheduler statistics would make every thread look still.
-            let before = before.filter(|_| totals.ran_ns > 0 || state != 'S');
-            let used =
-                before.map(|before| totals.since(before.map(|known| known.0).unwrap_or_default()));
-            let name = field(&status, "Name").unwrap_or_default().to_owned();
-            threads.push(Thread { id, name, state, used, ..Thread::default() });
+            let before = before.filter(|_| totals.ran_ns > 0);
+            let used = before
+                .map(|known| totals.since(known.map(|known| known.totals).unwrap_or_default()));
+            let asleep_s = ran_at.elapsed().as_secs_f32();
+            let name = field(&status, "Name")
+                .filter(|name| is_known_thread(name))
+                .unwrap_or_default()
+                .to_owned();
+            threads.push(Thread {
+                id,
+                name,
+                state,
+                used,
+                asleep_s,
+                has_woken,
+                ..Thread::default()
+            });
         }
         self.earlier = Some(now);
         Some((threads, is_traced))
     }
+}
 
-    /// Catches a thread asleep, if it is. Its `rest` then stands for a system call that the reader
-    /// has yet to decode.
-    pub fn glimpse(&self, pid: i32, thread: &mut Thread) -> Option<SystemCall> {
-        let read = |file| read_lossy(format!("/proc/{pid}/task/{}/{file}", thread.id));
-        let text = read("syscall");
-        let mut words = text.split_whitespace();
-        let number = words.next()?.parse().ok()?;
-        let value = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
-        let mut values = words.map(value).collect::<Option<Vec<_>>>()?;
-        let (ip, stack_pointer) = (values.pop()?, values.pop()?);
-        values.resize(6, 0);
-        let since = self.earlier.as_ref()?.get(&thread.id)?.1;
-        let call = SystemCall {
-            number,
-            arguments: values.try_into().ok()?,
-            stack_pointer,
-            ip,
-            kernel_function: read("wchan"),
-            seen_s: since.elapsed().as_secs_f32(),
-        };
-        thread.rest = Some(Rest { on: Blocker::Other(String::new()), timeout: None });
-        Some(call)
-    }
+/// Catches a thread asleep, if it is. Its `rest` then stands for a system call that the reader
+/// has yet to decode.
+pub fn glimpse(pid: i32, thread: &mut Thread) -> Option<SystemCall> {
+    let read = |file| read_lossy(format!("/proc/{pid}/task/{}/{file}", thread.id));
+    let text = read("syscall");
+    let mut words = text.split_whitespace();
+    let number = words.next()?.parse().ok()?;
+    let value = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+    let mut values = words.map(value).collect::<Option<Vec<_>>>()?;
+    let (ip, stack_pointer) = (values.pop()?, values.pop()?);
+    values.resize(6, 0);
+
+    let call = SystemCall {
+        number,
+        arguments: values.try_into().ok()?,
+        stack_pointer,
+        ip,
+        kernel_function: read("wchan"),
+        seen_s: thread.asleep_s,
+    };
+    thread.rest = Some(Rest { on: Blocker::Other(String::new()), timeout: None });
+    Some(call)
 }
 
 impl Totals {

@@ -5,6 +5,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -20,7 +21,12 @@ from harness import REPOSITORY, megabytes, output_of, show, wait_until
 
 PROGRAMS = REPOSITORY / "tests/programs/hangs"
 RANKS, TICK_S = 128, 60
-NODES = 8
+NODES, OWNERS = 8, 32
+PYTHON_HANGS = ["loader_inherits_held_lock.py", "pool_worker_killed.py"]
+HUNG_JOBS = [
+    "mpiexec.mpich -launcher fork -np 2 ./ranks recv",
+    *(f"/usr/bin/python3 -u {file}" for file in PYTHON_HANGS),
+]
 LAMMPS = """export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
     srun -n2 --mpi=pmix lmp -log none -in ../scratch/melt.lmp"""
 
@@ -75,37 +81,61 @@ def megabytes_of_family(pid: int) -> float:
     return total
 
 
-def cost(cluster: Cluster, mode: str, tick_s: int, ticks: int) -> dict[str, object]:
-    ranks = f"srun --overcommit -n{RANKS} --mpi=pmi2 ../scratch/ranks {mode}"
-    job = cluster.run("alice", f"sbatch --parsable -N1 -o {mode}.out --wrap '{ranks}'").strip()
-    begun = f"grep -c begins {mode}.out 2>/dev/null || true"
-    wait_until("the ranks", lambda: cluster.run("alice", begun).strip() == str(RANKS), 2)
+def cost(cluster: Cluster, tick_s: int, ticks: int) -> dict[str, object]:
+    """Of the jobs that run now, which it then cancels."""
     with probe(cluster, tick_s) as (pid, reports):
 
-        def look() -> str:
-            jobs = [it for _ in range(NODES) for it in json.loads(next(reports))["jobs"]]
-            found = jobs[0]["look"]
-            return "work" if found["work"] else "doubt" if found["doubt"] else "no work"
+        def look() -> list[str]:
+            jobs = [job for _ in range(NODES) for job in json.loads(next(reports))["jobs"]]
+            looks = [job["look"] for job in jobs]
+            return ["work" if it["work"] else "doubt" if it["doubt"] else "no work" for it in looks]
 
-        look()
-        before = nanoseconds(pid)
+        def looks() -> tuple[Counter[str], float]:
+            look()
+            before = nanoseconds(pid)
+            found = Counter(each for _ in range(ticks) for each in look())
+            return found, (nanoseconds(pid) - before) / 1e9 / ticks
+
         peak = 0.0
         with ThreadPoolExecutor() as pool:
-            looking = pool.submit(lambda: Counter(look() for _ in range(ticks)))
+            looking = pool.submit(looks)
             while not looking.done():
                 peak = max(peak, megabytes_of_family(pid))
-                time.sleep(0.1)
-        looks = looking.result()
-        seconds = (nanoseconds(pid) - before) / 1e9 / ticks
-    cluster.run("alice", f"scancel {job}")
-    wait_until("the job to end", lambda: not cluster.run("root", "squeue --noheader"), 1)
+                time.sleep(0.01)
+        found, seconds = looking.result()
+    cluster.run("root", "scancel $(squeue --noheader --format=%i)")
+    wait_until("the jobs to end", lambda: not cluster.run("root", "squeue --noheader"), 1)
     return {
-        "ranks": mode,
-        "looks": looks,
+        "looks": found,
         "cpu_ms_a_tick": round(1000 * seconds, 1),
         "percent_of_a_core_at_60_s": round(100 * seconds / TICK_S, 3),
         "peak_megabytes": round(peak, 1),
     }
+
+
+def wait_for_lines(cluster: Cluster, user: str, word: str, files: str, count: int) -> None:
+    lines = f"cat {files} 2>/dev/null | grep -c {word} || true"
+    wait_until("the jobs", lambda: int(cluster.run(user, lines)) >= count, 2)
+
+
+def start_ranks(cluster: Cluster, mode: str) -> None:
+    ranks = f"srun --overcommit -n{RANKS} --mpi=pmi2 ../scratch/ranks {mode}"
+    cluster.run("alice", f"sbatch -N1 -o {mode}.out --wrap '{ranks}'")
+    wait_for_lines(cluster, "alice", "begins", f"{mode}.out", RANKS)
+
+
+def start_owners(cluster: Cluster, folder: Path) -> None:
+    """Each has one hung job: two MPI ranks, a DataLoader, or a pool, in turn."""
+    scratch = folder / "home/scratch"
+    scratch.chmod(0o1777)
+    for number in range(OWNERS):
+        name, uid = f"owner{number}", 20_000 + number
+        for file, line in [("passwd", f"*:{uid}:{uid}::{scratch}:/bin/bash"), ("group", f"*:{uid}:")]:
+            with (folder / "etc" / file).open("a") as table:
+                table.write(f"{name}:{line}\n")
+        cluster.run(name, f"sbatch -n1 -o {name}.out --wrap '{HUNG_JOBS[number % len(HUNG_JOBS)]}'")
+    wait_for_lines(cluster, "root", "-E 'READY|rank.0.begins'", "home/scratch/owner*.out", OWNERS)
+    time.sleep(5)
 
 
 def lammps(cluster: Cluster, pairs: int) -> dict[str, object]:
@@ -131,18 +161,24 @@ def main() -> None:
     parser.add_argument("--tick", type=int, default=TICK_S, help="seconds between looks")
     parser.add_argument("--ticks", type=int, default=3)
     parser.add_argument("--pairs", type=int, default=10, help="of runs of LAMMPS")
-    parser.add_argument("--modes", nargs="*", default=["montecarlo", "work", "recv"])
+    parser.add_argument("--modes", nargs="*", default=["montecarlo", "work", "recv", "owners"])
     asked = parser.parse_args()
     if os.getuid() != 0:
         raise SystemExit("run this as root, as the probe does")
     folder = Path(tempfile.mkdtemp(prefix="scull-bench-", dir="/tmp"))
     cluster, scratch = Cluster(folder), folder / "home/scratch"
     try:
-        output_of(["mpicc.mpich", "-O2", "-pthread", PROGRAMS / "ranks.c", "-o", scratch / "ranks"])
+        output_of(["mpicc.mpich", "-g", "-O2", "-pthread", PROGRAMS / "ranks.c", "-o", scratch / "ranks"])
         endless = (PROGRAMS / "melt.lmp").read_text()
         (scratch / "melt.lmp").write_text(re.sub(r"(?m)^run .*", "run 4000", endless))
+        for file in PYTHON_HANGS:
+            shutil.copy(REPOSITORY / "tests/programs/cases/development/hung" / file, scratch)
         for mode in asked.modes:
-            show(cost(cluster, mode, asked.tick, asked.ticks))
+            if mode == "owners":
+                start_owners(cluster, folder)
+            else:
+                start_ranks(cluster, mode)
+            show({"jobs": mode} | cost(cluster, asked.tick, asked.ticks))
         if asked.pairs > 1:
             show(lammps(cluster, asked.pairs))
     finally:

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::{Activity, Kind, job::Part};
 
 /// What keeps an answer within one message, however large the job.
-const MOST_STACKS: usize = 8;
+const MOST_STACKS: usize = 6;
 pub(crate) const MOST_SUSPECTS: usize = 16;
 const MOST_NAMED: usize = 8;
 const MOST_SENTENCES: usize = 3;
 /// The stacks of one answer share so many lines of frames, so that they fit on a screen.
-const FRAMES_OF_A_SCREEN: usize = 24;
+const FRAMES_OF_A_SCREEN: usize = 20;
 const FEWEST_FRAMES: usize = 3;
 
 /// Whether a job is getting anywhere.

@@ -32,8 +32,14 @@ enum Mark {
 pub(crate) enum Role {
     /// A program that runs a script's commands.
     Shell,
+    /// Another program that runs scripts.
+    Interpreter,
     /// A shell's function that waits for the commands in the background.
     AwaitsBackground,
+    /// A shell's function that waits for one of them, as `wait $pid` does.
+    AwaitsOne,
+    /// One that waits for all of them, one after another.
+    AwaitsAll,
     /// A shell's function that waits for any command.
     AwaitsCommand,
     /// It starts ranks and carries their output. Its timers and traffic say nothing.
@@ -91,6 +97,8 @@ pub(crate) enum Role {
     ServesRanks,
     /// A worker's wait for its next task.
     Idles,
+    /// A wait in which a program may rest for good, while its children do the work.
+    Parks,
     /// A function whose name is the user's word for a wait in [`Role::MessagesAsleep`].
     NamesCall,
     /// A loop that only looks and sleeps, whatever changes in its memory.
@@ -124,7 +132,10 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
     ("shells and their tools", &[
         (Shell, Programs(&["bash", "sh", "dash", "zsh", "ksh", "csh", "tcsh"])),
         (AwaitsBackground, Functions(&["wait_builtin"])),
+        (AwaitsOne, Exactly(&["wait_for_single_pid", "wait_for_job"])),
+        (AwaitsAll, Exactly(&["wait_for_background_pids"])),
         (AwaitsCommand, Functions(&["wait_for"])),
+        (Interpreter, Programs(&["python", "python3", "perl"])),
         (Sleeper, Programs(&["sleep"])),
         (Deadline, Programs(&["timeout"])),
         (RemoteShell, Programs(&["ssh", "rsh", "pdsh", "clush"])),
@@ -196,6 +207,7 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Idles, Python("multiprocessing/pool.py", &["worker"])),
         (Idles, Python("concurrent/futures/process.py", &["_process_worker"])),
         (Idles, Python("concurrent/futures/thread.py", &["_worker"])),
+        (Parks, Python("threading.py", &["wait"])),
         (OnlyPolls, Python("subprocess.py", &["_wait"])),
         (OnlyPolls, Python("filelock/", &["acquire"])),
         (Says("waiting for its child to exit"), Python("subprocess.py", &["_wait"])),
@@ -208,6 +220,7 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Says("waiting on an empty queue"), Python("multiprocessing/queues.py", &["get"])),
         (Says("waiting for its queue to be read"), Python("multiprocessing/queues.py", &["_finalize_join", "put"])),
         (Says("waiting for a queue's tasks to be marked done"), Python("multiprocessing/queues.py", &["join"])),
+        (Says("waiting for its manager's answer"), Python("multiprocessing/managers.py", &["_callmethod"])),
         (Says("waiting for its pool's results"), Python("multiprocessing/pool.py", &["get", "next"])),
         (Says("waiting for a task's result"), Python("concurrent/futures/_base.py", &["result", "wait", "as_completed"])),
         (Says("waiting in asyncio's event loop"), Python("asyncio/base_events.py", &["run_forever"])),
@@ -234,6 +247,7 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Retries, Python("joblib/parallel.py", &["_retrieve"])),
         (Says("waiting for joblib's workers"), Python("joblib/parallel.py", &["_retrieve", "retrieve"])),
         (Idles, Python("joblib/externals/loky/process_executor.py", &["_process_worker"])),
+        (Retries, Python("joblib/externals/loky/process_executor.py", &["_process_worker"])),
         (Monitor, Python("joblib/externals/loky/backend/resource_tracker.py", &["main"])),
         (Private, Memory(&["sem.loky-"])),
     ]),
@@ -251,8 +265,8 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (NamesCall, Python("torch/autograd/__init__.py", &["backward"])),
         (ServesRanks, Files(&["libtorch_cpu"])),
         (OnlyPolls, Python("torch/utils/file_baton.py", &["wait"])),
-        (Idles, Python("torch/utils/data/_utils/worker.py", &["_worker_loop"])),
-        (Idles, Python("torch/utils/data/_utils/pin_memory.py", &["do_one_step", "_pin_memory_loop"])),
+        (Idles, Python("torch/utils/data/_utils/", &["_worker_loop", "do_one_step", "_pin_memory_loop"])),
+        (Retries, Python("torch/utils/data/_utils/", &["_worker_loop", "do_one_step", "_pin_memory_loop"])),
         (Private, Memory(&["torch_"])),
     ]),
     ("Dask", &[
@@ -264,6 +278,7 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (LocalCluster, Python("distributed/nanny.py", &["_run"])),
         (LocalCluster, Python("distributed/cli/", &[])),
         (Idles, Python("distributed/threadpoolexecutor.py", &["_worker"])),
+        (Retries, Python("distributed/threadpoolexecutor.py", &["_worker"])),
         (Housekeeping, Python("distributed/profile.py", &["_watch"])),
         (Retries, Python("distributed/nanny.py", &["watch_stop_q"])),
     ]),
@@ -358,7 +373,17 @@ pub fn is_launcher(command: &str) -> bool {
     Launcher.has_program(command)
 }
 
+/// Whether a program of this name runs a script that one of its arguments names or holds.
+pub fn runs_scripts(program: &str) -> bool {
+    Shell.has_program(program) || Interpreter.has_program(program)
+}
+
 /// Whether a command of this name is given a time, as `timeout` and `sleep` are.
 pub fn takes_duration(command: &str) -> bool {
     Deadline.has_program(command) || Sleeper.has_program(command)
+}
+
+/// Whether a thread of this name is a library's own.
+pub fn is_known_thread(name: &str) -> bool {
+    Housekeeping.has_thread(name)
 }

@@ -19,7 +19,7 @@ pub use self::{
     gpu::*,
     job::*,
     judge::*,
-    known::{is_launcher, takes_duration},
+    known::{is_known_thread, is_launcher, runs_scripts, takes_duration},
     observation::*,
     recording::*,
     report::*,

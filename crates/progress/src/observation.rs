@@ -57,6 +57,8 @@ pub struct Process {
 
     /// Whether it has a handler for the end of a child.
     pub catches_child_exit: bool,
+    /// Whether it is a copy of its parent that has run no other program, as a subshell is.
+    pub is_fork: bool,
     /// Whether any child of it has ever ended.
     pub has_reaped: bool,
     /// What it was started with. It is `None` if that could not be read.
@@ -80,6 +82,22 @@ pub struct Launch {
     pub may_restart: bool,
     /// The time that `timeout` or `sleep` was given.
     pub duration_s: Option<f32>,
+    /// Whether it is a launcher that was given a time after which it ends its ranks.
+    pub has_deadline: bool,
+    /// For a shell or an interpreter, what the text of its script mentions.
+    pub script: Mentions,
+}
+
+/// What a script may do, of which the kernel shows nothing until it is done.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mentions {
+    /// It may end another process.
+    pub kill: bool,
+    /// It may set an alarm, which a program that it runs inherits.
+    pub alarm: bool,
+    /// It may set a timeout on a socket itself, or have a signal come through one, as asyncio does.
+    pub wakes_socket: bool,
 }
 
 /// A place among the processes that one launcher started.

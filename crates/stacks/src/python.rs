@@ -16,7 +16,7 @@ const MOST_FRAMES: usize = 128;
 /// The interpreter puts frames of its own between those that are shown.
 const MOST_WALKED_FRAMES: usize = 3 * MOST_FRAMES;
 const MOST_INTERPRETERS: usize = 64;
-const MOST_THREADS: usize = 1024;
+const MOST_THREADS: usize = 4096;
 /// All threads' frames in one process may hold this many bytes of names together.
 const MOST_TEXT: usize = 8 << 20;
 

@@ -70,8 +70,8 @@ pub fn examine(
     pagemap: &File,
     files: &mut Files,
 ) -> Result<Option<Examined>> {
-    let Examine { mut inside, glimpses, history, has_worked, catches_alarm, is_trial, .. } =
-        request;
+    let handlers = [request.catches_alarm, request.catches_cpu_timer];
+    let Examine { mut inside, glimpses, history, has_worked, is_trial, .. } = request;
     let mut history: History = rmp_serde::from_slice(&history).unwrap_or_default();
     history.threads.retain(|id, _| inside.threads.iter().any(|thread| thread.id == *id));
     for thread in history.threads.values_mut().filter(|_| has_worked) {
@@ -135,7 +135,7 @@ pub fn examine(
         for (thread, native) in inside.threads.iter_mut().zip(&natives) {
             thread.stack = frames::with_lines(native, &mut work.stacks);
         }
-        work.add_what_can_end_waits(&mut inside, &natives, catches_alarm);
+        work.add_what_can_end_waits(&mut inside, &natives, handlers);
     }
     let history = rmp_serde::to_vec(&work.history)?.into();
     Ok(Some(Examined { inside, awaited, memory_ids: shared.ids, history, is_whole }))
@@ -228,7 +228,7 @@ impl Examination<'_> {
         &mut self,
         inside: &mut Inside,
         natives: &[Vec<NativeFrame>],
-        catches_alarm: bool,
+        [catches_alarm, catches_cpu_timer]: [bool; 2],
     ) {
         let (space, Some(main)) = (self.stacks.space, natives.first()) else { return };
         let own = main.iter().zip(self.codes.of(main)).filter(|&(_, code)| code == Code::Own);
@@ -239,15 +239,12 @@ impl Examination<'_> {
             })
         };
         // Many tools catch every signal only to clean up, and interpreters can always set an alarm.
-        inside.sets_alarms = match catches_alarm {
-            true => {
-                own.is_empty()
-                    || own
-                        .iter()
-                        .any(|frame| imports(space, frame.address, &["alarm", "setitimer"]))
-            }
-            false => may_call(&["\0alarm\0"]),
+        let sets_timers = || {
+            own.is_empty()
+                || own.iter().any(|frame| imports(space, frame.address, &["alarm", "setitimer"]))
         };
+        inside.sets_alarms = if catches_alarm { sets_timers() } else { may_call(&["\0alarm\0"]) };
+        inside.has_timer |= catches_cpu_timer && sets_timers();
         if natives.iter().any(|native| Code::call_in(self.codes.of(native).into_iter()).is_some()) {
             inside.thread_level = self.stacks.mpi_thread_level();
             let has_joined = self.stacks.has_joined_other_ranks();

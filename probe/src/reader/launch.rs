@@ -1,12 +1,18 @@
 //! What a process's launcher told it, from its variables and arguments. It only labels a process
 //! that is already known to be the job's.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, fs::File};
 
-use scull_progress::{Launch, Rank, takes_duration};
+use scull_progress::{Launch, Rank, is_launcher, runs_scripts, takes_duration};
 
-use super::{Readers, Request};
-use crate::{closer_look::open_as_owner, process_table::Entry};
+use super::{
+    Readers, Request,
+    script::{self, text_of},
+};
+use crate::{
+    closer_look::open_as_owner,
+    process_table::{Entry, program_of},
+};
 
 /// The variables for the rank, the number of ranks, and the number on this node. A launcher's
 /// children inherit what srun gave the launcher, so srun's come last.
@@ -21,11 +27,30 @@ const OPTIONS_WITH_VALUE: [&str; 4] = ["-k", "--kill-after", "-s", "--signal"];
 
 /// Asks a reader. The flag is false if the process has no variables, as in the middle of an exec.
 pub fn launch_of(process: &Entry, readers: &mut Readers) -> Option<(Launch, bool)> {
-    let (owner, files) = open_as_owner(process, &["environ", "cmdline"]).ok()?;
-    readers.ask(&owner, &Request::Launch { command: process.command.clone() }, &files).ok()
+    let (owner, files) = open_as_owner(process, &["environ", "cmdline", "root", "cwd"]).ok()?;
+    let (command, program) = (process.command.clone(), program_of(process.id.pid));
+    readers.ask(&owner, &Request::Launch { command, program }, &files).ok()
 }
 
-pub fn parse(command: &str, environment: &str, arguments: impl FnOnce() -> String) -> Launch {
+/// The reader's side of [`launch_of`].
+pub fn read(
+    command: &str,
+    program: &str,
+    [environment, arguments, root, folder]: &[File; 4],
+) -> (Launch, bool) {
+    let (environment, arguments) = (text_of(environment), text_of(arguments));
+    let launch = Launch {
+        duration_s: duration_s(&arguments).filter(|_| takes_duration(command)),
+        has_deadline: is_launcher(command) && has_deadline(command, &arguments, &environment),
+        script: runs_scripts(program)
+            .then(|| script::mentions(&arguments, root, folder))
+            .unwrap_or_default(),
+        ..from_variables(&environment)
+    };
+    (launch, !environment.is_empty())
+}
+
+fn from_variables(environment: &str) -> Launch {
     let number = |(name, value): (_, &str)| Some((name, value.parse::<u32>().ok()?));
     let all: HashMap<_, _> =
         environment.split('\0').filter_map(|variable| number(variable.split_once('=')?)).collect();
@@ -33,7 +58,7 @@ pub fn parse(command: &str, environment: &str, arguments: impl FnOnce() -> Strin
     Launch {
         rank: rank(&all),
         may_restart: restarts("TORCHELASTIC_RESTART_COUNT") < restarts("TORCHELASTIC_MAX_RESTARTS"),
-        duration_s: takes_duration(command).then(arguments).and_then(|text| duration_s(&text)),
+        ..Launch::default()
     }
 }
 
@@ -47,6 +72,20 @@ fn rank(all: &HashMap<&str, u32>) -> Option<Rank> {
         Some(Rank { number, size, are_all_here: here == Some(&size), are_all_launched })
     });
     rank.filter(|rank| rank.number < rank.size && rank.size > 1)
+}
+
+/// Whether srun was given a time limit for its step, or mpirun a timeout.
+fn has_deadline(command: &str, arguments: &str, environment: &str) -> bool {
+    let words: Vec<_> = arguments.split('\0').collect();
+    // The program is the first word that is no option and follows none.
+    let options = words.windows(2).take_while(|pair| pair.iter().any(|word| word.starts_with('-')));
+    let is_limit = |option: &str| match option.split('=').next().unwrap_or(option) {
+        "--timeout" | "-timeout" | "--time" => true,
+        name => command == "srun" && name.starts_with("-t"),
+    };
+    let variable = if command == "srun" { "SLURM_TIMELIMIT=" } else { "MPIEXEC_TIMEOUT=" };
+    options.map(|pair| pair[1]).any(is_limit)
+        || environment.split('\0').any(|set| set.starts_with(variable))
 }
 
 /// The first argument that is no option, as `timeout` and `sleep` read it.
@@ -69,7 +108,7 @@ mod tests {
     use super::*;
 
     fn rank_of(environment: &str) -> Option<(u32, u32, bool, bool)> {
-        let rank = parse("app", environment, String::new).rank?;
+        let rank = from_variables(environment).rank?;
         Some((rank.number, rank.size, rank.are_all_here, rank.are_all_launched))
     }
 
@@ -88,6 +127,20 @@ mod tests {
             |more| rank_of(&format!("SLURM_STEP_NUM_TASKS=2\0RANK=1\0{more}")).unwrap().3;
         let worlds = ["WORLD_SIZE=2", "WORLD_SIZE=8\0LOCAL_WORLD_SIZE=4", "WORLD_SIZE=4"];
         assert_eq!(worlds.map(launched), [true, true, false]);
+    }
+
+    #[test]
+    fn a_launchers_own_time_limit_is_a_deadline_and_its_programs_option_is_not() {
+        let has = |line: &str| {
+            has_deadline(line.split(' ').next().unwrap(), &line.replace(' ', "\0"), "")
+        };
+        let lines = [
+            "srun -n 2 -t 10 app",
+            "mpirun --timeout 9 app",
+            "srun --time=5 app",
+            "srun -n 2 app -t 4",
+        ];
+        assert_eq!(lines.map(has), [true, true, true, false]);
     }
 
     #[test]

@@ -23,7 +23,7 @@ use crate::threads::SystemCall;
 
 /// The most that the probe takes from a reader for one process.
 pub const LARGEST_REPLY: u32 = 8 << 20;
-const MOST_FILES: usize = 3;
+const MOST_FILES: usize = 4;
 
 /// Whose rights a reader has.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -35,8 +35,8 @@ pub struct Owner {
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// With the process's `environ` and `cmdline`. The reply is an `Option<Launch>`.
-    Launch { command: String },
+    /// With the process's `environ`, `cmdline`, `root` and `cwd`. The reply is what [`super::launch_of`] gives.
+    Launch { command: String, program: String },
     /// With its `mem`, `pagemap` and `root`. The reply is an `Option<Examined>`.
     Examine(Box<Examine>),
 }
@@ -55,6 +55,8 @@ pub struct Examine {
     pub has_worked: bool,
     /// Whether it has a handler for an alarm.
     pub catches_alarm: bool,
+    /// Whether it has one for a timer of CPU time.
+    pub catches_cpu_timer: bool,
     /// Whether only some of its busy threads were sampled. Unless those compute, the reply is `None`.
     pub is_trial: bool,
 }

@@ -1,7 +1,7 @@
 //! A reader's life: it gives up its rights, takes its limits, and answers until the probe hangs up.
 
 use std::{
-    io::{self, Read},
+    io,
     os::{fd::AsFd, unix::net::UnixStream},
     process,
 };
@@ -21,8 +21,6 @@ use super::{ARGUMENT, Owner, Request, examine::examine, launch, receive, send};
 
 const MOST_MEMORY_BYTES: u64 = 256 << 20;
 const MOST_CPU_S: u64 = 30;
-/// The kernel's own limit on a program's arguments and variables is 2 MiB, unless it is raised.
-const LARGEST_ENVIRONMENT: u64 = 8 << 20;
 
 /// If this process was started as a reader, it serves as one and exits. Call it first in `main`.
 pub fn serve_if_reader() {
@@ -37,17 +35,9 @@ fn serve() -> Result<()> {
     let mut libraries = Files::default();
     while let Ok((request, files)) = receive(&socket, u32::MAX, None) {
         match request {
-            Request::Launch { command } => {
-                let text = |place: usize| {
-                    let mut bytes = Vec::new();
-                    files.get(place)?.take(LARGEST_ENVIRONMENT).read_to_end(&mut bytes).ok()?;
-                    Some(String::from_utf8_lossy(&bytes).into_owned())
-                };
-                let environment = text(0).filter(|variables| !variables.is_empty());
-                let arguments = || text(1).unwrap_or_default();
-                let launch =
-                    launch::parse(&command, environment.as_deref().unwrap_or_default(), arguments);
-                send(&socket, &(launch, environment.is_some()), &[])?;
+            Request::Launch { command, program } => {
+                let files = <[_; 4]>::try_from(files).ok().context("files are missing")?;
+                send(&socket, &launch::read(&command, &program, &files), &[])?;
             }
             Request::Examine(request) => {
                 let [memory, pagemap, root] =

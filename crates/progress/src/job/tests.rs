@@ -209,7 +209,7 @@ fn a_world_that_claims_four_million_ranks_adds_at_most_a_handful_of_parts() {
 #[test]
 fn ten_thousand_ranks_read_in_one_screen_with_the_odd_one_first() {
     // The ranks reach the call by so many ways, each 32 frames deep.
-    const WAYS: u32 = 4;
+    const WAYS: u32 = 20;
     let of_rank = |rank: u32| {
         let call = if rank == 7777 { "MPI_Recv" } else { "MPI_Allreduce" };
         let frame = |depth: u32| format!("solve_{depth} (solver.c:{})", 100 * depth + rank % WAYS);

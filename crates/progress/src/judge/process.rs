@@ -9,7 +9,8 @@ use super::{
     wait::Wait,
 };
 use crate::{
-    Blocker, Closer, Inside, Kind, Observation, Process, Thread, code::Call, in_words, known::Role,
+    Blocker, Closer, End, EndKind, Inside, Kind, Observation, Process, Thread, code::Call,
+    in_words, known::Role,
 };
 
 /// What a process shows by itself, before it is known whether the job waits for it.
@@ -144,6 +145,12 @@ impl<'a> Judged<'a> {
                 return Err("has tasks elsewhere");
             }
             'D' => self.wait(Wait::new(Kind::Blocked, "waiting on storage or a device")),
+            _ if self.process.launch.is_some_and(|launch| launch.has_deadline) => {
+                self.wait(Wait {
+                    on_children: true,
+                    ..Wait::timer("going to end its ranks when their time is up")
+                });
+            }
             _ => self.wait(Wait {
                 on_children: true,
                 ..Wait::new(Kind::Follows, "waiting for its ranks")
@@ -248,7 +255,11 @@ impl<'a> Judged<'a> {
             self.doubt = Some(format!("uses /dev/{device}, whose work scull can't see"));
         }
         let launch = process.launch.unwrap_or_default();
-        let may_have_alarm = inside.sets_alarms && observation.has_alarms != Some(false);
+        let parent = observation.processes.binary_search_by_key(&process.parent, |other| other.pid);
+        let parents =
+            parent.ok().and_then(|place| observation.processes[place].launch).unwrap_or_default();
+        let sets_alarms = inside.sets_alarms || launch.script.alarm || parents.script.alarm;
+        let may_have_alarm = sets_alarms && observation.has_alarms != Some(false);
         for (place, (thread, wait)) in self.waits.iter_mut().enumerate() {
             if place == 0 && (may_have_alarm || inside.has_timer) {
                 wait.open_because("under an alarm");
@@ -259,11 +270,25 @@ impl<'a> Judged<'a> {
             if wait.kind == Kind::Joining && launch.rank.is_none() {
                 wait.open_because("for ranks that may be outside the job");
             }
-            // A handler for a child's exit wakes a program that polls its files.
-            let polls = thread.and_then(|thread| thread.rest.as_ref());
-            let polls = polls
-                .is_some_and(|rest| matches!(rest.on, Blocker::Files(_)) && rest.timeout.is_none());
-            wait.on_children |= polls && process.catches_child_exit;
+            let Some((thread, rest)) =
+                thread.and_then(|thread| Some((thread, thread.rest.as_ref()?)))
+            else {
+                continue;
+            };
+            let is_socket = |end: &End| end.kind == EndKind::Socket;
+            if launch.script.wakes_socket
+                && matches!(&rest.on, Blocker::Files(ends) if ends.iter().any(is_socket))
+            {
+                wait.open_because("which a timeout or a signal may end");
+            }
+            // A handler for a child's exit may wake a poll of files, or release the main thread.
+            let view = View { thread, inside };
+            let is_released =
+                view.is_main() && rest.on == Blocker::Lock && wait.kind == Kind::Asleep;
+            let may_wake =
+                rest.timeout.is_none() && (is_released || matches!(rest.on, Blocker::Files(_)));
+            let is_parked = is_released && launch.rank.is_none() && view.has_called(Role::Parks);
+            wait.on_children |= may_wake && process.catches_child_exit || is_parked;
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{running, thresholds::*, wait::Wait};
 use crate::{
-    Blocker, Code, EndKind, Frame, Inside, Kind, Rest, Thread, ThreadUsage,
+    Blocker, Code, EndKind, Frame, Inside, Kind, Rest, Thread, ThreadUsage, Timeout,
     code::Call,
     known::{Role, words_for},
 };
@@ -131,6 +131,21 @@ impl<'a> View<'a> {
         asker.into_iter().chain(stack).any(|frame| role.has_frame(frame))
     }
 
+    /// The least that the whole of its timeout can be.
+    pub fn timeout_s(self) -> Option<f32> {
+        match self.thread.rest.as_ref()?.timeout? {
+            Timeout::Left(left_s) => Some(left_s + self.thread.asleep_s),
+            Timeout::Length { length_s, .. } => Some(length_s),
+            Timeout::Unknown => None,
+        }
+    }
+
+    /// Whether the program itself has called a wait that has this role.
+    pub fn has_called(self, role: Role) -> bool {
+        let installed = self.thread.python.iter().take_while(|frame| frame.is_installed);
+        installed.last().is_some_and(|frame| role.has_frame(frame))
+    }
+
     /// Whether it runs the user's code, and is no idle worker of a pool.
     pub fn is_users(self) -> bool {
         let is_own = |frame: &Frame| !frame.is_installed;
@@ -217,10 +232,12 @@ impl<'a> View<'a> {
         let Some(mut wait) = Wait::at_rest(rest, self.inside) else { return self.on_storage() };
         let is_plain = matches!(rest.on, Blocker::InterpreterLock | Blocker::Child(_));
         let call = self.call_at_rest().filter(|_| !is_plain);
-        let (awaits_tasks, idles) = (self.waits_as(Role::AwaitsTasks), self.waits_as(Role::Idles));
+        let awaits_tasks = self.waits_as(Role::AwaitsTasks);
+        // A task that is a built-in function leaves no frame above the worker's.
+        let idles = self.waits_as(Role::Idles) && rest.on != Blocker::Time;
+        let is_short = idles || self.timeout_s().is_none_or(|length_s| length_s <= LONGEST_RETRY_S);
         let retries = awaits_tasks
-            || idles
-            || self.waits_as(Role::Retries)
+            || self.waits_as(Role::Retries) && is_short
             || rest.on == Blocker::InterpreterLock && self.is_interpreter_still();
         let words = if idles { Some(IDLE_WORDS) } else { self.words() };
         if let Some(words) =
@@ -243,7 +260,16 @@ impl<'a> View<'a> {
             return Doing::Work("wakes and works");
         }
         if let Some(call) = call {
-            return running::in_call(self, &call);
+            // Python that waits on a request itself may have given it a timeout of its own.
+            let is_direct = self.thread.python.first().is_some_and(|frame| !frame.is_installed);
+            let is_timed = is_direct && rest.timeout.is_some() && call.is(Role::MessagesAsleep);
+            return match running::in_call(self, &call) {
+                Doing::Waits(mut wait) if is_timed => {
+                    wait.open_because("with a timeout");
+                    Doing::Waits(wait)
+                }
+                doing => doing,
+            };
         }
         let explains_nothing =
             if awaits_tasks { self.is_main() } else { idles || !self.is_users() };

@@ -80,8 +80,15 @@ pub const SLEEPS_PER_HANDOVER: u64 = 4;
 pub const INCIDENTAL_SLEEPS_PER_S: f32 = 1.0;
 /// A timeout that is longer than this stands for none. R's clusters have one of 30 days.
 pub const ENDLESS_S: f32 = 29.0 * 86_400.0;
-/// A monitor's loop sleeps for less than this. A longer sleep in the background may be a watchdog's.
+/// A monitor's loop in a shell sleeps for less than this. A longer sleep may be a watchdog's.
 pub const MONITOR_PERIOD_S: f32 = 900.0;
+/// The commands of a monitor's loop take less time than this.
+pub const BRIEF_COMMAND_S: f32 = 2.0;
+/// A program that has never been seen to wake may be a watchdog, if it sleeps for longer than this.
+/// A shorter sleep is over before any job is warned.
+pub const WATCHDOG_S: f32 = 120.0;
+/// A library tries its wait again sooner than this. A longer timeout is one that the program gave it.
+pub const LONGEST_RETRY_S: f32 = 60.0;
 
 // What the network shows.
 

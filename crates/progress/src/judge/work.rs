@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{process::Judged, thresholds::MONITOR_PERIOD_S, wait::Wait};
+use super::{process::Judged, thread::View, thresholds::*, wait::Wait};
 use crate::{Blocker, Kind, Process, Rank, known::Role};
 
 /// A job's processes on one node, as a tree.
@@ -28,7 +28,9 @@ impl<'a> Family<'a> {
         let mut family = Family { by_pid, children, launching, leading_to_ranks };
         family.launching = family.with_ancestors(|process| process.is(Role::Launcher));
         family.leading_to_ranks = family.with_ancestors(|process| {
-            process.is(Role::Launcher) || family.is_first_of_rank(process)
+            process.is(Role::Launcher)
+                || family.is_first_of_rank(process)
+                || family.awaits_messages(process)
         });
         family.settle_streams();
         family
@@ -116,22 +118,58 @@ impl<'a> Family<'a> {
         rank.is_some() && self.parent(process).is_none_or(|parent| self.rank(parent) != rank)
     }
 
+    /// Whether it shows itself to be a rank, whatever its launcher told it.
+    fn awaits_messages(&self, process: &Process) -> bool {
+        self.by_pid[&process.pid]
+            .waits
+            .iter()
+            .any(|(_, wait)| matches!(wait.kind, Kind::Waiting(_)))
+    }
+
     /// Whether it only watches the job, or only keeps a step alive.
     fn only_watches(&self, process: &Process) -> bool {
         process.is(Role::Monitor) || process.never_wakes()
     }
 
-    /// Whether it is a `sleep` in the background after which a script will act for the first time,
-    /// as in `(sleep 3600; kill $pid) &`. A monitor's loop has been round before.
+    /// Whether it may end the work's wait from outside, after a time. A monitor's loop has been
+    /// round before, and its script kills nothing.
     fn is_watchdog(&self, process: &Process) -> bool {
-        let parent = self.parent(process).filter(|parent| parent.is(Role::Shell));
-        let length_s = process.launch.and_then(|launch| launch.duration_s).unwrap_or(0.0);
-        let is_no_loop = |shell: &Process| {
-            !shell.has_reaped
-                || length_s > MONITOR_PERIOD_S
-                || process.ignores_keyboard && !shell.ignores_keyboard
+        let launch = process.launch.unwrap_or_default();
+        if process.is(Role::Sleeper) {
+            // As in `(sleep 3600; kill $pid) &`.
+            let is_no_loop = |shell: &Process| {
+                !shell.has_reaped
+                    || launch.duration_s > Some(MONITOR_PERIOD_S)
+                    || process.ignores_keyboard && !shell.ignores_keyboard
+            };
+            let parent = self.parent(process).filter(|parent| parent.is(Role::Shell));
+            return !process.never_wakes() && parent.is_some_and(is_no_loop);
+        }
+        let Judged { waits, work, .. } = &self.by_pid[&process.pid];
+        let mut timers = waits
+            .iter()
+            .filter(|(_, wait)| wait.is_timer)
+            .filter_map(|(thread, _)| thread.zip(process.inside()));
+        let sleeps_once = timers.any(|(thread, inside)| {
+            !thread.has_woken && View { thread, inside }.timeout_s() > Some(WATCHDOG_S)
+        });
+        // A subshell has the whole script's text, and most scripts kill their monitor at the end.
+        let is_subshell = process.is_fork && process.is(Role::Shell);
+        let wakes = work.is_some()
+            || process.is(Role::Shell)
+            || waits.iter().any(|(_, wait)| wait.is_timer);
+        (sleeps_once || launch.script.kill && wakes && !is_subshell) && !process.is(Role::Monitor)
+    }
+
+    /// Whether it is a subshell that runs short commands between sleeps.
+    fn is_loop(&self, process: &Process) -> bool {
+        let is_brief = |child: &Process| {
+            child.is(Role::Sleeper) || child.is(Role::Monitor) || child.age_s < BRIEF_COMMAND_S
         };
-        process.is(Role::Sleeper) && !process.never_wakes() && parent.is_some_and(is_no_loop)
+        process.is_fork
+            && process.is(Role::Shell)
+            && process.has_reaped
+            && self.children(process).all(is_brief)
     }
 
     /// The ids of the work's processes.
@@ -196,6 +234,7 @@ impl<'a> Family<'a> {
             !process.is(Role::Shell) && child.ignores_keyboard && !process.ignores_keyboard
         };
         let has_ranks = |child: &&Process| self.leading_to_ranks.contains(&child.pid);
+        let awaits_one = is_in(process, Role::AwaitsOne) && !is_in(process, Role::AwaitsAll);
         let prefers_ranks = process.is(Role::Shell) || process.is(Role::Launcher);
         let choices: [Vec<_>; 3] = [
             children
@@ -204,7 +243,11 @@ impl<'a> Family<'a> {
                 .collect(),
             children
                 .clone()
-                .filter(|child| !self.only_watches(child) && !is_inherited(child))
+                .filter(|child| {
+                    !self.only_watches(child)
+                        && !is_inherited(child)
+                        && !(awaits_one && self.is_loop(child))
+                })
                 .collect(),
             children.filter(|_| !process.is(Role::Launcher)).collect(),
         ];
@@ -231,13 +274,16 @@ impl<'a> Family<'a> {
     }
 }
 
+/// Whether a process's main thread is under a function that has this role.
+fn is_in(process: &Process, role: Role) -> bool {
+    let main = process.inside().and_then(|inside| inside.threads.first());
+    main.is_some_and(|main| main.stack.iter().any(|frame| role.has_frame(frame)))
+}
+
 /// Whether a shell waits for the command that it started last, and not in its `wait`.
 fn awaits_foreground(shell: &Process) -> bool {
-    let Some(main) = shell.inside().and_then(|inside| inside.threads.first()) else { return false };
-    let is_in = |role: Role| main.stack.iter().any(|frame| role.has_frame(frame));
     // dash shows no functions, but its `wait` sleeps on a signal.
-    let is_in_wait_call =
-        main.rest.as_ref().is_some_and(|rest| matches!(rest.on, Blocker::Child(_)));
-    is_in(Role::AwaitsCommand) && !is_in(Role::AwaitsBackground)
-        || shell.program == "dash" && is_in_wait_call
+    let rest = shell.inside().and_then(|inside| inside.threads.first()?.rest.as_ref());
+    is_in(shell, Role::AwaitsCommand) && !is_in(shell, Role::AwaitsBackground)
+        || shell.program == "dash" && rest.is_some_and(|rest| matches!(rest.on, Blocker::Child(_)))
 }

@@ -10,12 +10,16 @@ use crate::Holders;
 pub struct Thread {
     /// Its id. The main thread has its process's.
     pub id: u32,
-    /// Its name, as `top -H` shows it.
+    /// Its name, if that is a known library's. Any other may be made of the job's data.
     pub name: String,
     /// Its state, as `ps` shows it.
     pub state: char,
     /// What it has used since the closer look before. It is `None` at the first one.
     pub used: Option<ThreadUsage>,
+    /// For how long the probe has seen that it has not run.
+    pub asleep_s: f32,
+    /// Whether it has run at all since the first closer look.
+    pub has_woken: bool,
     /// What it sleeps on. It is `None` if it was running whenever the probe looked.
     pub rest: Option<Rest>,
     /// Its frames in machine code, the innermost first.
