@@ -11,7 +11,7 @@ use std::{
 use itertools::Itertools;
 use nix::{libc::O_PATH, sys::signal::Signal};
 use procfs::{FromRead, process::Stat};
-use scull_progress::{Closer, Inside, Sampling, Timeout, sampling};
+use scull_progress::{Closer, Inside, Sampling, Thread, Timeout, sampling};
 
 use crate::{
     job_watch::Machine,
@@ -240,10 +240,16 @@ impl<'a> Case<'a> {
     }
 
     fn ask(&mut self, readers: &mut Readers, is_trial: bool) {
-        let (owner, files) = match open_as_owner(self.entry, &["mem", "pagemap", "root"]) {
-            Ok(opened) => opened,
-            Err(outcome) => return self.outcome = outcome,
-        };
+        let running = self.request.inside.threads.iter().filter(|thread| thread.rest.is_none());
+        let ran_s = |thread: &&Thread| thread.used.unwrap_or_default().ran_s;
+        let busiest = running.max_by(|a, b| ran_s(a).total_cmp(&ran_s(b)));
+        let schedstat =
+            busiest.map_or("schedstat".into(), |thread| format!("task/{}/schedstat", thread.id));
+        let (owner, files) =
+            match open_as_owner(self.entry, &["mem", "pagemap", "root", &schedstat]) {
+                Ok(opened) => opened,
+                Err(outcome) => return self.outcome = outcome,
+            };
         let request = Request::Examine(Box::new(Examine {
             maps: fs::read(format!("/proc/{}/maps", self.entry.id.pid)).unwrap_or_default().into(),
             inside: self.request.inside.clone(),

@@ -24,8 +24,8 @@ RANKS, TICK_S = 128, 60
 NODES, OWNERS = 8, 32
 PYTHON_HANGS = ["loader_inherits_held_lock.py", "pool_worker_killed.py"]
 HUNG_JOBS = [
-    "mpiexec.mpich -launcher fork -np 2 ./ranks recv",
-    *(f"/usr/bin/python3 -u {file}" for file in PYTHON_HANGS),
+    "mpiexec.mpich -launcher fork -np 2 ../scratch/ranks recv",
+    *(f"/usr/bin/python3 -u ../scratch/{file}" for file in PYTHON_HANGS),
 ]
 LAMMPS = """export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
     srun -n2 --mpi=pmix lmp -log none -in ../scratch/melt.lmp"""
@@ -126,15 +126,15 @@ def start_ranks(cluster: Cluster, mode: str) -> None:
 
 def start_owners(cluster: Cluster, folder: Path) -> None:
     """Each has one hung job: two MPI ranks, a DataLoader, or a pool, in turn."""
-    scratch = folder / "home/scratch"
-    scratch.chmod(0o1777)
     for number in range(OWNERS):
-        name, uid = f"owner{number}", 20_000 + number
-        for file, line in [("passwd", f"*:{uid}:{uid}::{scratch}:/bin/bash"), ("group", f"*:{uid}:")]:
+        name, uid, home = f"owner{number}", 20_000 + number, folder / f"home/owner{number}"
+        home.mkdir()
+        os.chown(home, uid, uid)
+        for file, line in [("passwd", f"*:{uid}:{uid}::{home}:/bin/bash"), ("group", f"*:{uid}:")]:
             with (folder / "etc" / file).open("a") as table:
                 table.write(f"{name}:{line}\n")
-        cluster.run(name, f"sbatch -n1 -o {name}.out --wrap '{HUNG_JOBS[number % len(HUNG_JOBS)]}'")
-    wait_for_lines(cluster, "root", "-E 'READY|rank.0.begins'", "home/scratch/owner*.out", OWNERS)
+        cluster.run(name, f"sbatch -n1 -o hung.out --wrap '{HUNG_JOBS[number % len(HUNG_JOBS)]}'")
+    wait_for_lines(cluster, "root", "-E 'READY|rank.0.begins'", "home/owner*/hung.out", OWNERS)
     time.sleep(5)
 
 

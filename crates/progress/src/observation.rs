@@ -94,6 +94,8 @@ pub struct Launch {
 pub struct Mentions {
     /// It may end another process.
     pub kill: bool,
+    /// It may do so from within a loop of the shell.
+    pub kill_in_loop: bool,
     /// It may set an alarm, which a program that it runs inherits.
     pub alarm: bool,
     /// It may set a timeout on a socket itself, or have a signal come through one, as asyncio does.
@@ -191,6 +193,8 @@ pub struct Changes {
     pub changed: u32,
     /// How many looks in a row found a change in a page that had not changed before.
     pub looks_with_new_pages: u32,
+    /// At how many moments the pages that changed were read, with the process running in between.
+    pub moments: u32,
     /// The pages that changed, unless they are too many to follow word by word.
     pub pages: Option<Vec<Page>>,
 }

@@ -67,7 +67,7 @@ struct Examination<'a> {
 pub fn examine(
     request: Examine,
     space: &AddressSpace,
-    pagemap: &File,
+    [pagemap, schedstat]: [&File; 2],
     files: &mut Files,
 ) -> Result<Option<Examined>> {
     let handlers = [request.catches_alarm, request.catches_cpu_timer];
@@ -112,7 +112,7 @@ pub fn examine(
     }
     inside.shared = shared.memory.clone();
     if needs_memory(&inside) {
-        let is_running = glimpses.iter().any(|glimpse| glimpse.call.is_none());
+        let running = glimpses.iter().any(|glimpse| glimpse.call.is_none()).then_some(schedstat);
         let seconds = inside.seconds.unwrap_or(0.0).into();
         let is_python = inside.threads.iter().any(|thread| !thread.python.is_empty());
         let python_types = is_python.then(|| PythonTypes::find(&mut work.stacks));
@@ -121,7 +121,7 @@ pub fn examine(
             space,
             pagemap,
             stacks: &floors,
-            is_running,
+            running,
             seconds,
             python_types,
             library_pointers,
@@ -275,7 +275,8 @@ impl Examination<'_> {
             thread.calls = history.calls.iter().cloned().collect();
         }
         if thread.python.is_empty() && own > Some(0) {
-            let mut loops = callers.iter().take(FRAMES_WITH_LOOP);
+            let is_own = |frame: &&NativeFrame| frames::plain(frame).code() == Code::Own;
+            let mut loops = callers.iter().take(FRAMES_WITH_LOOP).take_while(is_own);
             if let Some(found) = loops.find_map(|frame| self.stacks.loop_at(frame.address)) {
                 let counter = found.reads_cycle_counter.then(|| "rdtsc".to_owned());
                 thread.calls.extend(found.calls.into_iter().take(MOST_CALLS).chain(counter));

@@ -77,15 +77,16 @@ fn rank(all: &HashMap<&str, u32>) -> Option<Rank> {
 /// Whether srun was given a time limit for its step, or mpirun a timeout.
 fn has_deadline(command: &str, arguments: &str, environment: &str) -> bool {
     let words: Vec<_> = arguments.split('\0').collect();
+    let is_set = |name: &str| environment.split('\0').any(|variable| variable.starts_with(name));
+    if command != "srun" {
+        return is_set("MPIEXEC_TIMEOUT=")
+            || words.iter().any(|word| ["--timeout", "-timeout"].contains(word));
+    }
     // The program is the first word that is no option and follows none.
     let options = words.windows(2).take_while(|pair| pair.iter().any(|word| word.starts_with('-')));
-    let is_limit = |option: &str| match option.split('=').next().unwrap_or(option) {
-        "--timeout" | "-timeout" | "--time" => true,
-        name => command == "srun" && name.starts_with("-t"),
-    };
-    let variable = if command == "srun" { "SLURM_TIMELIMIT=" } else { "MPIEXEC_TIMEOUT=" };
-    options.map(|pair| pair[1]).any(is_limit)
-        || environment.split('\0').any(|set| set.starts_with(variable))
+    let is_limit =
+        |option: &str| option.split('=').next() == Some("--time") || option.starts_with("-t");
+    is_set("SLURM_TIMELIMIT=") || options.map(|pair| pair[1]).any(is_limit)
 }
 
 /// The first argument that is no option, as `timeout` and `sleep` read it.

@@ -36,8 +36,9 @@ const MOST_CHANGING: usize = 96;
 const DEEPEST_STACK: u64 = 1 << 20;
 /// An object that a library points to is taken to be so large.
 const LIBRARY_OBJECT_BYTES: u64 = 768;
-const READINGS: usize = 10;
-const PATIENCE: Duration = Duration::from_millis(150);
+const READINGS: usize = 8;
+/// How long those readings may take: of pages that change for the first time, and of any others.
+const PATIENCE: (Duration, Duration) = (Duration::from_millis(40), Duration::from_millis(1500));
 const PRESENT: u64 = 1 << 63;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -56,8 +57,8 @@ pub struct Subject<'a> {
     pub pagemap: &'a File,
     /// Each thread, and where the program's own frames begin in its stack.
     pub stacks: &'a [(u32, u64)],
-    /// Whether a thread runs now, so that reading twice may show more than reading once.
-    pub is_running: bool,
+    /// The `schedstat` of a thread that runs now, if one does.
+    pub running: Option<&'a File>,
     /// The time since the last look.
     pub seconds: f64,
     /// It is `None` unless the process runs Python.
@@ -96,17 +97,32 @@ impl MemoryHistory {
             }
             Some(self.follow(subject, &changed))
         };
+        let (pages, moments) = pages.unzip();
         Some(Changes {
             looks: self.looks,
+            moments: moments.unwrap_or(0),
             changed: (changed.len() + added) as u32,
             looks_with_new_pages: self.looks_with_new_pages,
             pages,
         })
     }
 
-    fn follow(&mut self, subject: &Subject<'_>, changed: &[(u64, (Region, usize))]) -> Vec<Page> {
+    /// The pages, and at how many moments they were read.
+    fn follow(
+        &mut self,
+        subject: &Subject<'_>,
+        changed: &[(u64, (Region, usize))],
+    ) -> (Vec<Page>, u32) {
         let numbers = changed.iter().map(|(page, _)| *page).collect_vec();
-        let readings = read_again_and_again(subject, &numbers);
+        let has_advanced = |(page, (region, _)): &(u64, (Region, usize))| {
+            region.is_programs() && self.changing.get(page).is_some_and(PageHistory::has_advanced)
+        };
+        let patience = match changed.iter().any(has_advanced) {
+            true => PATIENCE.1,
+            false if changed.iter().any(|(_, (region, _))| region.is_programs()) => PATIENCE.0,
+            false => Duration::ZERO,
+        };
+        let readings = read_again_and_again(subject, &numbers, patience);
         let (clocks, mut has_new_page) = (Clocks::now(subject.seconds + 60.0), false);
         let mut follow = |(place, (page, (region, from))): (usize, &(u64, (Region, usize)))| {
             let readings = readings.iter().map(|pages| &pages[place][..]).collect_vec();
@@ -127,7 +143,7 @@ impl MemoryHistory {
         };
         let pages = changed.iter().enumerate().map(&mut follow).collect();
         self.looks_with_new_pages = if has_new_page { self.looks_with_new_pages + 1 } else { 0 };
-        pages
+        (pages, readings.len() as u32)
     }
 }
 
@@ -181,23 +197,31 @@ impl Subject<'_> {
     }
 }
 
-/// The pages' words, at several moments that differ. A process that waits for a CPU stands still,
-/// and would seem to have only one state.
-fn read_again_and_again(subject: &Subject<'_>, pages: &[u64]) -> Vec<Vec<Vec<u64>>> {
+/// The pages' words at several moments, between which the process has run. A process that waits
+/// for a CPU stands still, and would seem to have only one state.
+fn read_again_and_again(
+    subject: &Subject<'_>,
+    pages: &[u64],
+    patience: Duration,
+) -> Vec<Vec<Vec<u64>>> {
     let read = |&page: &u64| {
         let mut bytes = [0; PAGE as usize];
         subject.space.read(page * PAGE, &mut bytes);
         bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect_vec()
     };
     let (began, mut all) = (Instant::now(), vec![pages.iter().map(read).collect_vec()]);
-    while subject.is_running
-        && all.len() < READINGS
-        && !pages.is_empty()
-        && began.elapsed() < PATIENCE
-    {
+    let Some(schedstat) = subject.running else { return all };
+    let time_on_cpu = || {
+        let mut text = [0; 64];
+        schedstat.read_at(&mut text, 0).ok();
+        text.into_iter().take_while(u8::is_ascii_digit).collect_vec()
+    };
+    let mut ran = time_on_cpu();
+    while all.len() < READINGS && began.elapsed() < patience {
         thread::sleep(Duration::from_millis(2));
-        all.push(pages.iter().map(read).collect());
-        all.dedup();
+        if std::mem::replace(&mut ran, time_on_cpu()) != ran {
+            all.push(pages.iter().map(read).collect());
+        }
     }
     all
 }

@@ -37,7 +37,8 @@ pub struct Owner {
 pub enum Request {
     /// With the process's `environ`, `cmdline`, `root` and `cwd`. The reply is what [`super::launch_of`] gives.
     Launch { command: String, program: String },
-    /// With its `mem`, `pagemap` and `root`. The reply is an `Option<Examined>`.
+    /// With its `mem`, `pagemap` and `root`, and the `schedstat` of a thread that runs.
+    /// The reply is an `Option<Examined>`.
     Examine(Box<Examine>),
 }
 

@@ -72,6 +72,10 @@ impl PageHistory {
         PageHistory { first: first.into(), varying: BTreeMap::new() }
     }
 
+    pub fn has_advanced(&self) -> bool {
+        self.varying.values().any(|word| word.advances > 0)
+    }
+
     /// Takes in a few readings that were taken in a row, and says how the page's fastest word has
     /// advanced.
     pub fn advance(

@@ -45,8 +45,19 @@ fn in_text(text: &str) -> Mentions {
             &["kill ", "kill(", "killall ", "killpg(", "scancel ", "terminate(", "send_signal("],
         ) && !has(line, &["kill -0", ", 0)"])
     };
+    let mut depth = 0_u32;
+    let mut commands = lines().flat_map(|line| line.split(';'));
+    let kill_in_loop = commands.any(|command| {
+        match command.split_whitespace().next().map(|word| word.trim_end_matches([')', '&'])) {
+            Some("do") => depth += 1,
+            Some("done") => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > 0 && kills(command)
+    });
     Mentions {
         kill: lines().any(kills),
+        kill_in_loop,
         alarm: has_any(&["alarm(", "alarm ", "setitimer("]),
         wakes_socket: has_any(&["SO_RCVTIMEO", "SO_SNDTIMEO", "add_signal_handler("]),
     }
@@ -55,6 +66,13 @@ fn in_text(text: &str) -> Mentions {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_kill_after_a_loop_is_not_in_it() {
+        let watchdog = "while sleep 5; do\n  stale && kill $step\ndone &";
+        let monitor = "while sleep 5; do date; done & srun app; kill $!";
+        assert_eq!([watchdog, monitor].map(|text| in_text(text).kill_in_loop), [true, false]);
+    }
 
     #[test]
     fn a_script_that_only_asks_whether_a_process_is_there_kills_nothing() {

@@ -40,10 +40,14 @@ fn serve() -> Result<()> {
                 send(&socket, &launch::read(&command, &program, &files), &[])?;
             }
             Request::Examine(request) => {
-                let [memory, pagemap, root] =
-                    <[_; 3]>::try_from(files).ok().context("files are missing")?;
+                let [memory, pagemap, root, schedstat] =
+                    <[_; 4]>::try_from(files).ok().context("files are missing")?;
                 let space = AddressSpace::new(memory, root, &request.maps);
-                send(&socket, &examine(*request, &space, &pagemap, &mut libraries)?, &[])?;
+                send(
+                    &socket,
+                    &examine(*request, &space, [&pagemap, &schedstat], &mut libraries)?,
+                    &[],
+                )?;
             }
         }
     }

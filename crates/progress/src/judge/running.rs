@@ -203,7 +203,11 @@ fn pages<'a>(view: View<'a>) -> impl Iterator<Item = &'a Page> {
 
 /// Whether this thread, or one as busy, must have made the change.
 fn is_its_own(view: View<'_>, page: &Page) -> bool {
-    runs_alone(view) || page.new_values >= FAST_VALUES || matches!(page.region, Region::Stack(_))
+    runs_alone(view) || is_surely_its_own(page)
+}
+
+fn is_surely_its_own(page: &Page) -> bool {
+    page.new_values >= FAST_VALUES || matches!(page.region, Region::Stack(_))
 }
 
 /// The work that the memory shows of a busy or waiting thread, or why it can't yet be ruled out.
@@ -215,20 +219,24 @@ fn memory_sign(view: View<'_>, allowed_pages: usize) -> Option<Doing> {
     if shared.any(|memory| memory.changed > 0 && !Role::Clock.has_memory(&memory.name)) {
         return Some(Doing::Work("changes memory that it shares"));
     }
-    let advancing =
-        pages(view).filter(|page| page.advances >= BUSY_ADVANCES && is_its_own(view, page));
-    let spreads = allowed_pages == 0
-        && runs_alone(view)
-        && memory.looks_with_new_pages >= LOOKS_WITH_NEW_PAGES;
+    // A thread that has ever woken may have done so between the reading of its counters and that of the memory.
+    let mut others = View::all(view.inside).filter(|other| other.thread.id != view.thread.id);
+    let is_alone =
+        others.all(|other| !other.thread.has_woken && !other.has_run() || other.is_busy());
+    let is_own = |page: &&Page| is_alone || is_surely_its_own(page);
+    let advancing = || pages(view).filter(|page| page.advances >= BUSY_ADVANCES);
+    let runs_own_code = allowed_pages == 0;
     // A library's thread may change many pages, as when it sets off Python's garbage collector.
-    let has_changed_much = memory.pages.is_none() && (runs_alone(view) || allowed_pages == 0);
-    if has_changed_much || spreads || advancing.count() > allowed_pages {
+    let has_changed_much = memory.pages.is_none() && (is_alone || runs_own_code);
+    let spreads = runs_own_code && is_alone && memory.looks_with_new_pages >= LOOKS_WITH_NEW_PAGES;
+    if has_changed_much || spreads || advancing().filter(is_own).count() > allowed_pages {
         return Some(Doing::Work("changes its memory"));
     }
-    let is_unsettled = memory.looks < SETTLED_LOOKS
-        && pages(view).filter(|page| allowed_pages == 0 || is_its_own(view, page)).count()
-            > allowed_pages;
-    is_unsettled.then_some(Doing::Doubt(TOO_EARLY))
+    if runs_own_code && advancing().next().is_some() && memory.moments <= FAST_VALUES {
+        return Some(Doing::Doubt("gets too little CPU to show what changes its memory"));
+    }
+    let unexplained = pages(view).filter(|page| runs_own_code || is_own(page)).count();
+    (memory.looks < SETTLED_LOOKS && unexplained > allowed_pages).then_some(Doing::Doubt(TOO_EARLY))
 }
 
 /// The work that a thread does between the sleeps of its own code, or why that can't yet be told.

@@ -155,10 +155,11 @@ impl<'a> Family<'a> {
         });
         // A subshell has the whole script's text, and most scripts kill their monitor at the end.
         let is_subshell = process.is_fork && process.is(Role::Shell);
+        let kills = if is_subshell { launch.script.kill_in_loop } else { launch.script.kill };
         let wakes = work.is_some()
             || process.is(Role::Shell)
             || waits.iter().any(|(_, wait)| wait.is_timer);
-        (sleeps_once || launch.script.kill && wakes && !is_subshell) && !process.is(Role::Monitor)
+        (sleeps_once || kills && wakes) && !process.is(Role::Monitor)
     }
 
     /// Whether it is a subshell that runs short commands between sleeps.
