@@ -199,5 +199,5 @@ fn deep_stacks_are_cut_to_fit_a_reply_and_their_recording_comes_whole_in_pieces(
     assert!(fetched.succeeded, "{}", fetched.stderr);
     let replayed = replay(&cluster, "alice", "deep.json");
     assert_eq!(replayed["state"], "stuck");
-    assert_eq!(replayed["stacks"][7]["stack"].as_array().unwrap().len(), 32);
+    assert_eq!(replayed["stacks"][5]["stack"].as_array().unwrap().len(), 32);
 }

@@ -39,12 +39,11 @@ pub fn read(
     [environment, arguments, root, folder]: &[File; 4],
 ) -> (Launch, bool) {
     let (environment, arguments) = (text_of(environment), text_of(arguments));
+    let script = runs_scripts(program).then(|| script::mentions(&arguments, root, folder));
     let launch = Launch {
         duration_s: duration_s(&arguments).filter(|_| takes_duration(command)),
         has_deadline: is_launcher(command) && has_deadline(command, &arguments, &environment),
-        script: runs_scripts(program)
-            .then(|| script::mentions(&arguments, root, folder))
-            .unwrap_or_default(),
+        script: script.unwrap_or_default(),
         ..from_variables(&environment)
     };
     (launch, !environment.is_empty())

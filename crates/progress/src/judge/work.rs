@@ -140,7 +140,7 @@ impl<'a> Family<'a> {
             let is_no_loop = |shell: &Process| {
                 !shell.has_reaped
                     || launch.duration_s > Some(MONITOR_PERIOD_S)
-                    || process.ignores_keyboard && !shell.ignores_keyboard
+                    || is_in_background(process, shell)
             };
             let parent = self.parent(process).filter(|parent| parent.is(Role::Shell));
             return !process.never_wakes() && parent.is_some_and(is_no_loop);
@@ -231,25 +231,20 @@ impl<'a> Family<'a> {
             return youngest.map_or(Vec::new(), |last| self.pipeline_to(last));
         }
         // A shell that ran its last command with `exec` has left it the commands in the background.
-        let is_inherited = |child: &Process| {
-            !process.is(Role::Shell) && child.ignores_keyboard && !process.ignores_keyboard
-        };
+        let is_inherited =
+            |child: &Process| !process.is(Role::Shell) && is_in_background(child, process);
         let has_ranks = |child: &&Process| self.leading_to_ranks.contains(&child.pid);
         let awaits_one = is_in(process, Role::AwaitsOne) && !is_in(process, Role::AwaitsAll);
+        let is_left_running = |child: &Process| {
+            self.only_watches(child) || is_inherited(child) || awaits_one && self.is_loop(child)
+        };
         let prefers_ranks = process.is(Role::Shell) || process.is(Role::Launcher);
         let choices: [Vec<_>; 3] = [
             children
                 .clone()
                 .filter(|child| prefers_ranks && (has_ranks(child) || child.is(Role::RemoteShell)))
                 .collect(),
-            children
-                .clone()
-                .filter(|child| {
-                    !self.only_watches(child)
-                        && !is_inherited(child)
-                        && !(awaits_one && self.is_loop(child))
-                })
-                .collect(),
+            children.clone().filter(|child| !is_left_running(child)).collect(),
             children.filter(|_| !process.is(Role::Launcher)).collect(),
         ];
         let wanted = if process.is(Role::ReachesOtherNodes) { 1 } else { 3 };
@@ -270,7 +265,7 @@ impl<'a> Family<'a> {
         child.inside().is_some_and(|inside| !inside.listeners.is_empty())
             && !parent.is(Role::Shell)
             && !child.is(Role::Monitor)
-            && !(child.ignores_keyboard && !parent.ignores_keyboard)
+            && !is_in_background(child, parent)
             && self.rank(parent).is_none()
     }
 }
@@ -287,4 +282,9 @@ fn awaits_foreground(shell: &Process) -> bool {
     let rest = shell.inside().and_then(|inside| inside.threads.first()?.rest.as_ref());
     is_in(shell, Role::AwaitsCommand) && !is_in(shell, Role::AwaitsBackground)
         || shell.program == "dash" && rest.is_some_and(|rest| matches!(rest.on, Blocker::Child(_)))
+}
+
+/// Whether a script has started it with `&`.
+fn is_in_background(child: &Process, parent: &Process) -> bool {
+    child.ignores_keyboard && !parent.ignores_keyboard
 }
