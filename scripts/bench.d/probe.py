@@ -168,7 +168,9 @@ def main() -> None:
     folder = Path(tempfile.mkdtemp(prefix="scull-bench-", dir="/tmp"))
     cluster, scratch = Cluster(folder), folder / "home/scratch"
     try:
-        output_of(["mpicc.mpich", "-g", "-O2", "-pthread", PROGRAMS / "ranks.c", "-o", scratch / "ranks"])
+        output_of(
+            ["mpicc.mpich", "-g", "-O2", "-pthread", PROGRAMS / "ranks.c", "-o", scratch / "ranks"]
+        )
         endless = (PROGRAMS / "melt.lmp").read_text()
         (scratch / "melt.lmp").write_text(re.sub(r"(?m)^run .*", "run 4000", endless))
         for file in PYTHON_HANGS:

@@ -123,7 +123,9 @@ def main() -> int:
         program = Path(folder) / "stages.py"
         program.write_text(PROGRAM)
         results = [agreement(python, asked.py_spy, program) for python in asked.pythons]
-        show({"agreement": results, f"{RANKS} ranks": speed(asked.pythons[0], asked.py_spy, program)})
+        show(
+            {"agreement": results, f"{RANKS} ranks": speed(asked.pythons[0], asked.py_spy, program)}
+        )
     return 0 if all(result["agree"] for result in results) else 1
 
 
