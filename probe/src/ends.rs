@@ -2,19 +2,19 @@
 //! `stat` of a file would wait on that file's server too.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeSet, HashMap},
     path::Path,
-    sync::Arc,
 };
 
 use itertools::Itertools;
-use procfs::process::{FDInfo, FDPermissions, FDTarget, MMPermissions, Process};
-use scull_progress::{Blocker, Connection, End, EndKind, Holders, Inside};
+use procfs::process::{FDInfo, FDPermissions, FDTarget};
+use scull_progress::{Blocker, Code, Connection, End, EndKind, Holders, Inside, Thread};
 
 use crate::{
     job_watch::{Machine, Scene},
-    process_table::read_lossy,
-    reader::{Awaited, Examined, MemoryId},
+    process_table::{Entry, read_lossy},
+    reader::{Awaited, Examined},
     sockets::{self, Peer},
     threads::{field, number},
 };
@@ -30,25 +30,21 @@ enum Shared {
     PipeReader(u64),
     PipeWriter(u64),
     Socket(u64),
-    Memory(MemoryId),
 }
 
 /// The processes that hold each thing.
 #[derive(Default)]
-pub struct Holdings {
+struct Holdings {
     holders: HashMap<Shared, BTreeSet<u32>>,
     descriptors: HashMap<u32, Vec<FDInfo>>,
 }
 
 impl Holdings {
-    pub fn of(pids: impl Iterator<Item = i32>) -> Holdings {
+    fn of(pids: impl Iterator<Item = i32>) -> Holdings {
         let mut all = Holdings::default();
         for pid in pids {
             let descriptors = sockets::descriptors(pid).take(MOST_DESCRIPTORS).collect_vec();
-            let maps = Process::new(pid).and_then(|process| process.maps()).into_iter().flatten();
-            let memory = maps.filter(|mapping| mapping.perms.contains(MMPermissions::SHARED));
-            let memory = memory.map(|mapping| Shared::Memory((mapping.dev, mapping.inode)));
-            for thing in descriptors.iter().flat_map(shared_by).chain(memory) {
+            for thing in descriptors.iter().flat_map(shared_by) {
                 all.holders.entry(thing).or_default().insert(pid as u32);
             }
             all.descriptors.insert(pid as u32, descriptors);
@@ -80,26 +76,72 @@ fn shared_by(descriptor: &FDInfo) -> Vec<Shared> {
 pub struct Tracer<'a> {
     machine: &'a Machine,
     members: BTreeSet<u32>,
-    /// What the job's processes hold, and all others that its owners have, and slurmstepd.
-    holdings: Vec<Arc<Holdings>>,
+    /// The job's processes, and those outside it that could have inherited its files.
+    near: BTreeSet<i32>,
+    holdings: Holdings,
 }
 
 impl<'a> Tracer<'a> {
     pub fn new(scene: &'a Scene) -> Tracer<'a> {
-        let owners = scene.members.iter().map(|member| member.uid).unique();
+        let machine = &*scene.machine;
+        let owners: BTreeSet<_> = scene.members.iter().map(|member| member.uid).collect();
+        let sessions: BTreeSet<_> = scene.members.iter().map(|member| member.session).collect();
+        // The peer of a connection may be another component of the job.
+        let is_connected = LazyCell::new(|| {
+            let mut inodes =
+                scene.members.iter().flat_map(|member| sockets::socket_inodes(member.id.pid));
+            inodes.any(|inode| {
+                machine.sockets().0.get(&inode).is_some_and(|socket| socket.port.is_some())
+            })
+        });
+        let is_near = |other: &&Entry| {
+            let is_in_a_job = machine.jobs.contains_key(&(other.id.pid as u32)) && *is_connected;
+            owners.contains(&other.uid) && (is_in_a_job || sessions.contains(&other.session))
+        };
+        let above = scene.members.iter().flat_map(|member| machine.table.lineage(member.id.pid));
+        let near = machine.table.by_pid.values().filter(is_near).chain(above);
+        let near: BTreeSet<_> = near.map(|process| process.id.pid).filter(|&pid| pid > 1).collect();
         Tracer {
-            machine: &scene.machine,
+            machine,
             members: scene.members.iter().map(|member| member.id.pid as u32).collect(),
-            holdings: owners.map(|uid| scene.machine.holdings_of(uid)).collect(),
+            holdings: Holdings::of(near.iter().copied()),
+            near,
         }
     }
 
     fn descriptors(&self, pid: u32) -> &[FDInfo] {
-        self.holdings.iter().find_map(|some| some.descriptors.get(&pid)).map_or(&[], Vec::as_slice)
+        self.holdings.descriptors.get(&pid).map_or(&[], Vec::as_slice)
     }
 
     fn all_holders(&self, thing: Shared) -> impl Iterator<Item = u32> {
-        self.holdings.iter().flat_map(move |some| some.holders(thing)).unique()
+        self.holdings.holders(thing)
+    }
+
+    /// Notes who else maps a process's shared memory. A list of mappings is slow to read, so of the
+    /// owner's distant processes only those that have touched shared memory are searched, unless
+    /// the process spins in its own code, as on a flag.
+    fn trace_memory(&self, pid: u32, uid: u32, examined: &Examined, inside: &mut Inside) {
+        let is_own_code =
+            |thread: &Thread| thread.stack.iter().all(|frame| frame.code() != Code::Wait);
+        let spins =
+            inside.threads.iter().any(|thread| thread.rest.is_none() && is_own_code(thread));
+        let others = self
+            .machine
+            .table
+            .by_pid
+            .values()
+            .filter(|other| other.uid == uid && !inside.shared.is_empty());
+        let mapped = others.map(|other| {
+            let is_wanted = spins || self.near.contains(&other.id.pid);
+            (other.id.pid as u32, self.machine.table.mappings.of(other, is_wanted))
+        });
+        let mapped =
+            mapped.filter(|(other, ids)| !ids.is_empty() && !self.is_slurms(other)).collect_vec();
+        for (memory, (id, is_writable)) in inside.shared.iter_mut().zip(&examined.memory_ids) {
+            let may_matter = *is_writable || !memory.has_name;
+            let mappers = mapped.iter().filter(|(_, ids)| may_matter && ids.contains(id));
+            memory.holders = self.holders(mappers.map(|(other, _)| *other).chain([pid]).unique());
+        }
     }
 
     /// If nobody is seen to hold it, somebody unseen does.
@@ -126,12 +168,7 @@ impl<'a> Tracer<'a> {
                 rest.on = self.blocker(pid, on);
             }
         }
-        for (memory, &(id, is_writable)) in inside.shared.iter_mut().zip(&examined.memory_ids) {
-            let mappers =
-                self.all_holders(Shared::Memory(id)).filter(|other| !self.is_slurms(other));
-            let may_matter = |other: &u32| is_writable || !memory.has_name || *other == pid;
-            memory.holders = self.holders(mappers.filter(may_matter).chain([pid]).unique());
-        }
+        self.trace_memory(pid, uid, examined, inside);
         for descriptor in self.descriptors(pid) {
             match &descriptor.target {
                 FDTarget::Socket(inode) => {
@@ -278,11 +315,11 @@ impl<'a> Tracer<'a> {
                 field(&details(*holder, other), "lock").is_some_and(is_in_the_way)
             })
         };
-        let known = self.holdings.iter().flat_map(|some| some.descriptors.keys().copied());
+        let known = self.near.iter().map(|&pid| pid as u32);
         End {
             kind: EndKind::Lock,
             name: file_name(path),
-            holders: self.holders(known.sorted().dedup().filter(holds)),
+            holders: self.holders(known.filter(holds)),
         }
     }
 }

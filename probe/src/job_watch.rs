@@ -4,7 +4,7 @@
 use std::{
     cell::LazyCell,
     collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -17,13 +17,12 @@ use scull_progress::{
 
 use crate::{
     closer_look::{self, Case, Examination},
-    ends::{Holdings, Tracer},
+    ends::Tracer,
     gpu::{GpuUse, OwnGpus},
     process_table::{Entry, ProcessId, ProcessTable, program_of, read_lossy},
     reader::{Readers, launch_of},
     sockets::Sockets,
     threads::number,
-    timeout::lock,
 };
 
 /// The longest that one look at a job goes on. What is left then is not looked at.
@@ -43,7 +42,6 @@ pub struct Machine {
     sees_other_nodes: bool,
     sockets: OnceLock<Sockets>,
     has_alarms: OnceLock<Option<bool>>,
-    holdings: Mutex<HashMap<u32, Arc<OnceLock<Arc<Holdings>>>>>,
 }
 
 /// One job on the machine, at one tick.
@@ -112,17 +110,6 @@ impl Machine {
 
     pub fn sockets(&self) -> &Sockets {
         self.sockets.get_or_init(Sockets::read)
-    }
-
-    /// What one user's processes hold, and slurmstepd, which carries their input and output.
-    pub fn holdings_of(&self, uid: u32) -> Arc<Holdings> {
-        let of_user = lock(&self.holdings).entry(uid).or_default().clone();
-        let holders = self
-            .table
-            .by_pid
-            .values()
-            .filter(|one| one.uid == uid || one.uid == 0 && one.command == "slurmstepd");
-        of_user.get_or_init(|| Holdings::of(holders.map(|holder| holder.id.pid)).into()).clone()
     }
 
     /// The kernel lists the timers of `alarm`, but not whose they are.

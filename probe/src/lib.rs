@@ -9,6 +9,7 @@ mod ends;
 mod gpu;
 mod inspect;
 mod job_watch;
+mod mappings;
 mod network;
 mod node;
 mod power;

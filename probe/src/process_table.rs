@@ -12,7 +12,10 @@ use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 use procfs::{FromRead, process::Stat};
 
-use crate::timeout::{Subject, Timeouts};
+use crate::{
+    mappings::Mappings,
+    timeout::{Subject, Timeouts},
+};
 
 const KERNEL_THREAD: u32 = 0x0020_0000;
 const FORKED_WITHOUT_EXEC: u32 = 0x40;
@@ -39,6 +42,8 @@ pub struct Entry {
     /// That of the children that it has reaped.
     pub children_s: f64,
     pub children_faults: u64,
+    /// The size of all of its mappings.
+    pub virtual_bytes: u64,
     /// Whether it has run no other program since it was forked.
     pub is_fork: bool,
     /// The standard signals that it ignores, one bit each.
@@ -52,6 +57,7 @@ pub struct Entry {
 #[derive(Default, Clone)]
 pub struct ProcessTable {
     pub by_pid: BTreeMap<i32, Entry>,
+    pub mappings: Mappings,
     /// By pid and inode. A large node has thousands, which are read once.
     kernel_threads: HashSet<(i32, u64)>,
 }
@@ -82,6 +88,7 @@ impl ProcessTable {
             };
             self.by_pid.extend(entry.map(|it| (pid, it)));
         }
+        self.mappings.forget_ended(self);
         Ok(())
     }
 
@@ -127,6 +134,7 @@ impl Entry {
             cpu_s,
             children_s: seconds((stat.cutime + stat.cstime) as f64),
             children_faults: stat.cminflt,
+            virtual_bytes: stat.vsize,
             is_fork: stat.flags & FORKED_WITHOUT_EXEC != 0,
             ignored: stat.sigignore,
             caught: stat.sigcatch,
