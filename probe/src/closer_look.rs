@@ -11,12 +11,12 @@ use std::{
 use itertools::Itertools;
 use nix::{libc::O_PATH, sys::signal::Signal};
 use procfs::{FromRead, process::Stat};
-use scull_progress::{Closer, Inside, Sampling, Thread, Timeout, sampling};
+use scull_progress::{Blocker, Closer, Inside, Sampling, Thread, Timeout, sampling};
 
 use crate::{
     job_watch::Machine,
     process_table::{Entry, read_lossy},
-    reader::{Examine, Examined, Glimpse, Owner, Readers, Request},
+    reader::{Awaited, Examine, Examined, Glimpse, Owner, Readers, Request, lists_files},
     sampler::{self, AT_ONCE, Order},
     threads::{self, Threads, field},
 };
@@ -239,6 +239,45 @@ impl<'a> Case<'a> {
         self.outcome != Closer::NotTaken
     }
 
+    /// Gives the place of each thread that polls a list of files, and its time on a CPU.
+    fn glimpse_polls_again(&mut self) -> Vec<(usize, String)> {
+        let (pid, Examine { inside, glimpses, .. }) = (self.entry.id.pid, &mut self.request);
+        let mut polling = Vec::new();
+        for (place, (thread, glimpse)) in inside.threads.iter_mut().zip(glimpses).enumerate() {
+            if glimpse.call.as_ref().is_some_and(lists_files) {
+                let ran = threads::schedstat(pid, thread.id);
+                let fresh = threads::glimpse(pid, thread);
+                polling.push((place, if fresh.is_some() { ran } else { String::new() }));
+                glimpse.call = fresh.or(glimpse.call.take());
+            }
+        }
+        polling
+    }
+
+    /// A thread that woke while its list was read may have freed it, and then it names the wrong files.
+    /// The list of the last look stands for it, if the thread was in the same place then.
+    fn distrust_woken(&self, polling: &[(usize, String)], examined: &mut Examined) {
+        for (place, ran) in polling {
+            let Some(thread) = examined.inside.threads.get_mut(*place) else { continue };
+            if threads::schedstat(self.entry.id.pid, thread.id) != *ran
+                && let Some((rest, awaited)) =
+                    thread.rest.as_mut().zip(examined.awaited.get_mut(*place))
+            {
+                let known = &self.examination.examined;
+                let mut earlier = known.inside.threads.iter().zip(&known.awaited);
+                let earlier = earlier.find(|(before, _)| {
+                    before.id == thread.id
+                        && before.stack == thread.stack
+                        && before.python == thread.python
+                });
+                let files =
+                    earlier.and_then(|(_, files)| files.clone()).unwrap_or(Awaited::Any(vec![-1]));
+                (rest.on, *awaited) = (Blocker::Files(Vec::new()), Some(files));
+                examined.is_whole = false;
+            }
+        }
+    }
+
     fn ask(&mut self, readers: &mut Readers, is_trial: bool) {
         let running = self.request.inside.threads.iter().filter(|thread| thread.rest.is_none());
         let ran_s = |thread: &&Thread| thread.used.unwrap_or_default().ran_s;
@@ -250,8 +289,10 @@ impl<'a> Case<'a> {
                 Ok(opened) => opened,
                 Err(outcome) => return self.outcome = outcome,
             };
+        let maps = fs::read(format!("/proc/{}/maps", self.entry.id.pid)).unwrap_or_default();
+        let polling = self.glimpse_polls_again();
         let request = Request::Examine(Box::new(Examine {
-            maps: fs::read(format!("/proc/{}/maps", self.entry.id.pid)).unwrap_or_default().into(),
+            maps: maps.into(),
             inside: self.request.inside.clone(),
             glimpses: self
                 .request
@@ -270,7 +311,8 @@ impl<'a> Case<'a> {
             is_trial,
         }));
         match readers.ask::<Option<Examined>>(&owner, &request, &files) {
-            Ok(Some(examined)) => {
+            Ok(Some(mut examined)) => {
+                self.distrust_woken(&polling, &mut examined);
                 self.outcome = Closer::Seen(examined.inside.clone().into());
                 self.examination.examined = examined;
             }

@@ -215,13 +215,11 @@ impl<'a> Tracer<'a> {
         match awaited {
             Awaited::Lock(fd) => Blocker::Files(vec![self.lock(pid, find(*fd))]),
             // Network file systems sleep as lightly as a named pipe does.
-            Awaited::Transfer { fd, is_pipe } => {
+            Awaited::Transfer { fd, is_pipe, is_write } => {
                 match find(*fd).map(|descriptor| &descriptor.target) {
-                    Some(FDTarget::Path(path)) if *is_pipe => Blocker::Files(vec![End {
-                        kind: EndKind::EmptyPipe,
-                        name: file_name(path),
-                        holders: outside(),
-                    }]),
+                    Some(FDTarget::Path(path)) if *is_pipe => {
+                        Blocker::Files(vec![self.named_pipe(path, *is_write)])
+                    }
                     Some(FDTarget::Path(path)) if device_name(path).is_none() => Blocker::Storage,
                     _ => Blocker::Files(self.ends(pid, find(*fd), 0)),
                 }
@@ -231,6 +229,22 @@ impl<'a> Tracer<'a> {
                 Blocker::Files(fds.iter().flat_map(|&fd| self.ends(pid, find(fd), 0)).collect())
             }
         }
+    }
+
+    /// Once its name is removed, nobody else can open it.
+    fn named_pipe(&self, path: &Path, is_write: bool) -> End {
+        let (kind, right) = match is_write {
+            true => (EndKind::FullPipe, FDPermissions::READ),
+            false => (EndKind::EmptyPipe, FDPermissions::WRITE),
+        };
+        let is_other_end = |other: &FDInfo| {
+            matches!(&other.target, FDTarget::Path(own) if own == path)
+                && other.mode().contains(right)
+        };
+        let near = self.near.iter().map(|&pid| pid as u32);
+        let holders =
+            self.holders(near.filter(|&pid| self.descriptors(pid).iter().any(is_other_end)));
+        End { kind, name: file_name(path).filter(|name| !name.ends_with(" (deleted)")), holders }
     }
 
     /// One end, or those of the files in an epoll set.

@@ -28,7 +28,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 
-pub use self::{launch::launch_of, message::*, serve::serve_if_reader};
+pub use self::{launch::launch_of, message::*, rest::lists_files, serve::serve_if_reader};
 
 /// The only argument of a process that is a reader.
 const ARGUMENT: &str = "--read-for-scull";

@@ -108,6 +108,11 @@ impl Threads {
     }
 }
 
+/// It changes whenever the thread runs.
+pub fn schedstat(pid: i32, thread: u32) -> String {
+    read_lossy(format!("/proc/{pid}/task/{thread}/schedstat"))
+}
+
 /// Catches a thread asleep, if it is. Its `rest` then stands for a system call that the reader
 /// has yet to decode.
 pub fn glimpse(pid: i32, thread: &mut Thread) -> Option<SystemCall> {

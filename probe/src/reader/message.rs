@@ -90,7 +90,7 @@ pub type MemoryId = ((i32, i32), u64);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Awaited {
     /// It reads or writes one. `is_pipe` is by the function that the kernel sleeps in.
-    Transfer { fd: i32, is_pipe: bool },
+    Transfer { fd: i32, is_pipe: bool, is_write: bool },
     /// It waits for any of these to be ready.
     Any(Vec<i32>),
     /// It waits for the lock on one.

@@ -46,6 +46,11 @@ const UNTRACED: &[(c_long, &str)] = &[
     (libc::SYS_restart_syscall, "restart_syscall"),
 ];
 
+/// Whether the call has its list of files in memory, which is only whole while the thread sleeps.
+pub fn lists_files(call: &SystemCall) -> bool {
+    [POLL, SELECT, libc::SYS_ppoll, libc::SYS_pselect6].contains(&call.number)
+}
+
 /// Where the wait is on files, the probe fills them in from the second value.
 pub fn decode(
     call: &SystemCall,
@@ -120,9 +125,14 @@ pub fn decode(
         EPOLL_WAIT | SYS_epoll_pwait => on_files(Awaited::Any(vec![fd]), after_ms(fourth)),
         SYS_epoll_pwait2 => on_files(Awaited::Any(vec![fd]), after(fourth, 1e9)),
         SYS_read | SYS_readv | SYS_write | SYS_writev | SYS_accept | SYS_accept4 | SYS_recvfrom
-        | SYS_recvmsg | SYS_recvmmsg | SYS_sendto | SYS_sendmsg => {
-            on_files(Awaited::Transfer { fd, is_pipe }, None)
-        }
+        | SYS_recvmsg | SYS_recvmmsg | SYS_sendto | SYS_sendmsg => on_files(
+            Awaited::Transfer {
+                fd,
+                is_pipe,
+                is_write: [SYS_write, SYS_writev].contains(&call.number),
+            },
+            None,
+        ),
         SYS_flock => on_files(Awaited::Lock(fd), None),
         SYS_fcntl if [F_SETLKW, F_OFD_SETLKW].contains(&(second as c_int)) => {
             on_files(Awaited::Lock(fd), None)

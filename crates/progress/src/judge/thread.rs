@@ -271,6 +271,8 @@ impl<'a> View<'a> {
                 doing => doing,
             };
         }
+        // A library that sleeps and tries again looks for something that the kernel doesn't show.
+        wait.on_children |= retries && rest.on == Blocker::Time;
         let explains_nothing =
             if awaits_tasks { self.is_main() } else { idles || !self.is_users() };
         if wait.kind == Kind::Asleep && explains_nothing {
