@@ -23,7 +23,7 @@ use scull_progress::{
 use serde_json::{Value, json};
 
 /// The cases whose line at fault is in none of the stacks.
-const WITHOUT_LINE: [&str; 10] = [
+const WITHOUT_LINE: [&str; 11] = [
     // The frames of Java, R and make are not read.
     "LatchNeverCounted",
     "MonitorsCrossed",
@@ -35,6 +35,8 @@ const WITHOUT_LINE: [&str; 10] = [
     "exception_skips_send",
     "one_rank_converges_early",
     "spinlock_left_held",
+    // Its Python is text in a command, whose lines are not those of the file.
+    "snakemake_rule_never_closes_input",
     // A tail call has left no frame.
     "flock_held_by_parent",
 ];
