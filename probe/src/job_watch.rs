@@ -29,6 +29,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(25);
 /// What a closer look has left of a process is forgotten after so many looks that found work elsewhere.
 const MOST_SKIPPED_LOOKS: u32 = 2;
+const PROCESSES_OF_A_FIRST_TICK: usize = 5;
 
 /// What all of a machine's jobs are looked at with, at one tick. The costly parts are read when
 /// they are first needed.
@@ -255,7 +256,10 @@ impl JobWatch {
             by_likelihood_of_work(&observation.processes, self.worker.map(|worker| worker.0));
         let place_of =
             |pid: &u32| scene.members.binary_search_by_key(pid, |member| member.id.pid as u32).ok();
-        let places = order.iter().filter_map(place_of).collect_vec();
+        // A first look can find no hang, and most jobs show their work in these few at the second.
+        let is_first_tick = observation.seconds.is_none() && scene.machine.sees_other_nodes;
+        let most = if is_first_tick { PROCESSES_OF_A_FIRST_TICK } else { usize::MAX };
+        let places = order.iter().filter_map(place_of).take(most).collect_vec();
         let may_have_alarm = observation
             .processes
             .iter()
