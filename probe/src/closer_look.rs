@@ -10,7 +10,10 @@ use std::{
 
 use itertools::Itertools;
 use nix::{libc::O_PATH, sys::signal::Signal};
-use procfs::{FromRead, process::Stat};
+use procfs::{
+    FromRead,
+    process::{LimitValue, Limits, Stat},
+};
 use scull_progress::{Blocker, Closer, Inside, Sampling, Thread, Timeout, sampling};
 
 use crate::{
@@ -58,9 +61,9 @@ pub fn open_as_owner(process: &Entry, names: &[&str]) -> Result<(Owner, Vec<File
     let folder = open(format!("/proc/{}", process.id.pid), O_PATH).or(Err(Closer::Ended))?;
     // Through this, no later process with the same pid can be reached.
     let path = |name: &str| format!("/proc/self/fd/{}/{name}", folder.as_raw_fd());
-    let files = names
-        .iter()
-        .map(|&name| open(path(name), if ["root", "cwd"].contains(&name) { O_PATH } else { 0 }));
+    let files = names.iter().map(|&name| {
+        open(path(name), if ["root", "cwd", "exe"].contains(&name) { O_PATH } else { 0 })
+    });
     let files: Result<Vec<_>, _> = files.collect();
     let stat = Stat::from_file(path("stat")).ok();
     stat.filter(|stat| {
@@ -78,6 +81,13 @@ pub fn open_as_owner(process: &Entry, names: &[&str]) -> Result<(Owner, Vec<File
         return Err(Closer::Refused);
     }
     Ok((Owner { uid, gid, groups: ids("Groups").collect() }, files.or(Err(Closer::Refused))?))
+}
+
+fn cpu_limit_s(pid: i32) -> Option<f32> {
+    match Limits::from_file(format!("/proc/{pid}/limits")).ok()?.max_cpu_time.soft_limit {
+        LimitValue::Value(seconds) => Some(seconds as f32),
+        LimitValue::Unlimited => None,
+    }
 }
 
 /// Gives each case its outcome.
@@ -146,8 +156,15 @@ impl<'a> Case<'a> {
         let segments = known.segments.replace(total).map_or(0, |before| total.abs_diff(before));
         let has_timer = !read_lossy(format!("/proc/{pid}/timers")).is_empty();
         self.request.glimpses = threads.iter().map(|_| Glimpse::default()).collect();
-        self.request.inside =
-            Inside { seconds, is_traced, has_timer, threads, segments, ..Inside::default() };
+        self.request.inside = Inside {
+            seconds,
+            is_traced,
+            has_timer,
+            cpu_limit_s: cpu_limit_s(pid),
+            threads,
+            segments,
+            ..Inside::default()
+        };
         true
     }
 
@@ -192,10 +209,9 @@ impl<'a> Case<'a> {
             (before.state, before.used, before.has_moved, before.samples) =
                 (thread.state, thread.used, false, None);
             before.asleep_s = thread.asleep_s;
-            match before.rest.as_mut().and_then(|rest| rest.timeout.as_mut()) {
-                Some(Timeout::Left(left_s)) => *left_s -= seconds,
-                Some(Timeout::Length { seen_s, .. }) => *seen_s += seconds,
-                _ => {}
+            let timeout = before.rest.as_mut().and_then(|rest| rest.timeout.as_mut());
+            if let Some(Timeout::Left(left_s)) = timeout {
+                *left_s -= seconds;
             }
         }
         inside.shared.iter_mut().for_each(|memory| memory.changed = 0);
@@ -285,7 +301,7 @@ impl<'a> Case<'a> {
         let schedstat =
             busiest.map_or("schedstat".into(), |thread| format!("task/{}/schedstat", thread.id));
         let (owner, files) =
-            match open_as_owner(self.entry, &["mem", "pagemap", "root", &schedstat]) {
+            match open_as_owner(self.entry, &["mem", "pagemap", "root", "exe", &schedstat]) {
                 Ok(opened) => opened,
                 Err(outcome) => return self.outcome = outcome,
             };

@@ -14,6 +14,7 @@ use crate::timeout::{Subject, Timeouts};
 #[derive(Debug, Clone)]
 pub struct GpuUse {
     pub gpu: Gpu,
+    pub memory_percent: u32,
     pub pids: Vec<u32>,
 }
 
@@ -35,14 +36,14 @@ impl OwnGpus {
     /// The readings of the GPUs that may be the job's, each with those before it.
     pub fn read(&mut self, gpus: &[GpuUse], is_own: impl Fn(u32) -> bool) -> Vec<GpuReading> {
         let mut histories = std::mem::take(&mut self.0);
-        let read = |GpuUse { gpu, pids }: &GpuUse| {
+        let read = |&GpuUse { ref gpu, memory_percent, ref pids }: &GpuUse| {
             let is_own = !pids.is_empty() && pids.iter().all(|&pid| is_own(pid));
             let earlier = histories.remove(&gpu.index).unwrap_or_default();
             let (index, percent, watts) = (gpu.index, gpu.percent, gpu.watts.filter(|_| is_own));
             if let Some(percent) = percent.filter(|_| is_own) {
                 self.0.entry(index).or_insert(earlier).push(percent as f32, watts);
             }
-            GpuReading { index, percent, watts, is_own, earlier }
+            GpuReading { index, percent, memory_percent, watts, is_own, earlier }
         };
         gpus.iter().map(read).collect()
     }
@@ -71,12 +72,14 @@ fn read_one(nvml: &Nvml, index: u32) -> GpuUse {
     let device = nvml.device_by_index(index).ok();
     let device = device.as_ref();
     let processes = device.and_then(|it| it.running_compute_processes().ok());
+    let rates = device.and_then(|it| it.utilization_rates().ok());
     let gpu = Gpu {
         index,
-        percent: device.and_then(|it| it.utilization_rates().ok()).map(|it| it.gpu),
+        percent: rates.as_ref().map(|rates| rates.gpu),
         memory_bytes: device.and_then(|it| it.memory_info().ok()).map(|it| it.used),
         watts: device.and_then(|it| it.power_usage().ok()).map(|it| it as f32 / 1000.0),
         is_unclaimed: processes.is_none(),
     };
-    GpuUse { gpu, pids: processes.into_iter().flatten().map(|it| it.pid).collect() }
+    let memory_percent = rates.map_or(0, |rates| rates.memory);
+    GpuUse { gpu, memory_percent, pids: processes.into_iter().flatten().map(|it| it.pid).collect() }
 }

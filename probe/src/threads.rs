@@ -22,8 +22,6 @@ pub struct SystemCall {
     pub ip: u64,
     /// The function that the kernel sleeps in.
     pub kernel_function: String,
-    /// For how long the probe has seen the thread asleep.
-    pub seen_s: f32,
 }
 
 /// A thread's totals since it began.
@@ -78,7 +76,7 @@ impl Threads {
             let state = field(&status, "State").and_then(|state| state.chars().next());
             let Some(state) = state.filter(|state| !matches!(state, 'Z' | 'X')) else { continue };
             is_traced |= number(&status, "TracerPid") != Some(0);
-            let totals = Totals::parse(&read("schedstat"), &status, &read("io"));
+            let totals = Totals::parse(&schedstat(pid, id), &status, &read("io"));
             let before = earlier.as_ref().map(|all| all.get(&id));
             let still = before.flatten().filter(|known| known.totals.ran_ns == totals.ran_ns);
             let ran_at = still.map_or_else(Instant::now, |known| known.ran_at);
@@ -131,7 +129,6 @@ pub fn glimpse(pid: i32, thread: &mut Thread) -> Option<SystemCall> {
         stack_pointer,
         ip,
         kernel_function: read("wchan"),
-        seen_s: thread.asleep_s,
     };
     thread.rest = Some(Rest { on: Blocker::Other(String::new()), timeout: None });
     Some(call)

@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from hangs_build import build
-from hangs_cases import SETS, Case, all_cases
+from hangs_cases import GPU_SET, SETS, Case, all_cases
 from hangs_job import CONDITIONS, Job
 from hangs_processes import adopt_orphans, end_descendants
 from hangs_report import report
@@ -22,7 +22,7 @@ from hangs_trial import ERROR, Gate, Plan, run
 from hangs_waiting import BrokenCaseError, InterruptError, catch_interrupts, interrupted
 from harness import SCULL
 
-PERIOD_S, TICKS_S, AT_ONCE = 180, (60, 10), 84
+PERIOD_S, TICKS_S, AT_ONCE = 180, (60, 10), 60
 QUICK_PERIOD_S, QUICK_TICKS_S, QUICK_AT_ONCE = 8, (2,), 20
 CORES = len(os.sched_getaffinity(0))
 
@@ -43,11 +43,12 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", metavar="REGEX", default="", help="the cases with this in their listed names")
-    add("--set", choices=SETS, help="only this set's cases")
+    add("--set", choices=SETS, help=f"only this set's cases (all but {GPU_SET})")
     add("--conditions", type=conditions, help=f"some of {','.join(CONDITIONS)} (all)")
     add("--list", action="store_true", help="print the cases, and the state written for each")
     add("--hold", metavar="CASE", help="start one case, print its script's pid, and wait")
     add("--quick", action="store_true", help="alone, for 8 s, with a look every 2 s")
+    add("--for", dest="period", metavar="SECONDS", type=positive, help="how long each is watched")
     add("--keep", metavar="DIR", type=Path, help="save each recording and answer there")
     add("--at-once", type=positive, help=f"the most that run ({AT_ONCE}, or {QUICK_AT_ONCE} quick)")
     add("--starting", type=positive, default=3 * CORES, help="the most that start (3 a core)")
@@ -56,14 +57,17 @@ def arguments() -> argparse.Namespace:
         pattern = re.compile(f"(^|/){re.escape(args.hold)}$" if args.hold else args.only)
     except re.error as error:
         parser.error(f"--only: {error}")
-    in_set = [case for case in all_cases() if args.set in (None, case.set)]
+    sets = [args.set] if args.set else [name for name in SETS if name != GPU_SET]
+    in_set = [case for case in all_cases() if case.set in sets]
     args.cases = [case for case in in_set if pattern.search(case.full_name)]
     if not args.cases:
         parser.error(f'no case matches "{args.hold or args.only or args.set}"; see --list')
     if not (args.list or args.hold or SCULL.exists()):
         parser.error(f"{SCULL} is missing; build it, or set SCULL_BUILD to its folder")
     args.conditions = args.conditions or (["alone"] if args.quick or args.hold else CONDITIONS)
-    args.at_once = args.at_once or (QUICK_AT_ONCE if args.quick else AT_ONCE)
+    # A GPU's use is read for the whole device, so its cases take turns.
+    usual = 1 if args.set == GPU_SET else QUICK_AT_ONCE if args.quick else AT_ONCE
+    args.at_once = args.at_once or usual
     return args
 
 
@@ -89,7 +93,7 @@ def evenly_mixed(runs: list[tuple[Case, str]]) -> list[tuple[Case, str]]:
 def measure(args: argparse.Namespace) -> bool:
     """Whether every case ran, and every inspection answered."""
     period_s, ticks_s = (QUICK_PERIOD_S, QUICK_TICKS_S) if args.quick else (PERIOD_S, TICKS_S)
-    plan = Plan(period_s, ticks_s, args.keep, len(args.conditions) * len(ticks_s) > 1)
+    plan = Plan(args.period or period_s, ticks_s, args.keep, len(args.conditions) * len(ticks_s) > 1)
     gate = Gate(args.starting)
     if args.keep:
         args.keep.mkdir(parents=True, exist_ok=True)

@@ -8,13 +8,14 @@ from hangs_cases import PROGRAMS, Case
 from harness import REPOSITORY, output_of
 
 BUILT = REPOSITORY / "target/hang-cases"
+ONLY_COMPILER = {".java": "javac", ".cu": "nvcc"}
 # Without MPI, and with it.
 COMPILERS = {".c": ("cc", "mpicc"), ".cpp": ("c++", "mpicxx"), ".f90": ("gfortran", "mpif90")}
 
 
 def compiler_of(case: Case) -> str | None:
-    if case.program.suffix == ".java":
-        return "javac"
+    if case.program.suffix in ONLY_COMPILER:
+        return ONLY_COMPILER[case.program.suffix]
     if case.program.suffix not in COMPILERS:
         return None
     plain, wrapper = COMPILERS[case.program.suffix]
@@ -39,6 +40,8 @@ def compile_if_stale(case: Case) -> None:
     if compiler == "javac":
         output_of([compiler, "-g", "-d", program, source])
         os.utime(program)
+    elif compiler == "nvcc":
+        output_of([compiler, "-g", "-O2", "-arch=native", source, "-o", program])
     else:
         modules = [f"-J{program.parent}"] * (source.suffix == ".f90")
         options = ["-g", "-O2", "-pthread", "-fopenmp", "-Wl,--as-needed", *modules]

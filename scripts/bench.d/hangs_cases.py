@@ -9,7 +9,8 @@ from harness import REPOSITORY
 
 PROGRAMS = REPOSITORY / "tests/programs"
 CASES = PROGRAMS / "cases"
-SETS = ("development", "first-sight")
+GPU_SET = "gpu"
+SETS = ("development", "first-sight", GPU_SET)
 STATES = {"progressing", "stuck", "idle", "blocked", "unknown"}
 KEYS = {"Run", "State", "Suspect", "Outside", "Then", "Ready", "Program", "Source"}
 COMMENT = re.compile(r"(?:#|//|!) ?(.*)")

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hangs_build import program_of
-from hangs_cases import CASES, PROGRAMS, Case
+from hangs_cases import CASES, GPU_SET, PROGRAMS, Case
 from hangs_processes import (
     PR_SET_CHILD_SUBREAPER,
     Family,
@@ -49,6 +49,12 @@ def launchers(port: int) -> dict[str, str]:
         # Debian 12's torchrun fails on its own defaults for the last two, so they name no rank.
         "TORCHRUN": f"python3 -m torch.distributed.run {torchrun} --redirects=9:1 --tee=9:1",
     }
+
+
+def gpu_environment() -> dict[str, str]:
+    """The caller's paths lead to the driver, and to a Python whose PyTorch is built for CUDA."""
+    paths = {name: os.environ.get(name, "") for name in ("PATH", "LD_LIBRARY_PATH")}
+    return paths | {"PYTHONPATH": str(CASES / GPU_SET)}
 
 
 class Job:
@@ -102,6 +108,7 @@ class Job:
             "OUTSIDE": str(CASES / "outside"),
             "PORT": str(port),
             **launchers(port),
+            **(gpu_environment() if self.case.set == GPU_SET else {}),
         }
 
     def reserve_port(self) -> int:
@@ -171,5 +178,6 @@ def end(process: subprocess.Popen[bytes], family: Family) -> None:
     semaphores = named_semaphores(tree(process.pid))
     family.kill_all()
     process.wait()
+    family.reap_orphans()
     for semaphore in semaphores:
         semaphore.unlink(missing_ok=True)

@@ -124,6 +124,12 @@ class Family:
 
     def kill_all(self) -> None:
         self.stop_all()
-        for pid, pidfd in self.pidfds.items():
+        for pid in self.pidfds:
             self.send(pid, signal.SIGKILL)
+
+    def reap_orphans(self) -> None:
+        """Each `scull inspect` reads every process, so a thousand zombies would slow them all."""
+        for pidfd in self.pidfds.values():
+            with suppress(ChildProcessError):
+                os.waitid(os.P_PIDFD, pidfd, os.WEXITED)
             os.close(pidfd)

@@ -22,6 +22,8 @@ from harness import REPOSITORY, megabytes, output_of, show, wait_until
 PROGRAMS = REPOSITORY / "tests/programs/hangs"
 RANKS, TICK_S = 128, 60
 NODES, OWNERS = 8, 32
+# In `serial`, one rank works and the rest wait for it. In `recv`, all of them are hung.
+MODES = ["montecarlo", "work", "serial", "recv", "owners"]
 PYTHON_HANGS = ["loader_inherits_held_lock.py", "pool_worker_killed.py"]
 HUNG_JOBS = [
     "mpiexec.mpich -launcher fork -np 2 ../scratch/ranks recv",
@@ -161,7 +163,7 @@ def main() -> None:
     parser.add_argument("--tick", type=int, default=TICK_S, help="seconds between looks")
     parser.add_argument("--ticks", type=int, default=3)
     parser.add_argument("--pairs", type=int, default=10, help="of runs of LAMMPS")
-    parser.add_argument("--modes", nargs="*", default=["montecarlo", "work", "recv", "owners"])
+    parser.add_argument("--modes", nargs="*", default=MODES)
     asked = parser.parse_args()
     if os.getuid() != 0:
         raise SystemExit("run this as root, as the probe does")

@@ -161,6 +161,32 @@ fn a_program_in_a_folder_that_only_its_owner_can_read_gets_its_functions_and_lin
 }
 
 #[test]
+fn a_file_system_that_never_answers_costs_only_its_own_jobs_evidence() {
+    let cluster = Cluster::start();
+    cluster.compile("cc -g -pthread", "hangs/locked.c", "locked");
+    let server = repository().join("tests/programs/stalling_mount.py");
+    cluster.write("home/scratch/server.py", &fs::read_to_string(server).unwrap());
+    cluster.run("root", "cd home/scratch; mkdir mount; /usr/bin/python3 server.py . mount stall");
+    let on_mount =
+        cluster.submit("alice", "--scull=notify", "echo $$; exec ../scratch/mount/locked");
+    let pid = wait_for("its pid", || Some(on_mount.output().lines().next()?.to_owned()));
+    wait_until("its deadlock", || {
+        cluster.run("root", &format!("cat /proc/{pid}/wchan")).contains("futex")
+    });
+    cluster.write("home/scratch/stall", "");
+
+    let agent = site(&cluster, "");
+    let other = cluster.submit("bob", "", "../scratch/locked");
+    assert_eq!(other.ending(), "CANCELLED");
+    agent.wait_for_skip(&on_mount.id, "could not be read in time");
+    let printed = cluster.run("root", &format!("scull inspect --pid {pid} --for 1s --every 1s"));
+    assert!(printed.contains("could not be read in time"), "{printed}");
+
+    fs::remove_file(cluster.path("home/scratch/stall")).unwrap();
+    agent.wait_for_progress("alice", &on_mount, "stuck");
+}
+
+#[test]
 fn deep_stacks_are_cut_to_fit_a_reply_and_their_recording_comes_whole_in_pieces() {
     let cluster = Cluster::shared();
     let agent = Agent::enforcing(&cluster, QUICK);

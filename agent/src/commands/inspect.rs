@@ -49,7 +49,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         (_, Some(path)) => {
             load(path).with_context(|| format!("can't replay {}", path.display()))?
         }
-        (None, None) => scull_probe::inspect(&args.pid, args.period, args.every)?,
+        (None, None) => watch(&args.pid, args.period, args.every)?,
     };
     args.record.map_or(Ok(()), |path| save(&recording, &path))?;
     let answers = recording.replay()?;
@@ -58,6 +58,15 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let (mut json, text) = output(answer, &recording.subject, lasted);
     json["states"] = answers.iter().map(|answer| answer.state.name()).collect();
     context.print(&json, |_| text)
+}
+
+fn watch(pids: &[u32], period: Duration, every: Option<Duration>) -> Result<Recording> {
+    let (present, missing): (Vec<u32>, Vec<_>) =
+        pids.iter().partition(|pid| Path::new(&format!("/proc/{pid}")).exists());
+    for pid in missing.iter().filter(|_| !present.is_empty()) {
+        eprintln!("scull: there is no process {pid}, so only the others are watched");
+    }
+    scull_probe::inspect(pids, period, every)
 }
 
 fn load(path: &Path) -> Result<Recording> {

@@ -1,5 +1,6 @@
 //! The judge of one node: from an observation to what the job's work there is waiting for.
 
+mod gpus;
 mod groups;
 mod process;
 mod running;
@@ -17,16 +18,15 @@ pub use self::{
     process::{computes, works},
     thread::{Sampling, needs_memory, sampling},
 };
-use crate::{Blocker, GpuReading, GpuState, Kind, Look, Observation, Process, World, known::Role};
+use crate::{Blocker, GpuState, Kind, Look, Observation, Process, World, known::Role};
 
 /// The version of the method. The agent stops no job on the word of a probe that has another.
 pub const METHOD: u32 = 2;
 
 /// What one node's observation of a job shows, and the process that shows work if one does.
 pub fn judge_node(observation: &Observation) -> (Look, Option<u32>) {
-    let gpus = observation.gpus.iter().flatten().filter_map(|gpu| Some((gpu, gpu.state()?)));
-    if let Some((gpu, _)) = gpus.clone().find(|&(_, state)| state == GpuState::Working) {
-        return (Look::working(format!("GPU {} is in use", gpu.index)), None);
+    if let Some(index) = gpus::working(observation) {
+        return (Look::working(format!("GPU {index} is in use")), None);
     }
     let family = Family::new(observation.processes.iter().map(|one| Judged::of(one, observation)));
     let work_ids = family.work();
@@ -37,8 +37,10 @@ pub fn judge_node(observation: &Observation) -> (Look, Option<u32>) {
         return (look, Some(judged.process.pid));
     }
 
-    let gpus = gpus.filter(|(gpu, _)| gpu.is_own).map(|(gpu, state)| (gpu.index, state));
-    let gpus = gpus.collect_vec();
+    let gpus = gpus::own(observation);
+    if let Some(index) = gpus::in_long_kernel(&gpus, &work) {
+        return (Look::working(format!("GPU {index} runs a long kernel")), None);
+    }
     let waits = || work.iter().flat_map(|judged| &judged.waits).map(|(_, wait)| wait);
     let may_exchange = waits().any(|wait| matches!(wait.kind, Kind::Waiting(_) | Kind::Spinning));
     let look = Look {
@@ -82,13 +84,6 @@ pub fn by_likelihood_of_work(processes: &[Process], last_worker: Option<u32>) ->
     wanted.sorted_by_key(order).map(|process| process.pid).collect()
 }
 
-impl GpuReading {
-    /// It is `None` if the driver doesn't say how much the GPU is used.
-    fn state(&self) -> Option<GpuState> {
-        Some({ self.earlier }.push(self.percent? as f32, self.watts))
-    }
-}
-
 /// Why the work could be advancing unseen.
 fn doubt(seen: &Observation, work: &[&Judged<'_>], gpus: &[(u32, GpuState)]) -> Option<String> {
     if seen.seconds.is_none() {
@@ -98,19 +93,8 @@ fn doubt(seen: &Observation, work: &[&Judged<'_>], gpus: &[(u32, GpuState)]) -> 
         let title = format!("process {} ({})", stray.pid, stray.command);
         return Some(format!("its owner's {title} is busy outside Slurm's tracking"));
     }
-    let insides = work.iter().filter_map(|judged| judged.process.inside());
-    let uses_gpu =
-        insides.flat_map(|inside| &inside.devices).any(|name| Role::Gpu.has_device(name));
-    let is_unread = |gpus: &Vec<GpuReading>| gpus.iter().any(|gpu| gpu.percent.is_none());
-    if uses_gpu && seen.gpus.as_ref().is_none_or(is_unread) {
-        return Some("its GPUs can't be read".into());
-    }
-    // A copy to or from a GPU shows as no use at all.
-    let mut waits = work.iter().flat_map(|judged| &judged.waits);
-    if waits.any(|(_, wait)| wait.kind == Kind::OnGpu)
-        && gpus.iter().all(|gpu| gpu.1 != GpuState::Spinning)
-    {
-        return Some("it waits for a GPU that may be copying".into());
+    if let Some(why) = gpus::doubt(seen, gpus, work) {
+        return Some(why.into());
     }
     work.iter().find_map(|judged| {
         // Without its rank, a process could pass for one that has gone.

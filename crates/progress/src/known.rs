@@ -54,6 +54,8 @@ pub(crate) enum Role {
     StartingTask,
     /// It watches or reports on the job, and can end none of its waits.
     Monitor,
+    /// It only passes on its child's input and output.
+    Wrapper,
     /// It only sleeps, for the time that it was given.
     Sleeper,
     /// It ends its child after the time that it was given.
@@ -68,6 +70,8 @@ pub(crate) enum Role {
     OwnThreads,
     /// It waits for a GPU, or is a GPU's device.
     Gpu,
+    /// It has a GPU wait for other ranks. It only runs on the host while such a wait is pending.
+    Collectives,
     /// A call that returns at once, so that the program's own code runs between two of them.
     Polls,
     /// A call that moves or combines data, and waits for nobody.
@@ -138,6 +142,7 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Interpreter, Programs(&["python", "python3", "perl"])),
         (Sleeper, Programs(&["sleep"])),
         (Deadline, Programs(&["timeout"])),
+        (Wrapper, Programs(&["script"])),
         (RemoteShell, Programs(&["ssh", "rsh", "pdsh", "clush"])),
     ]),
     ("monitors", &[
@@ -189,6 +194,7 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Gpu, Files(&["libcuda.", "libcudart."])),
         (Gpu, Devices(&["nvidia", "kfd", "dri/", "accel"])),
         (Messages, Files(&["libnccl", "librccl"])),
+        (Collectives, Files(&["libnccl", "librccl"])),
         (Housekeeping, Threads(&["cuda-EvtHandlr", "cuda0", "NCCL "])),
         (Private, Memory(&["nccl-", "cuda.shm"])),
         (Private, Devices(&["gdrdrv"])),
@@ -272,6 +278,10 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
     ("Dask", &[
         (Plumbing, Python("distributed/utils.py", &["wait", "sync"])),
         (Plumbing, Python("distributed/compatibility.py", &[])),
+        // Only the scheduler knows the timeout that `acquire` was given, and `with` gives none.
+        (Plumbing, Python("distributed/lock.py", &["acquire"])),
+        (Retries, Python("distributed/lock.py", &["__enter__"])),
+        (Says("waiting for a Dask lock"), Python("distributed/lock.py", &["acquire"])),
         (AwaitsTasks, Python("distributed/client.py", &["result", "gather", "get", "wait", "__next__"])),
         (Says("waiting for a Dask task's result"), Python("distributed/client.py", &["result", "gather", "get"])),
         (LocalCluster, Python("distributed/utils.py", &["run_loop"])),

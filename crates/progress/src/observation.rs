@@ -161,6 +161,10 @@ pub struct Inside {
     pub has_timer: bool,
     /// Whether its code can set an alarm, and either has a handler for one or is the user's own.
     pub sets_alarms: bool,
+    /// Whether its code is the user's own, and can send a signal to another process.
+    pub can_kill: bool,
+    /// The CPU time at which the kernel will signal it, as `ulimit -t` sets.
+    pub cpu_limit_s: Option<f32>,
     /// Whether it may have connected to ranks that its launcher didn't start.
     pub has_joined_others: bool,
     /// The sockets that it listens on.
@@ -189,8 +193,7 @@ pub struct Inside {
 pub struct Changes {
     /// How many times its memory has been read.
     pub looks: u32,
-    /// How many pages have changed, or are newly in RAM.
-    pub changed: u32,
+
     /// How many looks in a row found a change in a page that had not changed before.
     pub looks_with_new_pages: u32,
     /// At how many moments the pages that changed were read, with the process running in between.
@@ -265,6 +268,8 @@ pub struct GpuReading {
     pub index: u32,
     /// Its use, where the driver says it.
     pub percent: Option<u32>,
+    /// The share of the time in which its memory was read or written.
+    pub memory_percent: u32,
     /// Its power, if only this job's processes use it.
     pub watts: Option<f32>,
     /// Whether only this job's processes use it.

@@ -203,6 +203,16 @@ fn a_rank_that_polls_for_a_file_is_told_as_what_holds_up_the_others() {
     assert_eq!((answer.detail, answer.holds_up_ranks), (expected, true));
 }
 
+#[test]
+fn a_child_that_began_after_the_processes_were_listed_makes_no_job_stuck() {
+    let mut cases = cases();
+    cases.retain(|case| !case.header("State").unwrap().contains("stuck"));
+    for mut case in cases {
+        case.observation().processes.retain(|process| process.program != "sleep");
+        assert_ne!(case.answer().state, State::Stuck, "{}", case.name);
+    }
+}
+
 /// A logger that the script started first, with `&`, and that writes a line every second.
 fn bystander(observation: &Observation) -> Process {
     let script = observation.processes.iter().find(|process| process.is_task).unwrap();

@@ -16,8 +16,8 @@ fn main() -> io::Result<()> {
     let (mut files, mut out) = (Files::default(), BufWriter::new(io::stdout().lock()));
     for pid in pids {
         let path = |name| format!("/proc/{pid}/{name}");
-        let (memory, root) = (File::open(path("mem"))?, File::open(path("root"))?);
-        let space = AddressSpace::new(memory, root, &fs::read(path("maps"))?);
+        let places = [File::open(path("root"))?, File::open(path("exe"))?];
+        let space = AddressSpace::new(File::open(path("mem"))?, places, &fs::read(path("maps"))?);
         let mut stacks = Stacks::new(&space, &mut files);
         let tasks = fs::read_dir(path("task"))?.flatten();
         let ids = tasks.filter_map(|task| task.file_name().to_str()?.parse().ok());

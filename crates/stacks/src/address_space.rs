@@ -22,15 +22,17 @@ pub struct AddressSpace {
     pub mappings: Vec<MemoryMap>,
     pub(crate) memory: Arc<File>,
     root: File,
+    /// It still opens once the program has been deleted, or built again.
+    pub(crate) program: File,
 }
 
 impl AddressSpace {
-    /// `memory` is an open `/proc/PID/mem`, `root` is `/proc/PID/root` opened with `O_PATH`, and
-    /// `maps` holds the bytes of `/proc/PID/maps`.
-    pub fn new(memory: File, root: File, maps: &[u8]) -> AddressSpace {
+    /// `memory` is an open `/proc/PID/mem`. `root` and `program` are `/proc/PID/root` and
+    /// `/proc/PID/exe`, opened with `O_PATH`. `maps` holds the bytes of `/proc/PID/maps`.
+    pub fn new(memory: File, [root, program]: [File; 2], maps: &[u8]) -> AddressSpace {
         let lines = maps.split(|&byte| byte == b'\n').take(MOST_MAPPINGS);
         let mappings = lines.filter_map(|line| parse(&String::from_utf8_lossy(line))).collect();
-        AddressSpace { mappings, memory: Arc::new(memory), root }
+        AddressSpace { mappings, memory: Arc::new(memory), root, program }
     }
 
     /// Gives how many bytes it could read. It never reads a device's mapping.

@@ -12,7 +12,7 @@ use nix::sys::stat::{FileStat, makedev};
 use procfs::process::{MMapPath, MemoryMap};
 
 use crate::{
-    address_space::{AddressSpace, is_memory},
+    address_space::{AddressSpace, is_memory, path_of},
     call_frames::{CallFrames, Row},
     elf::{Elf, Source},
     instructions::Instruction,
@@ -74,12 +74,14 @@ impl Files {
 /// Opens the very file that is mapped, and nothing that has since been put in its place.
 fn open(space: &AddressSpace, mapping: &MemoryMap) -> Option<Source> {
     let MMapPath::Path(path) = &mapping.pathname else { return None };
-    Source::open(&space.path(path), |facts: &FileStat| {
+    let is_mapped = |facts: &FileStat| {
         let is_on_device = facts.st_dev == makedev(mapping.dev.0 as u64, mapping.dev.1 as u64);
         // An overlay shows another device than its mapping does.
         let is_public = facts.st_mode & nix::libc::S_IROTH != 0;
         facts.st_ino == mapping.inode && (is_on_device || is_public)
-    })
+    };
+    let paths = [space.path(path), path_of(&space.program)];
+    paths.iter().find_map(|path| Source::open(path, is_mapped))
 }
 
 fn in_memory(space: &AddressSpace, code: &MemoryMap) -> Option<Source> {

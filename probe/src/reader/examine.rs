@@ -244,6 +244,7 @@ impl Examination<'_> {
                 || own.iter().any(|frame| imports(space, frame.address, &["alarm", "setitimer"]))
         };
         inside.sets_alarms = if catches_alarm { sets_timers() } else { may_call(&["\0alarm\0"]) };
+        inside.can_kill = may_call(&["\0kill\0", "\0killpg\0"]);
         inside.has_timer |= catches_cpu_timer && sets_timers();
         if natives.iter().any(|native| Code::call_in(self.codes.of(native).into_iter()).is_some()) {
             inside.thread_level = self.stacks.mpi_thread_level();

@@ -43,7 +43,8 @@ const PRESENT: u64 = 1 << 63;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct MemoryHistory {
-    /// Each page's number and hash at the last look, eight bytes each, sorted.
+    /// For each page at the last look, the low half of its number and then its hash, sorted. The probe
+    /// keeps these for every rank, so they take only eight bytes a page.
     hashes: ByteBuf,
     /// The pages that have changed since the first look.
     changing: BTreeMap<u64, PageHistory>,
@@ -71,13 +72,15 @@ impl MemoryHistory {
     /// What has changed since the last call. The changes in shared memory are noted in `shared`.
     pub fn compare(&mut self, subject: &Subject<'_>, shared: &mut SharedMaps) -> Option<Changes> {
         let now = hash_pages(subject.space, subject.pagemap)?;
-        let packed = now.iter().flat_map(|&(page, hash)| [page, hash]).flat_map(u64::to_ne_bytes);
-        let before = std::mem::replace(&mut self.hashes, packed.collect_vec().into());
-        let before = before.as_chunks().0.iter().map(|&bytes| u64::from_ne_bytes(bytes)).tuples();
-        let before: Vec<(u64, u64)> = before.collect();
+        let packed = now.iter().map(|&(page, hash)| page << 32 | u64::from(hash as u32));
+        let packed = packed.sorted_unstable().flat_map(u64::to_ne_bytes).collect_vec();
+        let before = std::mem::replace(&mut self.hashes, packed.into());
+        let before = before.as_chunks().0.iter().map(|&bytes| u64::from_ne_bytes(bytes));
+        let before = before.collect_vec();
         self.looks += 1;
         let differs = |&&(page, hash): &&(u64, u64)| {
-            before.binary_search_by_key(&page, |known| known.0).is_ok_and(|at| before[at].1 != hash)
+            let place = before.binary_search_by_key(&(page as u32), |known| (known >> 32) as u32);
+            place.is_ok_and(|place| before[place] as u32 != hash as u32)
         };
         let mut changed = Vec::new();
         for &(page, _) in now.iter().filter(differs) {
@@ -101,7 +104,7 @@ impl MemoryHistory {
         Some(Changes {
             looks: self.looks,
             moments: moments.unwrap_or(0),
-            changed: (changed.len() + added) as u32,
+
             looks_with_new_pages: self.looks_with_new_pages,
             pages,
         })

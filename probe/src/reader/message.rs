@@ -23,7 +23,7 @@ use crate::threads::SystemCall;
 
 /// The most that the probe takes from a reader for one process.
 pub const LARGEST_REPLY: u32 = 8 << 20;
-const MOST_FILES: usize = 4;
+const MOST_FILES: usize = 5;
 
 /// Whose rights a reader has.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub struct Owner {
 pub enum Request {
     /// With the process's `environ`, `cmdline`, `root` and `cwd`. The reply is what [`super::launch_of`] gives.
     Launch { command: String, program: String },
-    /// With its `mem`, `pagemap` and `root`, and the `schedstat` of a thread that runs.
+    /// With its `mem`, `pagemap`, `root` and `exe`, and the `schedstat` of a thread that runs.
     /// The reply is an `Option<Examined>`.
     Examine(Box<Examine>),
 }

@@ -59,7 +59,7 @@ pub fn decode(
 ) -> (Rest, Option<Awaited>) {
     use libc::*;
     let (space, [first, second, third, fourth, fifth, _]) = (stacks.space, call.arguments);
-    let length = |length_s: f64| Timeout::Length { length_s: length_s as f32, seen_s: call.seen_s };
+    let length = |length_s: f64| Timeout::Length { length_s: length_s as f32 };
     let span = |at: u64, parts: f64| {
         Some(space.word_at(at)? as f64 + space.word_at(at.checked_add(8)?)? as f64 / parts)
     };

@@ -40,9 +40,9 @@ fn serve() -> Result<()> {
                 send(&socket, &launch::read(&command, &program, &files), &[])?;
             }
             Request::Examine(request) => {
-                let [memory, pagemap, root, schedstat] =
-                    <[_; 4]>::try_from(files).ok().context("files are missing")?;
-                let space = AddressSpace::new(memory, root, &request.maps);
+                let [memory, pagemap, root, program, schedstat] =
+                    <[_; 5]>::try_from(files).ok().context("files are missing")?;
+                let space = AddressSpace::new(memory, [root, program], &request.maps);
                 send(
                     &socket,
                     &examine(*request, &space, [&pagemap, &schedstat], &mut libraries)?,

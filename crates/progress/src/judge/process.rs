@@ -102,6 +102,8 @@ impl<'a> Judged<'a> {
         }
         if process.is(Role::Sleeper) || process.is(Role::Deadline) {
             self.as_timer();
+        } else if Role::Wrapper.has_program(&process.program) {
+            self.wait(Wait::for_children("waiting for its command to exit"));
         } else if process.is(Role::Shell) {
             self.as_shell(inside, is_new);
         } else if is_new {
@@ -151,10 +153,7 @@ impl<'a> Judged<'a> {
                     ..Wait::timer("going to end its ranks when their time is up")
                 });
             }
-            _ => self.wait(Wait {
-                on_children: true,
-                ..Wait::new(Kind::Follows, "waiting for its ranks")
-            }),
+            _ => self.wait(Wait::for_children("waiting for its ranks")),
         }
         Ok(())
     }
@@ -164,7 +163,7 @@ impl<'a> Judged<'a> {
         let length_s = process.launch.and_then(|launch| launch.duration_s);
         let left_s = length_s.map(|length_s| length_s - process.age_s);
         let time = |seconds: f32| in_words(Duration::from_secs(seconds as u64));
-        let long = left_s.filter(|&left_s| (120.0..1e9).contains(&left_s)).map(time);
+        let long = left_s.filter(|&left_s| (SHORT_SLEEP_S..FOR_EVER_S).contains(&left_s)).map(time);
         let wait = match (process.is(Role::Sleeper), long) {
             (true, _) if process.state == 'T' => Wait::new(Kind::Stopped, "stopped"),
             (true, Some(left)) => Wait::timer(format!("sleeping for another {left}")),
@@ -183,8 +182,7 @@ impl<'a> Judged<'a> {
 
     fn as_shell(&mut self, inside: &'a Inside, is_new: bool) {
         let Some(main) = inside.threads.first() else { return };
-        let for_children =
-            Wait { on_children: true, ..Wait::new(Kind::Follows, "waiting for its commands") };
+        let for_children = Wait::for_children("waiting for its commands");
         let mut wait = match &main.rest {
             // scull itself may have paused the batch shell.
             _ if main.state == 'T' && self.process.rank().is_none() => for_children,
@@ -193,12 +191,17 @@ impl<'a> Judged<'a> {
             Some(rest) => {
                 let blocked = || Wait::new(Kind::Blocked, "waiting on storage or a device");
                 let mut wait = Wait::at_rest(rest, inside).unwrap_or_else(blocked);
-                rest.timeout.into_iter().for_each(|timeout| wait.time_out(timeout, false));
+                if let Some(timeout) = rest.timeout {
+                    wait.time_out(timeout, main.asleep_s, false);
+                }
                 wait
             }
             None => Wait { on_children: true, ..Wait::timer("running its script") },
         };
-        let has_gone_on = is_new || self.process.used.is_some_and(|used| used.children_faults > 0);
+        // It may have started its next command since the processes were listed.
+        let has_run = main.state != 'T' && View { thread: main, inside }.has_run();
+        let has_reaped = self.process.used.is_some_and(|used| used.children_faults > 0);
+        let has_gone_on = is_new || has_run || has_reaped;
         if has_gone_on && wait.kind != Kind::Open {
             (wait.kind, wait.words) = (Kind::Open, "running one command after another".into());
         }
@@ -264,6 +267,10 @@ impl<'a> Judged<'a> {
             if place == 0 && (may_have_alarm || inside.has_timer) {
                 wait.open_because("under an alarm");
             }
+            let is_busy = thread.is_some_and(|thread| View { thread, inside }.is_busy());
+            if is_busy && inside.cpu_limit_s.is_some_and(|limit_s| limit_s < ENDLESS_S) {
+                wait.open_because("until its limit of CPU time ends it");
+            }
             if matches!(wait.kind, Kind::Waiting(_) | Kind::Joining) && launch.may_restart {
                 wait.open_because("and its launcher will restart the ranks when that times out");
             }
@@ -307,6 +314,6 @@ impl Process {
     /// Whether it is `sleep infinity`, which keeps a step or a script alive.
     pub(crate) fn never_wakes(&self) -> bool {
         let length_s = self.launch.and_then(|launch| launch.duration_s);
-        self.is(Role::Sleeper) && length_s.is_some_and(|length_s| length_s >= 1e9)
+        self.is(Role::Sleeper) && length_s.is_some_and(|length_s| length_s >= FOR_EVER_S)
     }
 }

@@ -178,7 +178,8 @@ fn has_slept(view: View<'_>) -> bool {
     let handovers = in_python.map(|other| other.used().sleeps).fold(0, u64::saturating_add);
     let unexplained =
         view.used().sleeps.saturating_sub(handovers.saturating_mul(SLEEPS_PER_HANDOVER));
-    unexplained as f32 > INCIDENTAL_SLEEPS_PER_S * view.inside.seconds.unwrap_or(0.0).max(5.0)
+    let incidental = INCIDENTAL_SLEEPS_PER_S * view.inside.seconds.unwrap_or(0.0);
+    unexplained as f32 > incidental.max(FEWEST_SLEEPS)
 }
 
 /// Whether no thread that mostly sleeps has run beside it. If one has, a slow change may be that

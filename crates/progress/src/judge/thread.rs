@@ -135,7 +135,7 @@ impl<'a> View<'a> {
     pub fn timeout_s(self) -> Option<f32> {
         match self.thread.rest.as_ref()?.timeout? {
             Timeout::Left(left_s) => Some(left_s + self.thread.asleep_s),
-            Timeout::Length { length_s, .. } => Some(length_s),
+            Timeout::Length { length_s } => Some(length_s),
             Timeout::Unknown => None,
         }
     }
@@ -236,8 +236,7 @@ impl<'a> View<'a> {
         // A task that is a built-in function leaves no frame above the worker's.
         let idles = self.waits_as(Role::Idles) && rest.on != Blocker::Time;
         let is_short = idles || self.timeout_s().is_none_or(|length_s| length_s <= LONGEST_RETRY_S);
-        let retries = awaits_tasks
-            || self.waits_as(Role::Retries) && is_short
+        let retries = (awaits_tasks || self.waits_as(Role::Retries)) && is_short
             || rest.on == Blocker::InterpreterLock && self.is_interpreter_still();
         let words = if idles { Some(IDLE_WORDS) } else { self.words() };
         if let Some(words) =
@@ -246,7 +245,11 @@ impl<'a> View<'a> {
             wait.words = words.into();
         }
         if let Some(timeout) = rest.timeout.filter(|_| call.is_none() && !retries) {
-            wait.time_out(timeout, rest.on == Blocker::Time && words.is_none());
+            wait.time_out(
+                timeout,
+                self.thread.asleep_s,
+                rest.on == Blocker::Time && words.is_none(),
+            );
             if wait.kind == Kind::Open {
                 running::name_poll(self, &mut wait);
                 let only_polls = self.waits_as(Role::OnlyPolls);

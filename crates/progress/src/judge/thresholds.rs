@@ -78,6 +78,12 @@ pub const SLEEPS_PER_HANDOVER: u64 = 4;
 /// The kernel puts a busy thread to sleep now and then, as when it moves its pages. That happens
 /// less often than this.
 pub const INCIDENTAL_SLEEPS_PER_S: f32 = 1.0;
+/// However short the look, so few sleeps may be incidental.
+pub const FEWEST_SLEEPS: f32 = 5.0;
+/// The time left of a shorter sleep is not told, since it would be over before anyone read it.
+pub const SHORT_SLEEP_S: f32 = 120.0;
+/// A `sleep` that was given more is `sleep infinity`.
+pub const FOR_EVER_S: f32 = 1e9;
 /// A timeout that is longer than this stands for none. R's clusters have one of 30 days.
 pub const ENDLESS_S: f32 = 29.0 * 86_400.0;
 /// A monitor's loop in a shell sleeps for less than this. A longer sleep may be a watchdog's.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::thresholds::{ENDLESS_S, FIRST_USER_PORT};
+use super::thresholds::{ENDLESS_S, FIRST_USER_PORT, SHORT_SLEEP_S};
 use crate::{
     Blocker, End, EndKind, Holders, Inside, Kind, Rest, SharedMemory, Timeout, in_words,
     known::Role,
@@ -48,6 +48,10 @@ impl Wait {
 
     pub fn open(words: impl Into<String>) -> Wait {
         Wait::new(Kind::Open, words)
+    }
+
+    pub fn for_children(words: &str) -> Wait {
+        Wait { on_children: true, ..Wait::new(Kind::Follows, words) }
     }
 
     pub fn timer(words: impl Into<String>) -> Wait {
@@ -117,10 +121,7 @@ impl Wait {
                 on: vec![*pid],
                 ..Wait::new(Kind::Follows, format!("waiting for process {pid} to exit"))
             },
-            Blocker::Child(None) => Wait {
-                on_children: true,
-                ..Wait::new(Kind::Follows, "waiting for a child to exit")
-            },
+            Blocker::Child(None) => Wait::for_children("waiting for a child to exit"),
             Blocker::Signal => Wait::open("waiting for a signal"),
             Blocker::Files(ends) => Wait { on_streams: true, ..Wait::on_files(ends) },
             Blocker::Other(call) => Wait::open(format!("waiting in the system call {call}")),
@@ -182,13 +183,13 @@ impl Wait {
         wait
     }
 
-    /// Opens it by a timeout that the program itself has asked for.
-    pub fn time_out(&mut self, timeout: Timeout, only_sleeps: bool) {
+    /// Opens it by a timeout that the program itself has asked for, at least `asleep_s` ago.
+    pub fn time_out(&mut self, timeout: Timeout, asleep_s: f32, only_sleeps: bool) {
         let time = |seconds: f32| in_words(Duration::from_secs(seconds.max(0.0).ceil() as u64));
         let (length_s, left) = match timeout {
             Timeout::Left(left_s) => (left_s, time(left_s)),
-            Timeout::Length { length_s, seen_s } => {
-                (length_s, format!("at most {}", time(length_s - seen_s)))
+            Timeout::Length { length_s } => {
+                (length_s, format!("at most {}", time(length_s - asleep_s)))
             }
             Timeout::Unknown => (0.0, String::new()),
         };
@@ -196,10 +197,10 @@ impl Wait {
             return;
         }
         self.words += &match (only_sleeps, length_s) {
-            (true, ..120.0) => " for a short time".to_owned(),
+            (true, ..SHORT_SLEEP_S) => " for a short time".to_owned(),
             (true, ENDLESS_S..) => " for ever".to_owned(),
             (true, _) => format!(", with {left} left"),
-            (false, ..120.0) => ", with a timeout".to_owned(),
+            (false, ..SHORT_SLEEP_S) => ", with a timeout".to_owned(),
             (false, _) => format!(", with a timeout in {left}"),
         };
         (self.kind, self.is_timer) = (Kind::Open, !self.on_other_host);

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{process::Judged, thread::View, thresholds::*, wait::Wait};
-use crate::{Blocker, Kind, Process, Rank, known::Role};
+use crate::{Blocker, Kind, Process, Rank, Rest, known::Role};
 
 /// A job's processes on one node, as a tree.
 pub(super) struct Family<'a> {
@@ -32,8 +32,24 @@ impl<'a> Family<'a> {
                 || family.is_first_of_rank(process)
                 || family.awaits_messages(process)
         });
+        family.open_waits_for_unseen_children();
         family.settle_streams();
         family
+    }
+
+    /// The kernel lets a process wait only for a child that exists. If that was not listed, it is new.
+    fn open_waits_for_unseen_children(&mut self) {
+        for (pid, judged) in &mut self.by_pid {
+            let children = self.children.get(pid).map_or(&[][..], Vec::as_slice);
+            for (thread, wait) in &mut judged.waits {
+                let rest = thread.and_then(|thread| thread.rest.as_ref());
+                if let Some(&Rest { on: Blocker::Child(awaited), .. }) = rest
+                    && !children.iter().any(|child| awaited.is_none_or(|pid| pid == child.pid))
+                {
+                    wait.open_because("and scull has not yet seen that process");
+                }
+            }
+        }
     }
 
     /// A wait on pipes and sockets is of the kind of what is at their other ends.
@@ -155,7 +171,10 @@ impl<'a> Family<'a> {
         });
         // A subshell has the whole script's text, and most scripts kill their monitor at the end.
         let is_subshell = process.is_fork && process.is(Role::Shell);
-        let kills = if is_subshell { launch.script.kill_in_loop } else { launch.script.kill };
+        let kills = match is_subshell {
+            true => launch.script.kill_in_loop,
+            false => launch.script.kill || process.inside().is_some_and(|inside| inside.can_kill),
+        };
         let wakes = work.is_some()
             || process.is(Role::Shell)
             || waits.iter().any(|(_, wait)| wait.is_timer);

@@ -125,8 +125,6 @@ pub enum Timeout {
     Length {
         /// The time that it asked for.
         length_s: f32,
-        /// For how long the probe has seen it asleep.
-        seen_s: f32,
     },
     /// At a time that can't be read.
     Unknown,

@@ -72,11 +72,19 @@ fn the_sampled_stack_counts_and_not_what_is_there_now() {
 }
 
 #[test]
-fn a_deleted_program_is_unwound_from_memory_and_a_pipe_in_its_place_is_not_opened() {
+fn a_deleted_program_keeps_its_functions_and_a_pipe_in_its_place_is_not_opened() {
     let program = Program::compile("cc -O2", "waits.c");
     let process = program.start("plain");
     program.shell("rm program; mkfifo program 'program (deleted)'");
     let frames = process.frames();
-    assert_eq!(&*frames[1].library, "program");
-    frame(&frames, "__libc_start_main");
+    assert_eq!(own_names(&frames), ["inner", "outer", "main"]);
+}
+
+#[test]
+fn code_whose_file_cannot_be_opened_is_unwound_from_memory() {
+    let program = Program::compile("cc -O2", "waits.c");
+    let process = program.start("plain");
+    let space = process.space_with(&process.maps().replace("/libc.so.6", "/libc.so.6 (deleted)"));
+    let frames = Stacks::new(&space, &mut Files::default()).native(&process.at_rest(process.pid));
+    assert_eq!(own_names(&frames), ["inner", "outer", "main"]);
 }

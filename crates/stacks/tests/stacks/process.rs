@@ -80,8 +80,10 @@ impl Process {
 
     pub fn space_with(&self, maps: &str) -> AddressSpace {
         let path = |name| format!("/proc/{}/{name}", self.pid);
-        let root = File::options().read(true).custom_flags(nix::libc::O_PATH).open(path("root"));
-        AddressSpace::new(File::open(path("mem")).unwrap(), root.unwrap(), maps.as_bytes())
+        let open =
+            |name| File::options().read(true).custom_flags(nix::libc::O_PATH).open(path(name));
+        let places = ["root", "exe"].map(|name| open(name).unwrap());
+        AddressSpace::new(File::open(path("mem")).unwrap(), places, maps.as_bytes())
     }
 
     /// The threads' ids, with the main thread first.

@@ -1,0 +1,71 @@
+//! What a job's GPUs say of its progress. A kernel that waits for other ranks and one that does light
+//! work both show as full use at little power, so only the host can tell them apart.
+
+use super::{process::Judged, thread::View};
+use crate::{GpuReading, GpuState, Kind, Observation, known::Role};
+
+impl GpuReading {
+    /// It is `None` if the driver doesn't say how much the GPU is used.
+    fn state(&self) -> Option<GpuState> {
+        let state = { self.earlier }.push(self.percent? as f32, self.watts);
+        Some(if self.memory_percent > 0 { GpuState::Working } else { state })
+    }
+}
+
+/// A GPU that may be the job's, and plainly works.
+pub(super) fn working(seen: &Observation) -> Option<u32> {
+    let mut gpus = seen.gpus.iter().flatten();
+    gpus.find(|gpu| gpu.state() == Some(GpuState::Working)).map(|gpu| gpu.index)
+}
+
+/// The GPUs that the job has to itself.
+pub(super) fn own(seen: &Observation) -> Vec<(u32, GpuState)> {
+    let own = seen.gpus.iter().flatten().filter(|gpu| gpu.is_own);
+    own.filter_map(|gpu| Some((gpu.index, gpu.state()?))).collect()
+}
+
+fn spinning(gpus: &[(u32, GpuState)]) -> Option<u32> {
+    gpus.iter().find(|(_, state)| *state == GpuState::Spinning).map(|&(index, _)| index)
+}
+
+/// Whether a kernel's end could end a wait. A spin may be on a flag that the kernel will set.
+fn awaits_kernel(work: &[&Judged<'_>]) -> bool {
+    let mut waits = work.iter().flat_map(|judged| &judged.waits);
+    waits.any(|(_, wait)| matches!(wait.kind, Kind::OnGpu | Kind::Spinning))
+}
+
+fn threads_of_collectives<'a>(work: &[&Judged<'a>]) -> impl Iterator<Item = View<'a>> {
+    let threads = work.iter().filter_map(|judged| judged.process.inside()).flat_map(View::all);
+    threads.filter(|view| view.thread.stack.iter().any(|frame| Role::Collectives.has_frame(frame)))
+}
+
+/// A GPU whose kernel the host awaits, in a job that has no library to make it wait for other ranks.
+pub(super) fn in_long_kernel(gpus: &[(u32, GpuState)], work: &[&Judged<'_>]) -> Option<u32> {
+    let is_all_seen = work.iter().all(|judged| judged.doubt.is_none());
+    let has_no_collectives = is_all_seen && threads_of_collectives(work).next().is_none();
+    spinning(gpus).filter(|_| awaits_kernel(work) && has_no_collectives)
+}
+
+/// Why the GPUs could be working unseen.
+pub(super) fn doubt(
+    seen: &Observation,
+    gpus: &[(u32, GpuState)],
+    work: &[&Judged<'_>],
+) -> Option<&'static str> {
+    let insides = work.iter().filter_map(|judged| judged.process.inside());
+    let uses_gpu =
+        insides.flat_map(|inside| &inside.devices).any(|name| Role::Gpu.has_device(name));
+    let is_unread = |gpus: &Vec<GpuReading>| gpus.iter().any(|gpu| gpu.percent.is_none());
+    let mut waits = work.iter().flat_map(|judged| &judged.waits);
+    if uses_gpu && seen.gpus.as_ref().is_none_or(is_unread) {
+        Some("its GPUs can't be read")
+    } else if spinning(gpus).is_none() {
+        // A copy to or from a GPU shows as no use at all.
+        let awaits_gpu = waits.any(|(_, wait)| wait.kind == Kind::OnGpu);
+        awaits_gpu.then_some("it waits for a GPU that may be copying")
+    } else {
+        let is_pending = threads_of_collectives(work).any(View::is_busy);
+        (awaits_kernel(work) && !is_pending)
+            .then_some("its GPU's kernel may be waiting for other ranks, or doing light work")
+    }
+}
