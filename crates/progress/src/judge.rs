@@ -18,7 +18,7 @@ pub use self::{
     process::{computes, works},
     thread::{Sampling, needs_memory, sampling},
 };
-use crate::{Blocker, GpuState, Kind, Look, Observation, Process, World, known::Role};
+use crate::{Blocker, Closer, GpuState, Kind, Look, Observation, Process, World, known::Role};
 
 /// The version of the method. The agent stops no job on the word of a probe that has another.
 pub const METHOD: u32 = 2;
@@ -45,7 +45,7 @@ pub fn judge_node(observation: &Observation) -> (Look, Option<u32>) {
     let may_exchange = waits().any(|wait| matches!(wait.kind, Kind::Waiting(_) | Kind::Spinning));
     let look = Look {
         method: METHOD,
-        doubt: doubt(observation, &work, &gpus),
+        doubt: doubt(observation, &work, &gpus).or_else(|| unseen_bystander(observation, &family)),
         network_doubt: network_doubt(observation).filter(|_| may_exchange).map(Into::into),
         quiet_s: observation.quiet_s,
         parts: groups::groups(&family, &work_ids, observation),
@@ -102,6 +102,21 @@ fn doubt(seen: &Observation, work: &[&Judged<'_>], gpus: &[(u32, GpuState)]) -> 
             && judged.waits.iter().all(|(_, wait)| wait.kind < Kind::Open);
         let why = judged.doubt.as_deref().or(is_unnamed.then_some("can't be read"))?;
         Some(format!("{} {why}", judged.process.title()))
+    })
+}
+
+/// Until a process has been looked at twice, nothing shows that it is no watchdog.
+fn unseen_bystander(seen: &Observation, family: &Family<'_>) -> Option<String> {
+    family.by_pid.values().find_map(|Judged { process, doubt, .. }| {
+        let is_unseen = match &process.closer {
+            Closer::NotTaken | Closer::Failed => true,
+            Closer::Seen(inside) => inside.seconds.is_none(),
+            Closer::Ended | Closer::Refused => false,
+        };
+        let has_lasted = Some(process.age_s) > seen.seconds;
+        let why =
+            doubt.as_ref().filter(|_| is_unseen && has_lasted && !process.is(Role::Monitor))?;
+        Some(format!("{} {why}", process.title()))
     })
 }
 

@@ -161,7 +161,7 @@ impl<'a> Family<'a> {
             let parent = self.parent(process).filter(|parent| parent.is(Role::Shell));
             return !process.never_wakes() && parent.is_some_and(is_no_loop);
         }
-        let Judged { waits, work, .. } = &self.by_pid[&process.pid];
+        let Judged { waits, work, doubt, .. } = &self.by_pid[&process.pid];
         let mut timers = waits
             .iter()
             .filter(|(_, wait)| wait.is_timer)
@@ -176,6 +176,7 @@ impl<'a> Family<'a> {
             false => launch.script.kill || process.inside().is_some_and(|inside| inside.can_kill),
         };
         let wakes = work.is_some()
+            || doubt.is_some()
             || process.is(Role::Shell)
             || waits.iter().any(|(_, wait)| wait.is_timer);
         (sleeps_once || kills && wakes) && !process.is(Role::Monitor)
