@@ -113,6 +113,10 @@ pub(crate) enum Role {
     Retries,
     /// The same, for tasks that may be running where no thread shows them.
     AwaitsTasks,
+    /// The same as `Retries`, unless its caller gave it a timeout, which another process would keep.
+    RetriesUntimed,
+    /// A loop in Python that only looks for the messages of other ranks, and passes them on.
+    PollsMessages,
     /// Shared memory or a device that a library keeps for its own use.
     Private,
 }
@@ -182,6 +186,7 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
     ]),
     ("mpi4py", &[
         (Retries, Python("mpi4py/futures/", &["sleep"])),
+        (PollsMessages, Python("mpi4py/futures/", &["client_exec", "recv"])),
     ]),
     ("OpenMP and BLAS", &[
         (OwnThreads, Files(&["libgomp", "libiomp", "libomp."])),
@@ -278,10 +283,14 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
     ("Dask", &[
         (Plumbing, Python("distributed/utils.py", &["wait", "sync"])),
         (Plumbing, Python("distributed/compatibility.py", &[])),
-        // Only the scheduler knows the timeout that `acquire` was given, and `with` gives none.
-        (Plumbing, Python("distributed/lock.py", &["acquire"])),
-        (Retries, Python("distributed/lock.py", &["__enter__"])),
+        (RetriesUntimed, Python("distributed/lock.py", &["acquire"])),
+        (RetriesUntimed, Python("distributed/queues.py", &["get", "put"])),
+        (RetriesUntimed, Python("distributed/event.py", &["wait"])),
+        (RetriesUntimed, Python("distributed/variable.py", &["get"])),
         (Says("waiting for a Dask lock"), Python("distributed/lock.py", &["acquire"])),
+        (Says("waiting on a Dask queue"), Python("distributed/queues.py", &["get", "put"])),
+        (Says("waiting for a Dask event"), Python("distributed/event.py", &["wait"])),
+        (Says("waiting for a Dask variable"), Python("distributed/variable.py", &["get"])),
         (AwaitsTasks, Python("distributed/client.py", &["result", "gather", "get", "wait", "__next__"])),
         (Says("waiting for a Dask task's result"), Python("distributed/client.py", &["result", "gather", "get"])),
         (LocalCluster, Python("distributed/utils.py", &["run_loop"])),

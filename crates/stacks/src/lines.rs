@@ -42,7 +42,7 @@ const INTERPRETERS: [&str; 2] = ["python3", "libpython3"];
 pub type DebugInfo = addr2line::Context<EndianRcSlice<LittleEndian>>;
 
 /// A place in a program's source.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceLine {
     /// The function's name.
     pub function: String,
@@ -50,6 +50,8 @@ pub struct SourceLine {
     pub file: String,
     /// The first line is 1. It is 0 for Python code that belongs to no line.
     pub line: u32,
+    /// Whether it is a call in Python whose argument `timeout` is `None`.
+    pub has_no_timeout: bool,
 }
 
 impl Stacks<'_> {
@@ -78,6 +80,7 @@ impl Stacks<'_> {
             let symbol = || module.place(address)?.function.as_deref().map(String::from);
             let function = frame.function.as_ref().and_then(function_name).or_else(symbol);
             Some(SourceLine {
+                has_no_timeout: false,
                 function: function.unwrap_or_else(|| "?".into()),
                 file: printable(location.file?.chars(), LONGEST_PATH),
                 line: location.line?,

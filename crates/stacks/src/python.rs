@@ -1,5 +1,5 @@
-//! Reads the stacks of CPython 3.9 to 3.14. Only names of functions and files, and line numbers,
-//! ever leave this module.
+//! Reads the stacks of CPython 3.9 to 3.14. Only names of functions and files, line numbers, and
+//! whether a call was given a timeout, ever leave this module.
 
 mod layout;
 mod line_table;
@@ -27,6 +27,7 @@ pub(crate) struct Interpreter {
     runtime: Definition,
     code_type: u64,
     string_type: u64,
+    none: u64,
     layout: Layout,
 }
 
@@ -84,6 +85,7 @@ impl Stacks<'_> {
             runtime,
             code_type: find("PyCode_Type")?.address,
             string_type: find("PyUnicode_Type")?.address,
+            none: find("_Py_NoneStruct")?.address,
             layout: Layout::of(minor, space, runtime.address)?,
         })
     }

@@ -55,7 +55,8 @@ pub fn with_lines(frames: &[NativeFrame], stacks: &mut Stacks<'_>) -> Vec<Frame>
             all.push(frame);
             continue;
         }
-        all.extend(lines.into_iter().map(|SourceLine { function, file, line }| Frame {
+        all.extend(lines.into_iter().map(|SourceLine { function, file, line, .. }| Frame {
+            has_no_timeout: false,
             library: frame.library.clone(),
             function: Some(function).filter(|name| !name.is_empty()).or(frame.function.clone()),
             is_installed: file.starts_with("/usr/") || file.contains("/include/c++/"),
@@ -65,7 +66,7 @@ pub fn with_lines(frames: &[NativeFrame], stacks: &mut Stacks<'_>) -> Vec<Frame>
     all
 }
 
-pub fn in_python(SourceLine { function, file, line }: SourceLine) -> Frame {
+pub fn in_python(SourceLine { function, file, line, has_no_timeout }: SourceLine) -> Frame {
     let installed = installed_path(&file);
     let source = Some((installed.as_deref().unwrap_or(file_name(&file)).to_owned(), line));
     Frame {
@@ -73,6 +74,7 @@ pub fn in_python(SourceLine { function, file, line }: SourceLine) -> Frame {
         function: Some(function),
         source,
         is_installed: installed.is_some(),
+        has_no_timeout: has_no_timeout && installed.is_some(),
     }
 }
 
@@ -104,7 +106,12 @@ mod tests {
     #[test]
     fn a_packages_file_keeps_its_path_among_the_packages_and_a_users_only_its_name() {
         let shown = |file: &str| {
-            let frame = in_python(SourceLine { function: "f".into(), file: file.into(), line: 7 });
+            let frame = in_python(SourceLine {
+                function: "f".into(),
+                file: file.into(),
+                line: 7,
+                has_no_timeout: false,
+            });
             (frame.shown(), frame.is_installed)
         };
         let installed = |text: &str| (text.to_owned(), true);

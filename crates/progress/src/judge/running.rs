@@ -113,6 +113,26 @@ pub(super) fn in_call(view: View<'_>, call: &Call) -> Doing {
     Doing::Waits(wait)
 }
 
+/// What a library's loop in Python is doing. Its own state always changes, so only messages count.
+pub(super) fn polling_messages(view: View<'_>) -> Doing {
+    if has_traffic(view) {
+        Doing::Work("uses the network")
+    } else if view.inside.memory.as_ref().is_none_or(|memory| memory.looks < 2) {
+        Doing::Doubt(TOO_EARLY)
+    } else if changes_shared_memory(view) {
+        Doing::Work("changes memory that it shares")
+    } else {
+        let mut wait = Wait::new(Kind::Waiting("MPI_Iprobe".into()), "waiting for a message");
+        wait.depend_on_peers(view.inside);
+        Doing::Waits(wait)
+    }
+}
+
+fn changes_shared_memory(view: View<'_>) -> bool {
+    let mut shared = view.inside.shared.iter();
+    shared.any(|memory| memory.changed > 0 && !Role::Clock.has_memory(&memory.name))
+}
+
 fn sleeps_in_call(view: View<'_>, call: &Call) -> bool {
     let mut spots = view.thread.samples.iter().flat_map(|samples| &samples.spots);
     call.is(Role::Starts)
@@ -216,8 +236,7 @@ fn memory_sign(view: View<'_>, allowed_pages: usize) -> Option<Doing> {
     let Some(memory) = view.inside.memory.as_ref().filter(|memory| memory.looks > 1) else {
         return Some(Doing::Doubt(TOO_EARLY));
     };
-    let mut shared = view.inside.shared.iter();
-    if shared.any(|memory| memory.changed > 0 && !Role::Clock.has_memory(&memory.name)) {
+    if changes_shared_memory(view) {
         return Some(Doing::Work("changes memory that it shares"));
     }
     // A thread that has ever woken may have done so between the reading of its counters and that of the memory.

@@ -123,12 +123,14 @@ impl<'a> View<'a> {
                 || self.thread.python.is_empty() && !self.is_busy() && is_librarys())
     }
 
-    /// Whether the code that asked for its wait has this role. In Python that is the innermost
-    /// frame that is no plumbing.
+    /// The innermost frame in Python that is no plumbing.
+    fn asker(self) -> Option<&'a Frame> {
+        self.thread.python.iter().find(|frame| !Role::Plumbing.has_frame(frame))
+    }
+
+    /// Whether the code that asked for its wait has this role.
     fn waits_as(self, role: Role) -> bool {
-        let Thread { python, stack, .. } = self.thread;
-        let asker = python.iter().find(|frame| !Role::Plumbing.has_frame(frame));
-        asker.into_iter().chain(stack).any(|frame| role.has_frame(frame))
+        self.asker().into_iter().chain(&self.thread.stack).any(|frame| role.has_frame(frame))
     }
 
     /// The least that the whole of its timeout can be.
@@ -169,6 +171,7 @@ impl<'a> View<'a> {
         match &self.thread.rest {
             _ if used.written_bytes > 0 => Doing::Work("writes"),
             _ if used.read_bytes > 0 => Doing::Work("reads"),
+            _ if self.is_under(Role::PollsMessages) => running::polling_messages(self),
             _ if self.is_busy() && running::advances(self) => Doing::Work("computes"),
             _ if self.thread.used.is_none() => Doing::Doubt(TOO_EARLY),
             _ if self.thread.state == 'D' => self.on_storage(),
@@ -236,7 +239,9 @@ impl<'a> View<'a> {
         // A task that is a built-in function leaves no frame above the worker's.
         let idles = self.waits_as(Role::Idles) && rest.on != Blocker::Time;
         let is_short = idles || self.timeout_s().is_none_or(|length_s| length_s <= LONGEST_RETRY_S);
+        let is_untimed = self.asker().is_some_and(|frame| frame.has_no_timeout);
         let retries = (awaits_tasks || self.waits_as(Role::Retries)) && is_short
+            || is_untimed && self.waits_as(Role::RetriesUntimed)
             || rest.on == Blocker::InterpreterLock && self.is_interpreter_still();
         let words = if idles { Some(IDLE_WORDS) } else { self.words() };
         if let Some(words) =

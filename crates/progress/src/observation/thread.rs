@@ -70,6 +70,9 @@ pub struct Frame {
     /// Whether its source is part of Python or of an installed package.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_installed: bool,
+    /// Whether it is a function of such a package that could have been given a timeout, and was not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_no_timeout: bool,
 }
 
 /// The samples that one look took of a running thread.

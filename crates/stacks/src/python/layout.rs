@@ -52,6 +52,12 @@ pub struct Layout {
     /// A frame's `tlbc_index` and a code object's `co_tlbc`. Without the global interpreter lock,
     /// each thread runs its own copy of the instructions.
     pub thread_copies: Option<(u64, u64)>,
+    /// A frame's `f_localsplus` or `localsplus`, which begins with its arguments
+    pub locals: u64,
+    /// `PyCodeObject.co_varnames` or `.co_localsplusnames`
+    pub local_names: u64,
+    /// `PyTupleObject.ob_item`
+    pub tuple_items: u64,
     /// `PyCodeObject.co_filename`
     pub file: u64,
     /// `PyCodeObject.co_name`, or since 3.11 `.co_qualname`, which also names the class
@@ -93,6 +99,9 @@ const PYTHON_3_9: Layout = Layout {
     position: Position::Bytes,
     owner: None,
     thread_copies: None,
+    locals: 360,
+    local_names: 72,
+    tuple_items: 24,
     file: 104,
     name: 112,
     first_line: 40,
@@ -108,7 +117,7 @@ const PYTHON_3_9: Layout = Layout {
 };
 
 const PYTHON_3_10: Layout =
-    Layout { instruction: 96, position: Position::Instructions, ..PYTHON_3_9 };
+    Layout { instruction: 96, locals: 352, position: Position::Instructions, ..PYTHON_3_9 };
 
 const PYTHON_3_11: Layout = Layout {
     first_interpreter: 40,
@@ -120,6 +129,8 @@ const PYTHON_3_11: Layout = Layout {
     previous_frame: 48,
     instruction: 56,
     position: Position::Pointer(184),
+    locals: 72,
+    local_names: 96,
     file: 112,
     name: 128,
     first_line: 72,
@@ -177,6 +188,9 @@ impl Layout {
             position: Position::Pointer(offset(344, 384)?),
             owner: offset(264, 288),
             thread_copies: if has_thread_copies { entry(304).zip(entry(392)) } else { None },
+            locals: offset(256, 280)?,
+            local_names: offset(328, 368)?,
+            tuple_items: offset(408, 456)?,
             file: offset(280, 320)?,
             name: offset(296, 336)?,
             first_line: offset(312, 352)?,

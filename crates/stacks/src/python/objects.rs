@@ -13,7 +13,7 @@ use crate::{
 
 /// A frame with this owner or a higher one only marks where C called into Python.
 const OWNED_BY_INTERPRETER: u8 = 3;
-/// Since 3.14, the low bits of a frame's pointer to its code are flags.
+/// Since 3.14, the low bits of a frame's pointers to its code and its variables are flags.
 const POINTER_FLAGS: u64 = 7;
 /// This holds the lines of a function or module of some 10,000 lines. Later lines come out as 0.
 const LONGEST_LINE_TABLE: u64 = 256 << 10;
@@ -24,11 +24,17 @@ const MOST_CODES: usize = 4096;
 /// Since 3.13, a class is called through a stub that has this as both its name and its file.
 const CONSTRUCTOR_STUB: &str = "__init__";
 
+/// An argument named `timeout` is looked for among so many.
+const MOST_ARGUMENTS: u64 = 4;
+const TIMEOUT: &str = "timeout";
+
 struct Code {
     name: String,
     file: String,
     first_line: i32,
     line_table: Vec<u8>,
+    /// The place of `timeout` among its variables.
+    timeout: Option<u64>,
 }
 
 /// One process's objects.
@@ -71,7 +77,12 @@ impl<'a> Objects<'a> {
         let offset = u64::try_from(self.offset_in_code(frame, address)?);
         let relative = offset.map_or(Some(0), |offset| decode(&code.line_table, offset));
         let line = relative.and_then(|line| u32::try_from(line + i64::from(code.first_line)).ok());
+        let timeout = code
+            .timeout
+            .and_then(|place| pointer(space, frame, layout.locals.checked_add(8 * place)?));
         Some(SourceLine {
+            has_no_timeout: timeout
+                .is_some_and(|value| value & !POINTER_FLAGS == self.interpreter.none),
             function: code.name.clone(),
             file: code.file.clone(),
             line: line.unwrap_or(0),
@@ -117,7 +128,20 @@ impl<'a> Objects<'a> {
             file: self.string(pointer(space, code, layout.file)?, LONGEST_PATH)?,
             first_line: space.int_at(code.checked_add(layout.first_line)?)?,
             line_table: self.bytes(table.checked_add(layout.bytes)?, length as usize)?,
+            timeout: self.place_of_timeout(code),
         })
+    }
+
+    fn place_of_timeout(&self, code: u64) -> Option<u64> {
+        let (space, layout) = (self.space, self.interpreter.layout);
+        let names = pointer(space, code, layout.local_names)?;
+        // A tuple has its length where bytes have theirs.
+        let count = pointer(space, names, layout.bytes_length)?;
+        let name = |place: u64| {
+            let name = pointer(space, names, layout.tuple_items.checked_add(8 * place)?)?;
+            self.string(name, TIMEOUT.len() + 1)
+        };
+        (0..count.min(MOST_ARGUMENTS)).find(|&place| name(place).as_deref() == Some(TIMEOUT))
     }
 
     fn string(&self, string: u64, limit: usize) -> Option<String> {

@@ -13,7 +13,7 @@ fn lines(program: &Program) -> Vec<SourceLine> {
 
 fn at(function: &str, name: &str, mark: &str) -> SourceLine {
     let file = source(name).display().to_string();
-    SourceLine { function: function.into(), file, line: line_of(name, mark) }
+    SourceLine { function: function.into(), file, line: line_of(name, mark), has_no_timeout: false }
 }
 
 fn in_c() -> [SourceLine; 3] {

@@ -23,13 +23,15 @@ fn check(command: &mut Command, way: &str) {
     process.pid = fields.next().unwrap().parse().unwrap();
     let mut expected = HashMap::<i32, Vec<SourceLine>>::new();
     for frame in fields {
-        let [thread, function, file, line] = frame.split(',').collect::<Vec<_>>()[..] else {
+        let [thread, function, file, line, timeout] = frame.split(',').collect::<Vec<_>>()[..]
+        else {
             panic!()
         };
         let line = SourceLine {
             function: function.into(),
             file: file.into(),
             line: line.parse().unwrap(),
+            has_no_timeout: timeout == "None",
         };
         expected.entry(thread.parse().unwrap()).or_default().push(line);
     }

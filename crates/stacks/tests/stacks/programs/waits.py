@@ -35,7 +35,7 @@ def recurses(depth):
     return recurses(depth - 1) if depth else time.sleep(600)
 
 
-def far_down():
+def far_down(timeout=600):
     lines = "def generated():\n" + "\n" * 700 + " x = 1\n" * 300 + " time.sleep(600)"
     exec(compile(lines, "/made/\N{SNAKE}.py", "exec"), globals())
     generated()
@@ -48,7 +48,8 @@ def stacks():
         if ident != threading.get_ident():
             for frame, line in list(traceback.walk_stack(frame))[:128]:
                 name = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
-                yield f"{ids[ident]},{name},{frame.f_code.co_filename},{line}"
+                timeout = frame.f_locals.get("timeout", "")
+                yield f"{ids[ident]},{name},{frame.f_code.co_filename},{line},{timeout}"
 
 
 def report():
