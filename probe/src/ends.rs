@@ -244,7 +244,7 @@ impl<'a> Tracer<'a> {
         let near = self.near.iter().map(|&pid| pid as u32);
         let holders =
             self.holders(near.filter(|&pid| self.descriptors(pid).iter().any(is_other_end)));
-        End { kind, name: file_name(path).filter(|name| !name.ends_with(" (deleted)")), holders }
+        End { kind, name: file_name(path), holders }
     }
 
     /// One end, or those of the files in an epoll set.
@@ -350,8 +350,10 @@ fn other(name: &str) -> End {
     End { kind: EndKind::Other, name: Some(name.into()), holders: outside() }
 }
 
+/// It is `None` once the file has been deleted.
 fn file_name(path: &Path) -> Option<String> {
-    Some(path.file_name()?.to_string_lossy().into_owned())
+    let name = path.file_name()?.to_string_lossy();
+    (!name.ends_with(" (deleted)")).then(|| name.into_owned())
 }
 
 /// Its path under /dev, unless it is only memory.

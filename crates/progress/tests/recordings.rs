@@ -17,26 +17,21 @@ use itertools::Itertools;
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use scull_progress::{
-    Answer, Blocker, Closer, Inside, Launch, Observation, Process, Recording, Rest, Seen, State,
-    Suspect, Thread, ThreadUsage, Timeout, Usage,
+    Answer, Blocker, Closer, Frame, GpuHistory, GpuReading, Inside, Launch, Observation, Process,
+    Recording, Rest, Seen, State, Suspect, Thread, ThreadUsage, Timeout, Usage,
 };
 use serde_json::{Value, json};
 
-/// The cases whose line at fault is in none of the stacks.
-const WITHOUT_LINE: [&str; 11] = [
-    // The frames of Java, R and make are not read.
-    "LatchNeverCounted",
-    "MonitorsCrossed",
-    "make_recipe_fills_coprocess",
-    "r_cluster_awaits_unsent_task",
-    "r_fork_child_frozen",
+/// The frames of Java, R and make are not read. A Snakemake rule's Python is text in a command,
+/// whose lines are not those of the file.
+const LANGUAGES_WITHOUT_LINES: [&str; 4] = [".java", ".R", ".mk", ".smk"];
+/// The other cases whose line at fault is in none of the stacks.
+const WITHOUT_LINE: [&str; 5] = [
     // The program has gone past its fault, and waits at another line.
     "empty_rank_skips_collective_write",
     "exception_skips_send",
     "one_rank_converges_early",
     "spinlock_left_held",
-    // Its Python is text in a command, whose lines are not those of the file.
-    "snakemake_rule_never_closes_input",
     // A tail call has left no frame.
     "flock_held_by_parent",
 ];
@@ -137,8 +132,9 @@ impl Case {
         let is_fault =
             |frame: &String| faults.iter().any(|line| frame.ends_with(&format!("({line})")));
         let shows_line = answer.stacks.iter().flat_map(|peers| &peers.stack).any(is_fault);
+        let has_lines = !LANGUAGES_WITHOUT_LINES.iter().any(|end| self.file_name.ends_with(end));
         // A program that makes progress has no stacks.
-        let needs_line = !faults.is_empty() && answer.state != State::Progressing;
+        let needs_line = has_lines && !faults.is_empty() && answer.state != State::Progressing;
         let wrong = if !self.header("State").unwrap().split(" or ").contains(answer.state.name()) {
             "state"
         } else if self.header("Suspect").is_some_and(|rank| suspects != [rank.parse().ok()]) {
@@ -213,6 +209,39 @@ fn a_child_that_began_after_the_processes_were_listed_makes_no_job_stuck() {
     }
 }
 
+/// The state of a program beside a made-up GPU, which has fallen to little power at full use.
+/// `nccl_cores` adds a thread of NCCL's that uses so much of a core.
+fn state_beside_gpu(name: &str, memory_percent: u32, nccl_cores: Option<f32>) -> State {
+    let (mut case, mut earlier) = (case(name), GpuHistory::default());
+    (0..3).for_each(|_| _ = earlier.push(100.0, Some(600.0)));
+    let (percent, watts) = (Some(100), Some(120.0));
+    let gpu = GpuReading { index: 0, percent, memory_percent, watts, is_own: true, earlier };
+    let observation = case.observation();
+    observation.gpus = Some(vec![gpu]);
+    let Closer::Seen(inside) = &mut observation.processes.last_mut().unwrap().closer else {
+        panic!("{name} was not seen")
+    };
+    inside.threads.extend(nccl_cores.map(|cores| Thread {
+        id: u32::MAX,
+        name: "NCCL Progress".into(),
+        used: Some(ThreadUsage { ran_s: cores * inside.seconds.unwrap(), ..Default::default() }),
+        rest: Some(Rest { on: Blocker::Lock, timeout: None }),
+        stack: vec![Frame { library: "libnccl.so.2".into(), ..Frame::default() }],
+        ..Thread::default()
+    }));
+    case.answer().state
+}
+
+#[test]
+fn a_light_kernel_that_could_end_a_wait_is_work_unless_a_collective_is_pending() {
+    let (spins, sleeps) = ("spin_before_floating_point", "lost_wakeup");
+    assert_eq!(state_beside_gpu(spins, 0, None), State::Progressing);
+    assert_eq!(state_beside_gpu(spins, 0, Some(0.0)), State::Unknown);
+    assert_eq!(state_beside_gpu(spins, 0, Some(0.3)), State::Stuck);
+    assert_eq!(state_beside_gpu(sleeps, 0, None), State::Stuck);
+    assert_eq!(state_beside_gpu(sleeps, 4, None), State::Progressing);
+}
+
 /// A logger that the script started first, with `&`, and that writes a line every second.
 fn bystander(observation: &Observation) -> Process {
     let script = observation.processes.iter().find(|process| process.is_task).unwrap();
@@ -255,8 +284,9 @@ fn assert_same_states(cases: &[Case], change: impl Fn(&mut Observation)) {
 
 #[test]
 fn a_light_bystander_that_writes_changes_no_state() {
-    // A script's bare `wait` waits for the logger too, which makes it work unless ranks are known.
-    let waits_for_all = ["gloo_rank_frozen", "gloo_rank_uploads_checkpoint"];
+    // A script's `wait` may be for the logger too, which makes it work unless ranks are known.
+    let waits_for_all =
+        ["gloo_rank_frozen", "gloo_rank_uploads_checkpoint", "r_task_leaves_child_unread"];
     let mut cases = cases();
     cases.retain(|case| !waits_for_all.contains(&&*case.name));
     assert_same_states(&cases, |observation| observation.processes.push(bystander(observation)));

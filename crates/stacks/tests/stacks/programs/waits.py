@@ -70,8 +70,13 @@ def fork():
     os.wait() if os.fork() else run()
 
 
+def keep_waking():
+    while True:
+        time.sleep(0.2)
+
+
 def hold_the_lock():
-    threading.Thread(target=time.sleep, args=(0.2,)).start()
+    threading.Thread(target=keep_waking).start()
     ctypes.PyDLL(None).system(b"sleep 0.5; echo ready; sleep 600")
 
 
