@@ -261,6 +261,14 @@ impl<'a> Tracer<'a> {
             FDTarget::Socket(inode) => {
                 match self.machine.sockets().0.get(inode).map(|one| one.peer) {
                     Some(Peer::Listener(kind)) => end(kind, outside()),
+                    Some(Peer::Local(other)) => {
+                        let mut holders = self.peer(Peer::Local(other));
+                        // Another slurmd's node on this machine is matched as another host is.
+                        if holders.pids.is_empty() && !holders.jobs.is_empty() {
+                            holders.link = Some(*inode.min(&other) << 32 | inode.max(&other));
+                        }
+                        end(EndKind::Socket, holders)
+                    }
                     peer => end(EndKind::Socket, self.peer(peer.unwrap_or(Peer::Unknown))),
                 }
             }

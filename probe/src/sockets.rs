@@ -5,9 +5,10 @@ use std::{
     collections::HashMap,
     fs,
     hash::Hasher,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
 };
 
+use itertools::Itertools;
 use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_sock_diag::{
     SockDiagMessage,
@@ -90,8 +91,19 @@ impl Sockets {
                 _ => {}
             });
         }
+        let listeners = tcp.iter().filter(|one| !one.is_established);
+        let listeners = listeners.map(|one| (one.near, one.inode)).into_group_map();
+        // A connection that has yet to be accepted has no inode, and belongs to its listener.
+        let listener_of = |near: SocketAddr| {
+            let hosts = [near.ip(), Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()];
+            let found =
+                hosts.into_iter().find_map(|host| listeners.get(&(host, near.port()).into()));
+            found?.iter().copied().exactly_one().ok()
+        };
+        let inode_of =
+            |one: &Tcp| if one.inode == 0 { listener_of(one.near) } else { Some(one.inode) };
         let inodes: HashMap<_, _> =
-            tcp.iter().map(|one| ((one.near, one.far), one.inode)).collect();
+            tcp.iter().map(|one| ((one.near, one.far), inode_of(one).unwrap_or(0))).collect();
         all.extend(tcp.iter().map(|one| (one.inode, one.socket(inodes.get(&(one.far, one.near))))));
         Sockets(all)
     }
@@ -199,6 +211,7 @@ mod tests {
     use std::{
         io::{Read, Write},
         net::{TcpListener, TcpStream},
+        os::fd::AsFd,
     };
 
     use super::*;
@@ -214,6 +227,14 @@ mod tests {
             near.write_all(b"x").and_then(|()| far.read_exact(&mut [0])).unwrap();
         }
         assert!(segments() - before >= 50);
+    }
+
+    #[test]
+    fn a_connection_that_was_never_accepted_leads_to_its_listener() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let inode = |socket: &dyn AsFd| nix::sys::stat::fstat(socket).unwrap().st_ino;
+        assert_eq!(Sockets::read().0[&inode(&near)].peer, Peer::Local(inode(&listener)));
     }
 
     #[test]

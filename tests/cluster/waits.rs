@@ -161,6 +161,30 @@ fn a_program_in_a_folder_that_only_its_owner_can_read_gets_its_functions_and_lin
 }
 
 #[test]
+fn ranks_on_two_nodes_that_both_receive_are_stopped_unless_a_subshell_will_end_them() {
+    let cluster = Cluster::shared();
+    let agent = site(&cluster, "");
+    let program = "import os, socket, time\n\
+        name = 'port.' + os.environ['SLURM_JOB_ID']\n\
+        if os.environ['SLURM_PROCID'] == '0':\n    \
+            server = socket.create_server(('127.0.0.1', 0))\n    \
+            os.symlink(str(server.getsockname()[1]), name)\n    \
+            peer = server.accept()[0]\n\
+        else:\n    \
+            while not os.path.islink(name): time.sleep(0.1)\n    \
+            peer = socket.create_connection(('127.0.0.1', int(os.readlink(name))))\n\
+        peer.recv(1)\n";
+    cluster.write("home/scratch/receive.py", program);
+    let step = "srun /usr/bin/python3 ../scratch/receive.py";
+    let watchdog = "(until [ -e STOP ]; do sleep 1; done; scancel $SLURM_JOB_ID.0) &";
+    let guarded = cluster.submit("alice", "-N2", &format!("{watchdog}\n{step}"));
+    guarded.part(".0").wait_until_running();
+    let hung = cluster.submit("bob", "-N2", step);
+    assert_eq!([hung.ending(), guarded.state()], ["CANCELLED", "RUNNING"]);
+    assert_eq!(agent.jobs_to_stop(), [hung.id]);
+}
+
+#[test]
 fn a_file_system_that_never_answers_costs_only_its_own_jobs_evidence() {
     let cluster = Cluster::start();
     cluster.compile("cc -g -pthread", "hangs/locked.c", "locked");
@@ -178,7 +202,8 @@ fn a_file_system_that_never_answers_costs_only_its_own_jobs_evidence() {
     let agent = site(&cluster, "");
     let other = cluster.submit("bob", "", "../scratch/locked");
     assert_eq!(other.ending(), "CANCELLED");
-    agent.wait_for_skip(&on_mount.id, "could not be read in time");
+    let answer = agent.wait_for_progress("alice", &on_mount, "unknown");
+    assert!(answer["summary"].as_str().unwrap().contains("could not be read in time"), "{answer}");
     let printed = cluster.run("root", &format!("scull inspect --pid {pid} --for 1s --every 1s"));
     assert!(printed.contains("could not be read in time"), "{printed}");
 

@@ -72,6 +72,9 @@ pub fn why_only_warned(decision: &Decision) -> String {
         (_, Some(_)) if level == Level::Notify => "level notify never stops a job".to_owned(),
         _ if level == Level::Notify => format!("{chance}, and level notify never stops a job"),
         (None, Some(_)) => format!("level {level} stops no job for this"),
+        (Some(_), Some(_)) if decision.is_timed() && stop_after(decision).is_none() => {
+            "this site doesn't stop such a job".to_owned()
+        }
         (Some(_), Some(_)) => format!("level {level} stops it only after {}", threshold(decision)),
         (None, None) => {
             format!("{chance}, and this model is never sure enough for level {level} to stop a job")

@@ -80,7 +80,7 @@ pub struct Launch {
     pub rank: Option<Rank>,
     /// Whether its launcher will start the ranks again if one of them fails.
     pub may_restart: bool,
-    /// The time that `timeout` or `sleep` was given.
+    /// The time that `timeout` or `sleep` was given, or that of srun's `--wait`.
     pub duration_s: Option<f32>,
     /// Whether it is a launcher that was given a time after which it ends its ranks.
     pub has_deadline: bool,
@@ -94,8 +94,8 @@ pub struct Launch {
 pub struct Mentions {
     /// It may end another process.
     pub kill: bool,
-    /// It may do so from within a loop of the shell.
-    pub kill_in_loop: bool,
+    /// A subshell of it may do so, and not only its last commands or its traps.
+    pub kill_in_subshell: bool,
     /// It may set an alarm, which a program that it runs inherits.
     pub alarm: bool,
     /// It may set a timeout on a socket itself, or have a signal come through one, as asyncio does.

@@ -3,6 +3,7 @@
 
 use std::{collections::HashMap, fs::File};
 
+use itertools::Itertools;
 use scull_progress::{Launch, Rank, is_launcher, runs_scripts, takes_duration};
 
 use super::{
@@ -41,7 +42,10 @@ pub fn read(
     let (environment, arguments) = (text_of(environment), text_of(arguments));
     let script = runs_scripts(program).then(|| script::mentions(&arguments, root, folder));
     let launch = Launch {
-        duration_s: duration_s(&arguments).filter(|_| takes_duration(command)),
+        duration_s: match command {
+            "srun" => wait_s(&arguments, &environment),
+            _ => duration_s(&arguments).filter(|_| takes_duration(command)),
+        },
         has_deadline: is_launcher(command) && has_deadline(command, &arguments, &environment),
         script: script.unwrap_or_default(),
         ..from_variables(&environment)
@@ -86,6 +90,17 @@ fn has_deadline(command: &str, arguments: &str, environment: &str) -> bool {
     let is_limit =
         |option: &str| option.split('=').next() == Some("--time") || option.starts_with("-t");
     is_set("SLURM_TIMELIMIT=") || options.map(|pair| pair[1]).any(is_limit)
+}
+
+/// For how long srun lets its other tasks run once one has exited.
+fn wait_s(arguments: &str, environment: &str) -> Option<f32> {
+    let words = arguments.split('\0').tuple_windows();
+    let given = words.filter_map(|(word, next)| match word {
+        "--wait" | "-W" => Some(next),
+        _ => word.strip_prefix("--wait=").or(word.strip_prefix("-W")),
+    });
+    let set = environment.split('\0').filter_map(|variable| variable.strip_prefix("SLURM_WAIT="));
+    given.chain(set).find_map(|seconds| seconds.parse::<u32>().ok()).map(|seconds| seconds as f32)
 }
 
 /// The first argument that is no option, as `timeout` and `sleep` read it.
@@ -141,6 +156,13 @@ mod tests {
             "srun -n 2 app -t 4",
         ];
         assert_eq!(lines.map(has), [true, true, true, false]);
+    }
+
+    #[test]
+    fn the_time_of_sruns_wait_is_found_in_each_spelling() {
+        let lines = ["srun --wait=600 app", "srun -W 600 app", "srun -W600 app", "srun app"];
+        let times = lines.map(|line| wait_s(&line.replace(' ', "\0"), "SLURM_WAIT=9\0"));
+        assert_eq!(times, [600.0, 600.0, 600.0, 9.0].map(Some));
     }
 
     #[test]

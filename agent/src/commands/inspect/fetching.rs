@@ -21,11 +21,8 @@ pub fn recording_of(job: String, context: &Context) -> Result<Recording> {
     let kept: Vec<Kept> = serde_json::from_str(&user::serve(&list, context)?)?;
     let Some((first, later)) = kept.split_first() else {
         let request = Request { command: Command::LatestLook { job: job.clone() }, json: false };
-        let text = user::serve_by_agent(&request, context).with_context(|| {
-            format!(
-                "scull has kept no observations of a job {job} of yours, and has no latest look"
-            )
-        })?;
+        let text = user::serve_by_agent(&request, context)
+            .with_context(|| format!("there is nothing to record of job {job}"))?;
         note!("The probe has led to no notice for this job, so this is its latest look.");
         return Recording::parse(&text);
     };

@@ -180,6 +180,7 @@ impl Assessor<'_> {
         let traces = match self.traces {
             _ if self.is_power_down => Err(NO_POWER),
             _ if !config.dynamic.enabled => Err(OFF),
+            None if progress.is_some() => Err("the probes judge its job as a whole"),
             traces => traces.ok_or("there is no probe on its nodes, and the config has no [power]"),
         }?;
         let scoring = self.scoring.as_mut().ok_or("the model could not be loaded")?;

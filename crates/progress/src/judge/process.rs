@@ -141,16 +141,17 @@ impl<'a> Judged<'a> {
     }
 
     fn as_launcher(&mut self, observation: &Observation) -> Result<(), &'static str> {
+        let launch = self.process.launch.unwrap_or_default();
         match self.process.state {
             'T' | 't' => return Err("is stopped, as by Ctrl-Z"),
             _ if self.process.is(Role::ReachesOtherNodes) && !observation.sees_other_nodes => {
                 return Err("has tasks elsewhere");
             }
             'D' => self.wait(Wait::new(Kind::Blocked, "waiting on storage or a device")),
-            _ if self.process.launch.is_some_and(|launch| launch.has_deadline) => {
+            _ if launch.has_deadline || launch.duration_s > Some(WATCHDOG_S) => {
                 self.wait(Wait {
                     on_children: true,
-                    ..Wait::timer("going to end its ranks when their time is up")
+                    ..Wait::timer("going to end the ranks when their time is up")
                 });
             }
             _ => self.wait(Wait::for_children("waiting for its ranks")),

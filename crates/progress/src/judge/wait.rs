@@ -135,6 +135,7 @@ impl Wait {
         let waits = each.into_iter().map(|(wait, _)| wait);
         let merged = waits.reduce(|mut first, next| {
             first.on.extend(next.on);
+            first.on_jobs.extend(next.on_jobs);
             first.on_other_host |= next.on_other_host;
             first
         });
@@ -153,10 +154,10 @@ impl Wait {
                 (Wait::open(format!("waiting on the named pipe {name}")), "")
             }
             (EndKind::FullPipe, None) => {
-                (closed("writing to a full pipe"), "whose reader is outside the job")
+                (closed("writing to a full pipe"), "whose reader is Slurm or outside the job")
             }
             (EndKind::EmptyPipe, None) => {
-                (closed("reading from an empty pipe"), "whose writer is outside the job")
+                (closed("reading from an empty pipe"), "whose writer is Slurm or outside the job")
             }
             (EndKind::Socket, _) => {
                 (closed("waiting on a socket"), "whose other end is outside the job")
@@ -177,7 +178,7 @@ impl Wait {
             }
         };
         wait.depend_on(&end.holders, outsider);
-        if !wait.on_jobs.is_empty() {
+        if !wait.on_jobs.is_empty() && !wait.on_other_host {
             wait.open_because(outsider);
         }
         wait

@@ -172,7 +172,7 @@ impl<'a> Family<'a> {
         // A subshell has the whole script's text, and most scripts kill their monitor at the end.
         let is_subshell = process.is_fork && process.is(Role::Shell);
         let kills = match is_subshell {
-            true => launch.script.kill_in_loop,
+            true => launch.script.kill_in_subshell,
             false => launch.script.kill || process.inside().is_some_and(|inside| inside.can_kill),
         };
         let wakes = work.is_some()
