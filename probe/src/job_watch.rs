@@ -30,6 +30,8 @@ const PATIENCE: Duration = Duration::from_secs(25);
 /// What a closer look has left of a process is forgotten after so many looks that found work elsewhere.
 const MOST_SKIPPED_LOOKS: u32 = 2;
 const PROCESSES_OF_A_FIRST_TICK: usize = 5;
+/// The kernel's list of timers changes as it is read, and may then leave one out.
+const READINGS_OF_TIMERS: usize = 8;
 
 /// What all of a machine's jobs are looked at with, at one tick. The costly parts are read when
 /// they are first needed.
@@ -116,8 +118,9 @@ impl Machine {
     /// The kernel lists the timers of `alarm`, but not whose they are.
     fn has_alarms(&self) -> Option<bool> {
         *self.has_alarms.get_or_init(|| {
-            let timers = read_lossy("/proc/timer_list");
-            timers.contains("hrtimer_wakeup").then(|| timers.contains("it_real_fn"))
+            let mut readings = (0..READINGS_OF_TIMERS).map(|_| read_lossy("/proc/timer_list"));
+            let first = readings.next().filter(|timers| timers.contains("hrtimer_wakeup"))?;
+            Some([first].into_iter().chain(readings).any(|timers| timers.contains("it_real_fn")))
         })
     }
 }

@@ -93,7 +93,8 @@ def evenly_mixed(runs: list[tuple[Case, str]]) -> list[tuple[Case, str]]:
 def measure(args: argparse.Namespace) -> bool:
     """Whether every case ran, and every inspection answered."""
     period_s, ticks_s = (QUICK_PERIOD_S, QUICK_TICKS_S) if args.quick else (PERIOD_S, TICKS_S)
-    plan = Plan(args.period or period_s, ticks_s, args.keep, len(args.conditions) * len(ticks_s) > 1)
+    period_s = args.period or period_s
+    plan = Plan(period_s, ticks_s, args.keep, len(args.conditions) * len(ticks_s) > 1)
     gate = Gate(args.starting)
     if args.keep:
         args.keep.mkdir(parents=True, exist_ok=True)

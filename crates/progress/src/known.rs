@@ -280,6 +280,9 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Retries, Python("torch/utils/data/_utils/", &["_worker_loop", "do_one_step", "_pin_memory_loop"])),
         (Private, Memory(&["torch_"])),
     ]),
+    ("JAX", &[
+        (Housekeeping, Functions(&["stream_executor::gpu::StreamStatusMonitor::", "xla::SlowOperationAlarm::AlarmLoop"])),
+    ]),
     ("Dask", &[
         (Plumbing, Python("distributed/utils.py", &["wait", "sync"])),
         (Plumbing, Python("distributed/compatibility.py", &[])),

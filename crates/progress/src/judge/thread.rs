@@ -120,6 +120,7 @@ impl<'a> View<'a> {
         !self.is_main()
             && (Role::Housekeeping.has_thread(&self.thread.name)
                 || self.is_under(Role::Housekeeping)
+                || self.thread.stack.iter().any(|frame| Role::Housekeeping.has_frame(frame))
                 || self.thread.python.is_empty() && !self.is_busy() && is_librarys())
     }
 

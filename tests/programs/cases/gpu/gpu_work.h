@@ -23,7 +23,7 @@ inline float *work_hard() {
     fflush(stdout);
     cudaStream_t copies;
     cudaStreamCreateWithFlags(&copies, cudaStreamNonBlocking);
-    for (int step = 0; step < 1400; step++) {
+    for (int step = 0; step < 2600; step++) {
         iterate<<<132, 1024>>>(out, SECOND / 200);
         for (int copy = 0; copy < 4; copy++)
             cudaMemcpyAsync(block, block + (1L << 30), 1L << 30, cudaMemcpyDeviceToDevice, copies);

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 
 # A case works hard for so long after READY, so that scull sees what its work draws.
-HEAVY_S = 7
+HEAVY_S = 13
 
 
 def join_ranks():

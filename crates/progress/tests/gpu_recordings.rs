@@ -1,0 +1,54 @@
+//! The judge on whole recordings of tests/programs/cases/gpu, which were made on an NVIDIA H200:
+//!
+//! ```sh
+//! scripts/bench hangs --set gpu --quick --for 20 --keep DIR
+//! ```
+
+use std::{
+    fs::{self, File},
+    io,
+    path::Path,
+};
+
+use flate2::read::GzDecoder;
+use scull_progress::{Answer, Recording, State};
+
+/// The answer after each look at a case.
+fn answers(name: &str) -> Vec<Answer> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/gpu_recordings");
+    let file = File::open(folder.join(format!("{name}.json.gz"))).expect(name);
+    let text = io::read_to_string(GzDecoder::new(file)).unwrap();
+    Recording::parse(&text).unwrap().replay().unwrap()
+}
+
+#[test]
+fn no_healthy_program_is_stuck_after_any_look() {
+    let folder =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/programs/cases/gpu/healthy");
+    let programs: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(programs.len() >= 8);
+    for program in programs {
+        let name = program.file_stem().unwrap().to_str().unwrap();
+        assert!(answers(name).iter().all(|answer| answer.state != State::Stuck), "{name}");
+    }
+}
+
+#[test]
+fn a_host_that_spins_on_a_light_kernels_flag_makes_progress() {
+    let answer = answers("host_spins_on_kernels_flag").pop().unwrap();
+    assert_eq!((answer.state, &*answer.detail), (State::Progressing, "GPU 0 runs a long kernel"));
+}
+
+#[test]
+fn a_deadlock_beside_an_idle_gpu_is_stuck_and_its_line_is_told() {
+    let lines = [
+        ("locks_twice_after_kernels", "locks_twice_after_kernels.cu:13"),
+        ("loader_hangs_beside_idle_gpu", "loader_hangs_beside_idle_gpu.py:17"),
+        ("jax_awaits_dead_prefetcher", "jax_awaits_dead_prefetcher.py:14"),
+    ];
+    for (name, line) in lines {
+        let answer = answers(name).pop().unwrap();
+        assert!(answer.state == State::Stuck && answer.detail.contains(line), "{}", answer.detail);
+    }
+}
