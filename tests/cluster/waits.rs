@@ -202,8 +202,10 @@ fn a_file_system_that_never_answers_costs_only_its_own_jobs_evidence() {
     let agent = site(&cluster, "");
     let other = cluster.submit("bob", "", "../scratch/locked");
     assert_eq!(other.ending(), "CANCELLED");
-    let answer = agent.wait_for_progress("alice", &on_mount, "unknown");
-    assert!(answer["summary"].as_str().unwrap().contains("could not be read in time"), "{answer}");
+    wait_until("its reader to be given up on", || {
+        let answer = agent.wait_for_progress("alice", &on_mount, "unknown");
+        answer["summary"].as_str().unwrap().contains("could not be read in time")
+    });
     let printed = cluster.run("root", &format!("scull inspect --pid {pid} --for 1s --every 1s"));
     assert!(printed.contains("could not be read in time"), "{printed}");
 

@@ -150,7 +150,7 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (RemoteShell, Programs(&["ssh", "rsh", "pdsh", "clush"])),
     ]),
     ("monitors", &[
-        (Monitor, Programs(&["vmstat", "iostat", "mpstat", "pidstat", "sar", "sadc", "dstat", "top", "htop", "atop", "free", "watch", "collectl", "nvidia-smi", "rocm-smi", "amd-smi", "dcgmi", "gpustat", "psrecord", "tensorboard"])),
+        (Monitor, Programs(&["vmstat", "iostat", "mpstat", "pidstat", "sar", "sadc", "dstat", "top", "htop", "atop", "free", "watch", "collectl", "nvidia-smi", "rocm-smi", "amd-smi", "dcgmi", "gpustat", "psrecord", "tensorboard", "scull"])),
     ]),
     ("Slurm", &[
         (Launcher, Programs(&["srun"])),
