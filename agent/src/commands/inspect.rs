@@ -64,7 +64,7 @@ fn watch(pids: &[u32], period: Duration, every: Option<Duration>) -> Result<Reco
     let (present, missing): (Vec<u32>, Vec<_>) =
         pids.iter().partition(|pid| Path::new(&format!("/proc/{pid}")).exists());
     for pid in missing.iter().filter(|_| !present.is_empty()) {
-        eprintln!("scull: there is no process {pid}, so only the others are watched");
+        note!("There is no process {pid}, so only the others are watched.");
     }
     scull_probe::inspect(pids, period, every)
 }
