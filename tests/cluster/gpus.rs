@@ -28,7 +28,7 @@ fn set_gpus(cluster: &Cluster, gpus: &[(i32, u32, &str)]) {
     std::fs::rename(cluster.path("home/scratch/next"), cluster.path("home/scratch/gpus")).unwrap();
 }
 
-fn pid_of(job: &Job) -> String {
+pub fn pid_of(job: &Job) -> String {
     wait_for("its pid", || Some(job.output().lines().next()?.to_owned()))
 }
 

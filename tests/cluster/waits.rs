@@ -5,7 +5,7 @@ use std::fs;
 use scull_tests::{Agent, Cluster, repository, wait_for, wait_until};
 use serde_json::{Value, json};
 
-use crate::hangs::turn;
+use crate::{gpus::pid_of, hangs::turn};
 
 /// An idle job has the shipped times, but for its sooner warning.
 const QUICK: &str = r#"
@@ -193,7 +193,7 @@ fn a_file_system_that_never_answers_costs_only_its_own_jobs_evidence() {
     cluster.run("root", "cd home/scratch; mkdir mount; /usr/bin/python3 server.py . mount stall");
     let on_mount =
         cluster.submit("alice", "--scull=notify", "echo $$; exec ../scratch/mount/locked");
-    let pid = wait_for("its pid", || Some(on_mount.output().lines().next()?.to_owned()));
+    let pid = pid_of(&on_mount);
     wait_until("its deadlock", || {
         cluster.run("root", &format!("cat /proc/{pid}/wchan")).contains("futex")
     });

@@ -193,7 +193,6 @@ pub struct Inside {
 pub struct Changes {
     /// How many times its memory has been read.
     pub looks: u32,
-
     /// How many looks in a row found a change in a page that had not changed before.
     pub looks_with_new_pages: u32,
     /// At how many moments the pages that changed were read, with the process running in between.

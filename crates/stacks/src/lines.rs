@@ -42,7 +42,7 @@ const INTERPRETERS: [&str; 2] = ["python3", "libpython3"];
 pub type DebugInfo = addr2line::Context<EndianRcSlice<LittleEndian>>;
 
 /// A place in a program's source.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceLine {
     /// The function's name.
     pub function: String,

@@ -104,7 +104,6 @@ impl MemoryHistory {
         Some(Changes {
             looks: self.looks,
             moments: moments.unwrap_or(0),
-
             looks_with_new_pages: self.looks_with_new_pages,
             pages,
         })

@@ -80,15 +80,15 @@ fn may_kill_from_subshell(lines: &[&str]) -> bool {
         let names = |line: &str| line.split(is_apart).any(|word| word == function);
         lines.iter().any(|line| is_trap(line) && names(line))
     };
-    let (mut nesting, mut commands) = (Nesting::default(), 0);
+    let (mut nesting, mut handled_kills) = (Nesting::default(), 0);
     for command in lines.iter().filter(|line| !is_trap(line)).flat_map(|line| line.split(';')) {
         let (before, rest) = command.split_at(place_of_kill(command).unwrap_or(command.len()));
         nesting.take_in(before);
         let is_in_background = rest.split_whitespace().any(|word| word == "&");
         if !rest.is_empty() && (nesting.is_nested() || is_in_background) {
             // Each such kill costs a pass over the script.
-            commands += 1;
-            if commands > MOST_HANDLED_KILLS || !nesting.function.is_some_and(is_handler) {
+            handled_kills += 1;
+            if handled_kills > MOST_HANDLED_KILLS || !nesting.function.is_some_and(is_handler) {
                 return true;
             }
         }

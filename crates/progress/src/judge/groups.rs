@@ -102,8 +102,7 @@ fn tell(judged: &Judged<'_>, family: &Family<'_>) -> Option<Group> {
 fn line_of(thread: &Thread) -> Option<String> {
     let frames =
         || thread.python.iter().chain(&thread.stack).filter(|frame| frame.source.is_some());
-    let asker = || thread.python.iter().find(|frame| !Role::Plumbing.has_frame(frame));
-    frames().find(|frame| !frame.is_installed).or_else(asker)?.line()
+    frames().find(|frame| !frame.is_installed).or_else(|| thread.asker())?.line()
 }
 
 /// A sentence on the one process that holds the other end of a thread's pipe or lock.

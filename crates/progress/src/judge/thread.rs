@@ -67,6 +67,13 @@ pub fn needs_memory(inside: &Inside) -> bool {
     })
 }
 
+impl Thread {
+    /// The innermost frame in Python that is no plumbing.
+    pub(super) fn asker(&self) -> Option<&Frame> {
+        self.python.iter().find(|frame| !Role::Plumbing.has_frame(frame))
+    }
+}
+
 impl<'a> View<'a> {
     pub fn all(inside: &'a Inside) -> impl Iterator<Item = View<'a>> + Clone {
         inside.threads.iter().map(move |thread| View { thread, inside })
@@ -124,14 +131,9 @@ impl<'a> View<'a> {
                 || self.thread.python.is_empty() && !self.is_busy() && is_librarys())
     }
 
-    /// The innermost frame in Python that is no plumbing.
-    fn asker(self) -> Option<&'a Frame> {
-        self.thread.python.iter().find(|frame| !Role::Plumbing.has_frame(frame))
-    }
-
     /// Whether the code that asked for its wait has this role.
     fn waits_as(self, role: Role) -> bool {
-        self.asker().into_iter().chain(&self.thread.stack).any(|frame| role.has_frame(frame))
+        self.thread.asker().into_iter().chain(&self.thread.stack).any(|frame| role.has_frame(frame))
     }
 
     /// The least that the whole of its timeout can be.
@@ -240,7 +242,7 @@ impl<'a> View<'a> {
         // A task that is a built-in function leaves no frame above the worker's.
         let idles = self.waits_as(Role::Idles) && rest.on != Blocker::Time;
         let is_short = idles || self.timeout_s().is_none_or(|length_s| length_s <= LONGEST_RETRY_S);
-        let is_untimed = self.asker().is_some_and(|frame| frame.has_no_timeout);
+        let is_untimed = self.thread.asker().is_some_and(|frame| frame.has_no_timeout);
         let retries = (awaits_tasks || self.waits_as(Role::Retries)) && is_short
             || is_untimed && self.waits_as(Role::RetriesUntimed)
             || rest.on == Blocker::InterpreterLock && self.is_interpreter_still();
