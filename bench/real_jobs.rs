@@ -7,12 +7,10 @@ mod stops;
 use std::{fs, path::PathBuf};
 
 use anyhow::Result;
+use scull_cluster::{Level, Thresholds};
+use scull_hours::tuning::candidates;
 use scull_inference::{Card, Model};
-use scull_policy::{
-    Detector, Level, Thresholds,
-    dynamic::{IdleRule, SeriesKind},
-    tuning::candidates,
-};
+use scull_series::{IdleRule, Scorer, SeriesKind};
 use serde_json::{Value, json};
 
 use self::{jobs::RealJobs, stops::Scored};
@@ -48,7 +46,7 @@ pub fn run(args: &Args) -> Result<Value> {
         for kind in [SeriesKind::Watts, SeriesKind::CpuUse] {
             let jobs = RealJobs::new(cores, kind)?;
             for (name, detector) in [
-                (model.name(), &model as &dyn Detector),
+                (model.name(), &model as &dyn Scorer),
                 ("shipped-1", &Model::superseded()?),
                 ("idle rule, by level", &promised),
                 ("idle rule, 30 minutes", &IdleRule::default()),
@@ -95,7 +93,7 @@ mod tests {
         let cores = jobs::read(&scull_tests::public_data("activity/lisa.csv.gz")).unwrap();
         let jobs = RealJobs::new(&cores[cores.len() * 2 / 3..], SeriesKind::Watts).unwrap();
         let rule = IdleRule::promised(60);
-        for detector in [&Model::shipped().unwrap() as &dyn Detector, &rule] {
+        for detector in [&Model::shipped().unwrap() as &dyn Scorer, &rule] {
             let scored = Scored::new(detector, &jobs).unwrap();
             for level in Level::STOPPING {
                 let share = level.budget().good_jobs_stopped;

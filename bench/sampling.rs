@@ -4,10 +4,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use scull_policy::{
-    Accounting, Inventory, Moment,
-    static_policy::{Kind, Settings, Site, showing, train},
-};
+use scull_cluster::{Accounting, Inventory};
+use scull_engine::Moment;
+use scull_history_model::{Kind, Settings, Site, showing, train};
 use scull_store::{StepUsage, Store};
 use serde_json::{Value, json};
 

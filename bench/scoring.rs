@@ -4,8 +4,7 @@ use std::{fs, path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use scull_inference::Model;
-use scull_policy::dynamic::{PowerSeries, matrix};
-use scull_policy::{Detector, Memory, dynamic::Judgement};
+use scull_series::{Judgement, Memory, PowerSeries, Scorer, matrix};
 use scull_sim::{Families, simulate};
 use serde_json::{Value, json};
 

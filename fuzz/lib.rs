@@ -13,16 +13,14 @@ use std::path::Path;
 
 use jiff::tz::TimeZone;
 use options::{Command, Options};
+use scull_cluster::hostlist;
+use scull_engine::{Levels, idle_by_design};
 use scull_log_input::{Counts, Layout};
 use scull_logs::{Miner, known_fault};
 use scull_nodes::sensors::{Model, Recipe};
-use scull_policy::{
-    Levels,
-    dynamic::{PackedSeries, contract::Contract},
-    hostlist, idle_by_design,
-};
 use scull_progress::{NodeLook, Recording, Report, judge};
 use scull_protocol::{Munge, Request};
+use scull_series::{PackedSeries, contract::Contract};
 use scull_slurm::import;
 use scull_telemetry::{failure_file, power_file, sensors};
 

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_policy::{
-    ActiveJob, Cap, JobId, Level, RawJobId, Timestamp, dynamic::Judgement, notice, printable, span,
-};
+use scull_cluster::{ActiveJob, JobId, Level, RawJobId, Timestamp, printable, span};
+use scull_engine::{Cap, notice};
 use scull_progress::{Facilities, State};
+use scull_series::Judgement;
 use scull_store::Store;
 use scull_telemetry::Reports;
 use serde::{Deserialize, Serialize};

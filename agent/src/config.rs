@@ -13,12 +13,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use scull_cluster::{Accounting, Level, Thresholds};
+use scull_engine::{
+    Brakes, GpuRule, Levels, Moment, ProgressRule, Rule, Rulebook, Settings, hold::HoldRule,
+};
+use scull_history_model::StaticModel;
 use scull_input::MiB;
 use scull_notify::{MailConfig, WebhookConfig};
-use scull_policy::{
-    Accounting, Brakes, GpuRule, Level, Levels, Moment, ProgressRule, Rule, Rulebook, Thresholds,
-    engine::Settings, hold::HoldRule, static_policy::StaticModel,
-};
 use scull_protocol::Munge;
 use scull_report::page::Rates;
 use scull_slurm::Client;

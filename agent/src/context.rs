@@ -3,7 +3,8 @@
 use std::{path::PathBuf, sync::LazyLock, time::Instant};
 
 use anyhow::Result;
-use scull_policy::{Timestamp, engine::Now};
+use scull_cluster::Timestamp;
+use scull_engine::Now;
 use serde::Serialize;
 
 use crate::{config::Config, output};

@@ -28,7 +28,7 @@ use std::{fs::File, sync::Arc};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use log::{error, info, warn};
-use scull_policy::count;
+use scull_cluster::count;
 
 use self::{
     agent::Agent,

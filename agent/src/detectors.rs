@@ -3,8 +3,11 @@
 use std::path::Path;
 
 use anyhow::Result;
+use scull_cluster::{Level, Thresholds};
+use scull_engine::{Action, SiteDetector};
+use scull_history_model::StaticModel;
 use scull_inference::Model;
-use scull_policy::{Action, Detector, Level, SiteDetector, Thresholds, static_policy::StaticModel};
+use scull_series::Scorer;
 
 use crate::{
     config::{Config, DetectorName},
@@ -52,7 +55,7 @@ fn set_up(config: &Config, model: Model) -> SiteDetector {
 }
 
 /// Its name, and its origin where that is a simulation.
-pub fn title(detector: &dyn Detector) -> String {
+pub fn title(detector: &dyn Scorer) -> String {
     let origin = if detector.is_simulated() { " (trained on simulated power)" } else { "" };
     format!("{}{origin}", detector.name())
 }

@@ -4,12 +4,10 @@ use std::{num::NonZero, path::Path, thread};
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
+use scull_cluster::Thresholds;
+use scull_hours::{Replay, promotion::Showing};
 use scull_inference::{Model, SUPERSEDED};
-use scull_policy::{
-    Detector, Thresholds,
-    dynamic::{Replay, WatchedJob},
-    promotion::Showing,
-};
+use scull_series::{Scorer, WatchedJob};
 use scull_store::Store;
 
 use crate::{config::Config, context::Context, model_registry::active_path};
@@ -45,7 +43,7 @@ pub fn watched_jobs(context: &Context, store: &Store) -> Result<Vec<WatchedJob>>
 }
 
 /// Scores every tick of these jobs, on every core.
-pub fn replay<'a>(detectors: &[&dyn Detector], jobs: &[&'a WatchedJob]) -> Result<Replay<'a>> {
+pub fn replay<'a>(detectors: &[&dyn Scorer], jobs: &[&'a WatchedJob]) -> Result<Replay<'a>> {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let progress = ProgressBar::new(jobs.len() as u64);
     let score = |jobs: &[&'a WatchedJob]| {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use scull_report::{date_and_time, page::Owner};
 use serde::{Deserialize, Serialize};
 

@@ -1,10 +1,8 @@
 //! A history from files or the store, ready to say where its hours went.
 
 use anyhow::Result;
-use scull_policy::{
-    Level,
-    waste::{Analysis, JobTable},
-};
+use scull_cluster::Level;
+use scull_hours::waste::{Analysis, JobTable};
 use scull_report::waste::{By, History, Waste};
 use scull_slurm::import::export_command;
 use scull_store::Store;

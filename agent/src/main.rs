@@ -25,7 +25,7 @@ mod weekly_summary;
 
 use std::{io, process::ExitCode};
 
-use scull_policy::printable;
+use scull_cluster::printable;
 
 fn main() -> ExitCode {
     scull_probe::serve_if_reader();

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use scull_policy::static_policy::StaticModel;
+use scull_history_model::StaticModel;
 use scull_store::{ModelRecord, ModelState, Policy, Store};
 use tempfile::NamedTempFile;
 

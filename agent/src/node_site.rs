@@ -3,16 +3,17 @@
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
+use scull_cluster::Timestamp;
 use scull_nodes::{
     Slot,
     sensors::{Findings, Memory, Model, Reading, Recipe, Snapshot},
     suspects::{self, Suspect},
 };
-use scull_policy::Timestamp;
 use scull_store::Store;
 use scull_telemetry::sensors::SensorServer;
 
 use crate::config::Nodes;
+
 pub use crate::config::RECORD_S;
 
 /// A node that broke jobs longer ago has most likely been mended.

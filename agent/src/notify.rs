@@ -7,8 +7,8 @@ use std::{
 
 use anyhow::Result;
 use log::{error, info, warn};
+use scull_cluster::{Alert, printable};
 use scull_notify::{Email, Mailer, Webhook};
-use scull_policy::{Alert, printable};
 
 use crate::config::Config;
 

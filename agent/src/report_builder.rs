@@ -10,18 +10,17 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use scull_policy::{
-    Accounting, Decision, Ending, Job, StopOutcome,
-    dynamic::{SeriesKind, StepPower},
-    hold::Hold,
-    static_policy::StaticModel,
-};
+use scull_cluster::{Accounting, Ending, Job};
+use scull_engine::{Decision, hold::Hold};
+use scull_history_model::StaticModel;
+use scull_hours::StopOutcome;
 use scull_progress::State;
 use scull_report::{
     live::{HangSavings, Judged, Report},
     page::{NodeWatts, Owner, Page, Rates, Stop, Tree, spreadsheet},
     waste::{By, Waste},
 };
+use scull_series::{SeriesKind, StepPower};
 use scull_store::Store;
 
 use crate::{

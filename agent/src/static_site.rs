@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use scull_policy::{
-    Inventory, Job, hostlist,
-    static_policy::{FeatureSet, Kind, Settings},
-};
+use scull_cluster::{Inventory, Job, hostlist};
+use scull_history_model::{FeatureSet, Kind, Settings};
 use scull_store::Store;
 
 use crate::config::Config;

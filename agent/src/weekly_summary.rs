@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use jiff::{ToSpan, ZonedDateTime};
+use scull_cluster::{Timestamp, count, hostlist, printable};
+use scull_engine::OverBudget;
 use scull_nodes::Grade;
 use scull_notify::{Email, Kind};
-use scull_policy::{OverBudget, Timestamp, count, hostlist, printable};
 use scull_report::date;
 use scull_store::Store;
 

@@ -4,10 +4,8 @@ use std::{fs::File, path::Path};
 
 use anyhow::{Context, Result};
 use flate2::read::GzDecoder;
-use scull_policy::{
-    Accounting, Job, Resources, State,
-    dynamic::{PackedSeries, PowerSeries, SeriesKind, StepPower, WatchedJob, from_share},
-};
+use scull_cluster::{Accounting, Job, Resources, State};
+use scull_series::{PackedSeries, PowerSeries, SeriesKind, StepPower, WatchedJob, from_share};
 
 const CPUS: u32 = 16;
 pub const TICK_S: i64 = 60;

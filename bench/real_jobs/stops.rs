@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use scull_policy::{
-    Detector, Level, Thresholds,
-    dynamic::{Replay, WatchedJob},
-    engine::Settings,
-};
+use scull_cluster::{Level, Thresholds};
+use scull_engine::Settings;
+use scull_hours::Replay;
+use scull_series::{Scorer, WatchedJob};
 use serde::Serialize;
 
 use super::jobs::{RealJobs, TICK_S, WORKING_CORES};
@@ -37,7 +36,7 @@ pub struct Caught {
 }
 
 impl<'a> Scored<'a> {
-    pub fn new(detector: &dyn Detector, jobs: &'a RealJobs<'a>) -> Result<Scored<'a>> {
+    pub fn new(detector: &dyn Scorer, jobs: &'a RealJobs<'a>) -> Result<Scored<'a>> {
         let score = |all: &mut dyn Iterator<Item = &'a WatchedJob>| {
             let mut replay = Replay::default();
             for job in all {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use scull_policy::{count, number};
+use scull_cluster::{count, number};
 use scull_store::Store;
 use serde::Serialize;
 

@@ -16,7 +16,7 @@ mod slurm;
 mod source;
 
 use anyhow::{Result, ensure};
-use scull_policy::{count, printable};
+use scull_cluster::{count, printable};
 use scull_telemetry::Subject;
 use serde::Serialize;
 

@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 use clap::{Subcommand, value_parser};
 use humantime_serde::re::humantime::parse_duration;
 use scull_checkpoint::{Costs, HALF, Law, Plan, replay::Replay};
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use scull_report::checkpoints::{Planned, explain, replayed};
 use scull_store::Store;
 

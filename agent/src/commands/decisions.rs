@@ -1,7 +1,8 @@
 //! `scull decisions`: the agent's record.
 
 use anyhow::Result;
-use scull_policy::{Decision, Timestamp, notice::summary};
+use scull_cluster::Timestamp;
+use scull_engine::{Decision, notice::summary};
 use scull_report::date_and_time;
 use scull_store::Store;
 

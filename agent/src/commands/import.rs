@@ -8,11 +8,12 @@ mod live;
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
-use scull_policy::{Timestamp, count, span};
+use scull_cluster::{Timestamp, count, span};
 use scull_report::date;
 use scull_store::Store;
 
 use self::importer::Importer;
+
 pub use self::{counts::Counts, files::HistoryFiles};
 use crate::context::{Context, now, parse_since};
 

@@ -7,14 +7,11 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use indicatif::ProgressIterator;
+use scull_cluster::{Job, Timestamp, hostlist, printable};
 use scull_input::DateOrder;
-use scull_policy::{
-    Job, Timestamp,
-    dynamic::{
-        PackedSeries, StepPower,
-        backfill::{Grid, backfill},
-    },
-    hostlist, printable,
+use scull_series::{
+    PackedSeries, StepPower,
+    backfill::{Grid, backfill},
 };
 use scull_store::Store;
 use scull_telemetry::{

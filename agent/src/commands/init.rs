@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use nix::unistd::gethostname;
-use scull_policy::count;
+use scull_cluster::count;
 use scull_protocol::{Munge, USUAL_PORT};
 use scull_slurm::Setup;
 use serde_json::json;

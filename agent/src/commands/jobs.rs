@@ -1,7 +1,7 @@
 //! `scull jobs`: the stored history.
 
 use anyhow::Result;
-use scull_policy::{Job, State, Timestamp, span};
+use scull_cluster::{Job, State, Timestamp, span};
 use scull_report::{SIMULATED, date_and_time};
 use scull_store::Store;
 use serde::Serialize;

@@ -8,7 +8,7 @@ mod sensors;
 
 use anyhow::Result;
 use clap::Subcommand;
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use scull_report::nodes::acts;
 use scull_store::Store;
 

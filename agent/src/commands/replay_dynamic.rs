@@ -10,8 +10,9 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use itertools::Itertools;
 use results::{Gains, IdleResult, Results};
-use scull_policy::dynamic::{IdleRule, Periods, Scope, WatchedJob};
-use scull_policy::{Level, count, engine::Settings};
+use scull_cluster::{Level, count};
+use scull_engine::Settings;
+use scull_series::{IdleRule, Periods, Scope, WatchedJob};
 use scull_store::{Policy, Store};
 
 use crate::{

@@ -4,10 +4,8 @@ mod page;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use scull_policy::{
-    Moment,
-    static_policy::{FeatureSet, Kind, Site, replay, state_tables, walk_forward},
-};
+use scull_engine::Moment;
+use scull_history_model::{FeatureSet, Kind, Site, replay, state_tables, walk_forward};
 use scull_report::{hold_replay::HoldReplay, static_replay::StaticReplay};
 use scull_store::{StepUsage, Store};
 

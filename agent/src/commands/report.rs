@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_policy::{Ending, Moment, StopOutcome, static_policy::StaticModel};
+use scull_cluster::Ending;
+use scull_engine::Moment;
+use scull_history_model::StaticModel;
+use scull_hours::StopOutcome;
 use scull_report::{
     live::Report,
     page::{Curve, Owner, Scenario},

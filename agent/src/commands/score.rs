@@ -3,12 +3,9 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
+use scull_cluster::{Level, NOTIFY_ABOVE, Thresholds, Verdict, printable};
 use scull_input::DateOrder;
-use scull_policy::{
-    Level, NOTIFY_ABOVE, Thresholds, Verdict,
-    dynamic::{Judgement, PowerSeries, describe},
-    printable,
-};
+use scull_series::{Judgement, PowerSeries, describe};
 use scull_telemetry::power_file;
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressIterator;
-use scull_policy::number;
+use scull_cluster::number;
 use scull_sim::{Families, simulate};
 use scull_store::{Arrival, Store};
 use serde::Serialize;

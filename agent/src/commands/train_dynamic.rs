@@ -10,12 +10,10 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
+use scull_cluster::{Ending, Level};
+use scull_hours::tuning::tune_levels;
 use scull_inference::{Card, Data, Model, Period};
-use scull_policy::{
-    Ending, Level,
-    dynamic::{Periods, SeriesKind, WatchedJob},
-    tuning::tune_levels,
-};
+use scull_series::{Periods, SeriesKind, WatchedJob};
 use scull_store::Store;
 use serde::Serialize;
 

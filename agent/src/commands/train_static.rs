@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use scull_policy::{
-    Moment,
-    static_policy::{FeatureSet, Kind, Site, StaticModel, train},
-};
+use scull_engine::Moment;
+use scull_history_model::{FeatureSet, Kind, Site, StaticModel, train};
 use scull_report::static_training::{Trained, Training};
 use scull_store::{Policy, StepUsage, Store};
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow};
 use clap::{Subcommand, ValueEnum};
-use scull_policy::{Level, printable};
+use scull_cluster::{Level, printable};
 use scull_store::Store;
 
 use crate::{

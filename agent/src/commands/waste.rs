@@ -1,8 +1,9 @@
 //! `scull waste`: where a history's hours went.
 
 use anyhow::{Context as _, Result, ensure};
+use scull_cluster::{hostlist::DistinctNodes, printable};
+use scull_hours::waste::JobTable;
 use scull_notify::{Email, Kind, Mailer};
-use scull_policy::{hostlist::DistinctNodes, printable, waste::JobTable};
 use scull_report::waste::{By, Waste};
 use scull_slurm::import::Row;
 use scull_store::Store;

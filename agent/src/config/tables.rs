@@ -4,7 +4,9 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use log::LevelFilter;
-use scull_policy::{Action, Thresholds, dynamic::IdleRule};
+use scull_cluster::Thresholds;
+use scull_engine::Action;
+use scull_series::IdleRule;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 

@@ -8,10 +8,9 @@ use std::{
 
 use anyhow::Result;
 use log::warn;
-use scull_policy::{
-    ActiveJob, Allocation, Change, Choices, Inventory, RawJobId, Timestamp, printable,
-    static_policy::{History, StaticModel},
-};
+use scull_cluster::{ActiveJob, Allocation, Change, Inventory, RawJobId, Timestamp, printable};
+use scull_engine::Choices;
+use scull_history_model::{History, StaticModel};
 use scull_slurm::Client;
 use scull_store::Store;
 use scull_telemetry::Probes;

@@ -1,7 +1,8 @@
 //! Makes a level only notify once the spared jobs show that it overruns its budget.
 
 use anyhow::Result;
-use scull_policy::{Decision, OverBudget, sparing::is_over_budget};
+use scull_engine::{Decision, OverBudget};
+use scull_hours::sparing::is_over_budget;
 use scull_store::Store;
 
 use super::agent::Agent;

@@ -3,7 +3,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use scull_policy::{Allocation, Choice, ChoiceKey, Choices, hold::Submitted};
+use scull_cluster::Allocation;
+use scull_engine::{Choice, ChoiceKey, Choices, hold::Submitted};
 
 /// More jobs and steps than one user starts in two ticks.
 const MOST_FOR_A_USER: usize = 20_000;
@@ -77,7 +78,7 @@ impl Submissions {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::{ActiveJob, RawJobId};
+    use scull_cluster::{ActiveJob, RawJobId};
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use scull_policy::{Allocation, RawJobId, Target, Timestamp, Unit};
+use scull_cluster::{Allocation, RawJobId, Target, Timestamp, Unit};
 use scull_store::{Basis, Store};
 
 use super::series::Traces;

@@ -7,13 +7,12 @@ use std::{
 
 use anyhow::{Result, ensure};
 use log::warn;
-use scull_notify::{Email, Kind};
-use scull_policy::{
-    Change, Moment, Outcome, Run, Scope, State, StopOrder, Verdict,
-    engine::{Effect, Engine, EntryId, Observations, Reply},
+use scull_cluster::{Change, Outcome, Run, State, Verdict, printable};
+use scull_engine::{
+    Effect, Engine, EntryId, Moment, Observations, Reply, Scope, StopOrder,
     notice::{Notice, for_owner},
-    printable,
 };
+use scull_notify::{Email, Kind};
 use scull_protocol::{Answer, Exchange};
 use scull_report::date_and_time;
 use scull_store::ActId;

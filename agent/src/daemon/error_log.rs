@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use log::{info, warn};
-use scull_policy::printable;
+use scull_cluster::printable;
 
 use super::metrics::METRICS;
 

@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use scull_policy::{Choice, ChoiceKey, RawJobId, hold::Submitted};
+use scull_cluster::RawJobId;
+use scull_engine::{Choice, ChoiceKey, hold::Submitted};
 use scull_protocol::{Answer, Exchange, Moment, Request};
 
 use super::{

@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use log::{info, warn};
-use scull_policy::{
-    Level, Timestamp, printable,
-    static_policy::{History, StaticModel},
-};
+use scull_cluster::{Level, Timestamp, printable};
+use scull_history_model::{History, StaticModel};
 use scull_slurm::{Windows, import::Row};
 use scull_store::{Arrival, Policy, Store};
 

@@ -8,11 +8,12 @@ use std::{
 use anyhow::Result;
 use itertools::Itertools;
 use log::info;
-use scull_notify::{Email, Kind};
-use scull_policy::{
-    Brake, HOUR_S, Instructions, Job, JobPolicy, Level, Outcome, Rulebook, Timestamp,
+use scull_cluster::{HOUR_S, Job, Level, Outcome, Timestamp};
+use scull_engine::{
+    Brake, Facts, Instructions, JobPolicy, Rulebook,
     hold::{Ended, Hold, LEASE_TICKS, Like, QueuedJob, Repeat, STREAK_LASTS_S, Streaks},
 };
+use scull_notify::{Email, Kind};
 use scull_store::{ActId, Arrival, Store};
 
 use super::{agent::lock, effects::Decider, error_log::ErrorLog};
@@ -32,7 +33,7 @@ pub struct Holds {
 /// One tick's waiting jobs, and what applies to each that may be judged.
 struct Queue {
     jobs: Vec<QueuedJob>,
-    policies: HashMap<scull_policy::JobId, JobPolicy>,
+    policies: HashMap<scull_cluster::JobId, JobPolicy>,
 }
 
 impl Queue {
@@ -263,7 +264,7 @@ impl Holds {
         id: ActId,
         read: &Hold,
         hold: Hold,
-        changes: &[scull_policy::Change],
+        changes: &[scull_cluster::Change],
     ) -> Result<()> {
         if hold != *read && !self.store.amend_hold(id, read, &hold)? {
             return Ok(());
@@ -312,7 +313,7 @@ fn policy_of(
         JobPolicy::of(
             rules,
             instructions,
-            &job.facts(),
+            &Facts::of(job),
             Some(&job.id),
             Some(flag.as_str()).filter(|it| !it.is_empty()),
         )

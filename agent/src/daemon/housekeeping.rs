@@ -4,8 +4,8 @@ use std::{collections::HashSet, sync::Arc};
 
 use anyhow::Result;
 use log::info;
+use scull_cluster::{Timestamp, count};
 use scull_nodes::Grade;
-use scull_policy::{Timestamp, count};
 use scull_store::Store;
 
 use super::{agent::Agent, error_log::ErrorLog, metrics::METRICS, schedule::Schedule};

@@ -1,11 +1,8 @@
 //! A job's own CPU or GPU use on each of a target's nodes, which no neighbour can disturb.
 
 use anyhow::Result;
-use scull_policy::{
-    Target,
-    dynamic::{PowerSeries, SeriesKind, from_share, is_quiet},
-    hostlist,
-};
+use scull_cluster::{Target, hostlist};
+use scull_series::{PowerSeries, SeriesKind, from_share, is_quiet};
 use scull_telemetry::{Owner, Readings, Source, Subject, Ticks};
 
 /// So many busy cores are work, however many the job holds.

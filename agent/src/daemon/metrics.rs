@@ -6,7 +6,8 @@ use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry,
     core::Collector,
 };
-use scull_policy::{Cap, Decision, Moment, Outcome, Verdict};
+use scull_cluster::{Outcome, Verdict};
+use scull_engine::{Cap, Decision, Moment};
 
 use crate::agent_status::Snapshot;
 

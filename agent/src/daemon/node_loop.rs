@@ -10,8 +10,8 @@ mod survey;
 use std::sync::Arc;
 
 use anyhow::Result;
+use scull_engine::{JobPolicy, Outage, OutageBrake};
 use scull_nodes::{Act, Grade, Health, Scene, Waiting, withholding};
-use scull_policy::{JobPolicy, Outage, OutageBrake};
 use scull_store::Store;
 
 use self::{

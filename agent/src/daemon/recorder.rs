@@ -5,10 +5,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Result;
 use log::info;
-use scull_policy::{
-    Allocation, Choices, Outcome, Run,
-    engine::{Effect, Engine, EntryId, Observations, Settings, Sparing},
-    notice::summary,
+use scull_cluster::{Allocation, Outcome, Run};
+use scull_engine::{
+    Choices, Effect, Engine, EntryId, Observations, Settings, Sparing, notice::summary,
 };
 use scull_store::{ActId, Store};
 

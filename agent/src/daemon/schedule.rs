@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
     flag,

@@ -3,10 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use scull_policy::{
-    Target, TargetId, Timestamp,
-    dynamic::{Occupancy, PackedSeries, PowerSeries, StepPower, evidence_at},
-};
+use scull_cluster::{Target, TargetId, Timestamp};
+use scull_series::{Occupancy, PackedSeries, PowerSeries, StepPower, evidence_at};
 use scull_store::Basis;
 use scull_telemetry::{Owner, Source, Subject, Ticks};
 

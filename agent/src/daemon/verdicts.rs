@@ -4,11 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{Uid, User};
-use scull_policy::{
-    ActiveJob, Allocation, Choices, Facts, Finding, Instructions, JobPolicy, Level, Moment,
-    RawJobId, Resources, Script, Verdict, engine, hostlist,
-    static_policy::{MomentModel, StepSubject, Subject},
-};
+use scull_cluster::{ActiveJob, Allocation, Level, RawJobId, Resources, Verdict, hostlist};
+use scull_engine::{Choices, Facts, Finding, Instructions, JobPolicy, Moment, Script};
+use scull_history_model::{MomentModel, StepSubject, Subject};
 use scull_protocol::{self as protocol, Exchange, Request, StepStart, Submission};
 use scull_store::Store;
 
@@ -109,7 +107,7 @@ impl Verdicts {
             };
             engine.request(
                 seen,
-                engine::Request {
+                scull_engine::Request {
                     moment,
                     job,
                     allocation,
@@ -135,7 +133,7 @@ impl Verdicts {
                     (Some(job.resources.nodes).filter(|&it| it > 0), submission.cpus);
                 let [partition, account] = [&job.partition, &job.account]
                     .map(|it| Some(&**it).filter(|it| !it.is_empty()));
-                let Facts { user, name, comment, .. } = job.facts();
+                let Facts { user, name, comment, .. } = Facts::of(job);
                 (
                     Facts {
                         user,
@@ -150,7 +148,7 @@ impl Verdicts {
                     None,
                 )
             }
-            _ => (job.facts(), Some(&job.id)),
+            _ => (Facts::of(job), Some(&job.id)),
         };
         let rules = &self.decider.agent.config().rulebook();
         JobPolicy::of(rules, instructions, &facts, id, request.level.as_deref())

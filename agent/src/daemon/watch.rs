@@ -14,14 +14,13 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use log::{error, info, warn};
-use scull_policy::{
-    ActiveJob, Allocation, Choices, GpuWatch, Run, Target, TargetId, Timestamp, by_raw_id,
-    engine::{Engine, Tick},
-};
+use scull_cluster::{ActiveJob, Allocation, Run, Target, TargetId, Timestamp, by_raw_id};
+use scull_engine::{Choices, Engine, GpuWatch, Tick};
 use scull_progress::State;
 use scull_store::{Policy, Store};
 
 use self::{assessing::Assessor, fetching::Fetcher, gpus::Gpus, progress::Jobs, scripts::Scripts};
+
 pub use self::{recordings::latest_look, scoring::Scoring};
 use super::{
     agent::{Agent, lock},

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use scull_cluster::Inventory;
 use scull_nodes::{Fleet, Health, HealthInputs, rank};
-use scull_policy::Inventory;
 use scull_report::{
     date, date_and_time,
     page::{Racks, racks},

@@ -1,7 +1,7 @@
 //! `scull checkpoint done`.
 
 use anyhow::{Context as _, Result};
-use scull_policy::span;
+use scull_cluster::span;
 
 use super::session::{Output, Session};
 use crate::context::now;

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 use scull_checkpoint::{Intervention, Kind, Written};
-use scull_policy::{JobId, Level, Outcome, Timestamp, hold::Hold, printable};
+use scull_cluster::{JobId, Level, Outcome, Timestamp, printable};
+use scull_engine::hold::Hold;
 use scull_report::explanation::{Since, explain, next_step};
 use serde_json::json;
 

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
-use scull_policy::{Outcome, Timestamp, hold::Hold};
+use scull_cluster::{Outcome, Timestamp};
+use scull_engine::hold::Hold;
 use scull_store::ActId;
 use serde_json::json;
 

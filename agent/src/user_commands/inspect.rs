@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use scull_policy::JobId;
+use scull_cluster::JobId;
 use scull_progress::{Answer, State, in_words};
 use serde_json::json;
 
@@ -46,6 +46,6 @@ pub fn output(answer: &Answer, subject: &str, lasted: Duration) -> Output {
         (answer.summary(subject, &in_words(lasted)), answer);
     let json = json!({ "state": state, "summary": summary, "lasted_s": lasted.as_secs(), "suspects": suspects, "stacks": stacks });
     let lines =
-        [summary].into_iter().chain(answer.stack_lines()).map(|it| scull_policy::printable(&it));
+        [summary].into_iter().chain(answer.stack_lines()).map(|it| scull_cluster::printable(&it));
     (json, lines.collect::<Vec<_>>().join("\n"))
 }

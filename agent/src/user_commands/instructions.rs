@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail, ensure};
 use nix::unistd::User;
 use scull_checkpoint::{Intervention, Kind};
-use scull_policy::{
-    Decision, Ending, JobId, Level, Outcome, Run, Scope, dynamic::Label, notice::subject,
-};
+use scull_cluster::{Ending, JobId, Level, Outcome, Run};
+use scull_engine::{Decision, Scope, notice::subject};
+use scull_series::Label;
 use scull_store::{Opinion, Store};
 use serde_json::json;
 

@@ -1,8 +1,8 @@
 //! What the agent makes of one node: `scull explain NODE` and `scull nodes check`.
 
 use anyhow::Result;
+use scull_cluster::{Timestamp, printable};
 use scull_nodes::{Act, Grade, Health};
-use scull_policy::{Timestamp, printable};
 use scull_report::{date_and_time, nodes::acts::Explained};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! `scull inspect JOB --record`: the observations behind a job's notices, a piece at a time.
 
 use anyhow::{Context, Result};
-use scull_policy::JobId;
+use scull_cluster::JobId;
 use scull_store::ActId;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! A command, as it travels to the agent.
 
-use scull_policy::Level;
+use scull_cluster::Level;
 use scull_report::waste::By;
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,8 @@
 
 use anyhow::{Context as _, Result, ensure};
 use nix::unistd::{Uid, User, geteuid};
-use scull_policy::{Decision, JobId, Outcome, RawJobId, Timestamp};
+use scull_cluster::{JobId, Outcome, RawJobId, Timestamp};
+use scull_engine::Decision;
 use scull_store::Store;
 
 use crate::{agent_status::Snapshot, config::Config};

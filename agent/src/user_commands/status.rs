@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use scull_policy::{OverBudget, count, printable};
+use scull_cluster::{count, printable};
+use scull_engine::OverBudget;
 use scull_report::{date_and_time, table};
 use scull_store::Store;
 use serde_json::json;

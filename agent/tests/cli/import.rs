@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Write, process::Stdio};
 
-use scull_policy::Job;
+use scull_cluster::Job;
 use scull_store::Store;
 use serde_json::json;
 

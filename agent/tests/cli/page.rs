@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use scull_policy::{Decision, number};
+use scull_cluster::number;
+use scull_engine::Decision;
 use scull_store::Store;
 use serde_json::{Value, json};
 

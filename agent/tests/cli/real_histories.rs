@@ -1,6 +1,6 @@
 //! The figures in docs/results/static.md hold on the public traces.
 
-use scull_policy::Level;
+use scull_cluster::Level;
 
 use crate::{Admin, public_data};
 

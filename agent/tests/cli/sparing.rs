@@ -2,9 +2,10 @@
 
 use std::{collections::HashMap, fs};
 
-use scull_policy::{
+use scull_engine::is_spared;
+use scull_hours::{
     Tally,
-    sparing::{Estimate, Trial, estimate, is_spared},
+    sparing::{Estimate, Trial, estimate},
 };
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! The record of a checkpoint signal, a requeue or a drain. It is written before scull acts.
 
-use scull_policy::{Allocation, Outcome, Record, Resources, Run, Timestamp};
+use scull_cluster::{Allocation, Outcome, Record, Resources, Run, Timestamp};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 

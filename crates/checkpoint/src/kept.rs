@@ -1,6 +1,6 @@
 //! The hours that checkpoints kept from node failures, and the hours that they took.
 
-use scull_policy::{Outcome, Timestamp, Unit};
+use scull_cluster::{Outcome, Timestamp, Unit};
 use serde::Serialize;
 
 use crate::{Intervention, Kind, Written};
@@ -90,7 +90,7 @@ impl Kept {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::{Resources, Run};
+    use scull_cluster::{Resources, Run};
 
     use super::*;
     use crate::CheckpointedJob;

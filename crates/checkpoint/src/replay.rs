@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use scull_cluster::Timestamp;
 use scull_nodes::Failure;
-use scull_policy::Timestamp;
 use serde::Serialize;
 
 use crate::{Costs, Law, Method, Plan, Spending};

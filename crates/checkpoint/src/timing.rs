@@ -1,6 +1,6 @@
 //! When a running job's next checkpoint is due, and whether a prediction is worth one now.
 
-use scull_policy::{Timestamp, span};
+use scull_cluster::{Timestamp, span};
 use serde::Deserialize;
 
 use crate::{Intervention, Kind, Method, Plan};

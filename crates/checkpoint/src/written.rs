@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use scull_policy::{Record, Run, Timestamp};
+use scull_cluster::{Record, Run, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{Intervention, Kind};
@@ -68,7 +68,7 @@ pub fn measured_cost(oldest_first: &[Written]) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::Outcome;
+    use scull_cluster::Outcome;
 
     use super::*;
 

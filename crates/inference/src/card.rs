@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use prost::Message;
-use scull_policy::{Level, NOTIFY_ABOVE, Thresholds, Timestamp, dynamic::SeriesKind};
+use scull_cluster::{Level, NOTIFY_ABOVE, Thresholds, Timestamp};
+use scull_series::SeriesKind;
 use serde::{Deserialize, Serialize};
 use tract_onnx::pb::{ModelProto, StringStringEntryProto};
 

@@ -11,11 +11,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 pub use card::{Card, Data, Period};
 pub use network::Network;
+use scull_cluster::{Thresholds, Timestamp};
 use scull_input::MiB;
-use scull_policy::{
-    Detector, Memory, Thresholds, Timestamp,
-    dynamic::{Judgement, PowerSeries, SeriesKind},
-};
+use scull_series::{Judgement, Memory, PowerSeries, Scorer, SeriesKind};
 
 const LARGEST: MiB = MiB(256);
 const SHIPPED: &[u8] = include_bytes!("../../../models/dynamic.onnx");
@@ -65,7 +63,7 @@ impl Model {
     }
 }
 
-impl Detector for Model {
+impl Scorer for Model {
     fn name(&self) -> &str {
         &self.card.name
     }
@@ -244,7 +242,7 @@ mod tests {
     #[test]
     fn following_a_step_gives_what_judging_all_of_it_does_however_many_ticks_are_skipped() {
         use proptest::{collection::vec, prelude::*, test_runner::*};
-        use scull_policy::dynamic::{IdleRule, Scope};
+        use scull_series::{IdleRule, Scope};
 
         let rule = |nodes| IdleRule { nodes, ticks: 3.into(), ..IdleRule::default() };
         let [all, any] = [Scope::All, Scope::Any].map(rule);
@@ -264,7 +262,7 @@ mod tests {
                 (String::new(), spells.into_iter().flat_map(level).collect())
             };
             let series = PowerSeries::from_rows(nodes.into_iter().map(row));
-            for model in [&all as &dyn Detector, &any, &shipped] {
+            for model in [&all as &dyn Scorer, &any, &shipped] {
                 let every_tick = model.judge_every_tick(&series).unwrap();
                 let (mut memory, mut age) = (Memory::default(), 0);
                 for stride in &strides {

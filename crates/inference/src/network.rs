@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use ndarray::Axis;
 use prost::Message;
-use scull_policy::dynamic::{
+use scull_series::{
     PowerSeries, Probabilities,
     contract::Contract,
     follow::Columns,

@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hasher};
 
 use anyhow::Result;
 use ndarray::{Array1, Array2, Array3, ArrayView2, Axis, ShapeBuilder, linalg::general_mat_mul, s};
-use scull_policy::dynamic::Probabilities;
+use scull_series::Probabilities;
 use tract_onnx::pb::GraphProto;
 
 use crate::weights::{CLASSES, Calibration, Weighted, are};
@@ -197,10 +197,7 @@ impl Paper {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::{
-        Detector, Memory,
-        dynamic::{PowerSeries, matrix},
-    };
+    use scull_series::{Memory, PowerSeries, Scorer, matrix};
 
     use crate::Model;
 

@@ -2,7 +2,7 @@
 //! outputs that later ticks need, so a tick costs one column and not a window of them.
 
 use anyhow::Result;
-use scull_policy::dynamic::Probabilities;
+use scull_series::Probabilities;
 use tract_onnx::pb::GraphProto;
 
 use crate::weights::{CLASSES, Calibration, Weighted, are};

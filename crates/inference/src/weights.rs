@@ -1,7 +1,7 @@
 //! The weights in an ONNX graph, for the networks that scull runs by itself.
 
 use anyhow::{Result, ensure};
-use scull_policy::dynamic::{Class, Probabilities};
+use scull_series::{Class, Probabilities};
 use tract_onnx::pb::{GraphProto, NodeProto, TensorProto};
 
 pub(crate) const CLASSES: usize = Class::ALL.len();

@@ -4,8 +4,8 @@ use jiff::{
     civil::Date,
     tz::{AmbiguousTimestamp, TimeZone},
 };
+use scull_cluster::Timestamp;
 use scull_input::epoch;
-use scull_policy::Timestamp;
 
 use crate::layout::Words;
 

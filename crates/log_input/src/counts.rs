@@ -1,6 +1,6 @@
 //! What became of the lines.
 
-use scull_policy::count;
+use scull_cluster::count;
 use serde::{Deserialize, Serialize};
 
 /// Every line but an empty one is in one of these.

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 use crate::{Config, Counts, Line, clock::Clock, follow, layout::Parser, listen};
 

@@ -2,8 +2,8 @@
 
 use std::{borrow::Cow, path::Path, str::FromStr};
 
+use scull_cluster::Timestamp;
 use scull_input::epoch;
-use scull_policy::Timestamp;
 use serde::{Deserialize, de::IntoDeserializer};
 
 use crate::{

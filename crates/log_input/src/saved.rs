@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 use crate::{
     Counts, Layout, Line,

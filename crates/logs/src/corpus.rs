@@ -1,7 +1,7 @@
 //! Past logs, gathered from any number of files to learn from or replay.
 
 use anyhow::{Result, ensure};
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 use crate::{
     Miner, Nodes, Settings,

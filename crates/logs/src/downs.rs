@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{

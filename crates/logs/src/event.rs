@@ -1,6 +1,6 @@
 //! A line, reduced to what the predictors need.
 
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 use crate::{NodeId, PhraseId};
 

@@ -7,7 +7,7 @@
 use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use serde::Serialize;
 
 /// A fault that a node's log showed.

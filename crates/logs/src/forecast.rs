@@ -1,6 +1,6 @@
 //! Runs the predictors over events in order of time. The agent and replay both use this.
 
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{

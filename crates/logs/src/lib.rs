@@ -29,6 +29,7 @@ pub use miner::{Miner, PhraseId, Template};
 pub use model::Model;
 pub use names::{Naming, NodeId, Nodes};
 pub use predictor::{Learned, Noted, Prediction, Predictor};
-use scull_policy::Map;
+use scull_cluster::Map;
+
 pub use settings::Settings;
 pub use tenancy::{SKEW_S, Tenancy};

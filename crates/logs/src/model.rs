@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -1,7 +1,7 @@
 //! From live lines to predictions in words.
 
 use anyhow::Result;
-use scull_policy::{Timestamp, percent, span};
+use scull_cluster::{Timestamp, percent, span};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
-use scull_policy::{Timestamp, count, percent, span};
+use scull_cluster::{Timestamp, count, percent, span};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -3,7 +3,7 @@
 //! A silent signal is one that a node seldom writes at all, so any line of it is an outlier. A
 //! noisy one is an outlier only in a burst.
 
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! Joins lines to jobs: who held a node when it wrote one.
 
-use scull_policy::{Timestamp, hostlist};
+use scull_cluster::{Timestamp, hostlist};
 
 use crate::{NodeId, Nodes, event::PerNode};
 

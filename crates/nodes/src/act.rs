@@ -1,6 +1,6 @@
 //! The record of an act on nodes, or on a job because of its nodes. It is written before scull acts.
 
-use scull_policy::{JobId, Outcome, Record, Timestamp, span};
+use scull_cluster::{JobId, Outcome, Record, Timestamp, span};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
@@ -110,7 +110,7 @@ impl Act {
 
     /// What it is, as in "scull would …".
     pub fn words(&self) -> String {
-        let nodes = scull_policy::hostlist::fold(&self.nodes);
+        let nodes = scull_cluster::hostlist::fold(&self.nodes);
         let job = self.job.as_ref().map_or("", |job| &job.id);
         let lasting = span(self.until.map_or(0, |until| until - self.at) as f64);
         match &self.action {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use regex::{Regex, RegexBuilder};
-use scull_policy::{Timestamp, hostlist};
+use scull_cluster::{Timestamp, hostlist};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 

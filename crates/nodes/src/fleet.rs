@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use regex::Regex;
-use scull_policy::Inventory;
+use scull_cluster::Inventory;
 use serde::{Deserialize, Serialize};
 
 /// How much of the machine is taken as one.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use scull_policy::{Timestamp, count, number, span};
+use scull_cluster::{Timestamp, count, number, span};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use scull_policy::{Timestamp, count, number, span};
+use scull_cluster::{Timestamp, count, number, span};
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
@@ -199,7 +199,7 @@ impl<'a> Pool<'a> {
 
     /// The failures a day of a node that the job may get: an idle one, if there are enough.
     fn mean_rate(&self, job: &Waiting, avoided: &[&Health]) -> Option<f64> {
-        let own = scull_policy::hostlist::expand(&job.own_exclusions).unwrap_or_default();
+        let own = scull_cluster::hostlist::expand(&job.own_exclusions).unwrap_or_default();
         let barred: BTreeSet<_> = own.iter().chain(avoided.iter().map(|it| &it.node)).collect();
         let mut sums = self.sums;
         for &(rate, is_idle) in barred.iter().filter_map(|node| self.usable.get(node.as_str())) {
@@ -215,7 +215,7 @@ impl<'a> Pool<'a> {
     /// The weak nodes that a job can do without, whatever hardware or feature it asks for: those
     /// whose sort has enough sound nodes for it.
     fn can_spare(&self, job: &Waiting) -> Vec<&'a Health> {
-        let own = scull_policy::hostlist::expand(&job.own_exclusions).unwrap_or_default();
+        let own = scull_cluster::hostlist::expand(&job.own_exclusions).unwrap_or_default();
         let has_enough = |sound: &HashSet<&str>| {
             let excluded = own.iter().filter(|node| sound.contains(node.as_str())).count();
             sound.len() - excluded >= job.nodes as usize

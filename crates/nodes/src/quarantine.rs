@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use serde::Serialize;
 
 use crate::{DAY_S, Failure, Fleet, HOUR_S, Size};

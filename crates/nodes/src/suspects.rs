@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use scull_policy::{Job, State, Timestamp, hostlist};
+use scull_cluster::{Job, State, Timestamp, hostlist};
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Binomial, DiscreteCDF, Hypergeometric};
 

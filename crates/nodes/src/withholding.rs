@@ -6,7 +6,7 @@ use std::{
 };
 
 use itertools::Itertools;
-use scull_policy::{Timestamp, percent};
+use scull_cluster::{Timestamp, percent};
 use serde::Deserialize;
 use smart_default::SmartDefault;
 

@@ -9,7 +9,7 @@ use lettre::{
     message::{Mailbox, header::ContentType},
 };
 use regex::{Captures, Regex};
-use scull_policy::printable;
+use scull_cluster::printable;
 use serde::Deserialize;
 
 use crate::{Email, Kind, TIMEOUT};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use scull_checkpoint::{Intervention, Kept, Method, Plan, Spending, Written, replay::Replay};
-use scull_policy::{Unit, count, number, printable, span};
+use scull_cluster::{Unit, count, number, printable, span};
 use serde::Serialize;
 
 use crate::layout::{Columns, date, date_and_time};

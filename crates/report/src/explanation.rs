@@ -1,10 +1,9 @@
 //! One decision in full, for the owner of its job.
 
 use itertools::Itertools;
-use scull_policy::{
-    Action, Decision, Moment, Outcome, Scope, Verdict, dynamic::SeriesKind, notice, number,
-    printable,
-};
+use scull_cluster::{Outcome, Verdict, number, printable};
+use scull_engine::{Action, Decision, Moment, Scope, notice};
+use scull_series::SeriesKind;
 
 use crate::layout::{Columns, date_and_time};
 

@@ -3,11 +3,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use scull_policy::{
-    Accounting, Job, Level, Timestamp, Unit, count,
-    hold::{self, Ended, HoldRule, HoldTally},
-    number, percent,
-};
+use scull_cluster::{Accounting, Job, Level, Timestamp, Unit, count, number, percent};
+use scull_engine::hold::{self, Ended, HoldRule, HoldTally};
 use serde::Serialize;
 
 use crate::Columns;

@@ -2,7 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets::NOTHING};
 use jiff::tz::TimeZone;
-use scull_policy::{Timestamp, printable};
+use scull_cluster::{Timestamp, printable};
 
 /// The line that heads whatever comes from a simulated history.
 pub const SIMULATED: &str = "This history is simulated, and so is every figure below.\n\n";

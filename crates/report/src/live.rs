@@ -10,9 +10,9 @@ mod text;
 
 use std::{collections::BTreeMap, ops::AddAssign};
 
-use scull_policy::{
-    Decision, EndedRun, JobId, Level, Outcome, StopOutcome, Tally, Timestamp, Unit, Verdict,
-};
+use scull_cluster::{JobId, Level, Outcome, Timestamp, Unit, Verdict};
+use scull_engine::Decision;
+use scull_hours::{EndedRun, StopOutcome, Tally};
 use serde::Serialize;
 use smart_default::SmartDefault;
 
@@ -20,6 +20,7 @@ use self::{
     counted::{Count, Counted},
     spared::Spared,
 };
+
 pub use self::{hangs::HangSavings, holds::Holds, judged::Judged};
 
 /// The live report.
@@ -189,7 +190,8 @@ impl Report {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::{Action, Ending, Job, Level, Moment, Resources, Run, Scope};
+    use scull_cluster::{Ending, Job, Level, Resources, Run};
+    use scull_engine::{Action, Moment, Scope};
 
     use super::*;
 

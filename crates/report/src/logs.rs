@@ -1,7 +1,7 @@
 //! What was learned from logs, how it did in a replay, and its predictions.
 
+use scull_cluster::{count, percent, printable, span};
 use scull_logs::{DownCounts, Model, Noted, Prediction, replay::Replay};
-use scull_policy::{count, percent, printable, span};
 use serde::Serialize;
 
 use crate::layout::{Columns, date, date_and_time, score};

@@ -6,7 +6,7 @@ pub mod quarantine;
 pub mod ranking;
 pub mod sensors;
 
-use scull_policy::{hostlist, printable};
+use scull_cluster::{hostlist, printable};
 
 const MOST_ROWS: usize = 20;
 const SIZE_UNKNOWN: &str =

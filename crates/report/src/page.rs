@@ -11,7 +11,9 @@ mod spreadsheet;
 mod stop;
 
 use anyhow::Result;
-use scull_policy::{Ending, Job, Timestamp, Unit, dynamic::StepPower, static_policy::Branch};
+use scull_cluster::{Ending, Job, Timestamp, Unit};
+use scull_history_model::Branch;
+use scull_series::StepPower;
 use serde::Serialize;
 use serde_json::json;
 

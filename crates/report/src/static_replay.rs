@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use scull_policy::{
-    Level, Tally, count, number, percent,
-    static_policy::{LevelReplay, Recommendation, Replay, StateTable, WalkForward},
-};
+use scull_cluster::{Level, count, number, percent};
+use scull_history_model::{LevelReplay, Recommendation, Replay, StateTable, WalkForward};
+use scull_hours::Tally;
 use serde::Serialize;
 
 use crate::{

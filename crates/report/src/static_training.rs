@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use scull_policy::{
-    Level, Moment, Thresholds, count, percent,
-    static_policy::{Feature, FeatureSet, Fit, Kind, MomentModel, Quality},
-};
+use scull_cluster::{Level, Thresholds, count, percent};
+use scull_engine::Moment;
+use scull_history_model::{Feature, FeatureSet, Fit, Kind, MomentModel, Quality};
 use serde::Serialize;
 
 use crate::layout::{Columns, SIMULATED, score};

@@ -7,11 +7,9 @@ mod view;
 use std::{borrow::Cow, collections::BTreeMap, ops::AddAssign};
 
 use itertools::Itertools;
-use scull_policy::{
-    Map, Resources, State, Timestamp, Unit,
-    hold::HoldTally,
-    waste::{Analysis, Finding, JobHours, Wasted},
-};
+use scull_cluster::{Map, Resources, State, Timestamp, Unit};
+use scull_engine::hold::HoldTally;
+use scull_hours::waste::{Analysis, Finding, JobHours, Wasted};
 use serde::{Deserialize, Serialize};
 
 use self::advice::Advice;

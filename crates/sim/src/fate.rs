@@ -1,7 +1,7 @@
 //! How a job's last step goes, what that does to its load, and how Slurm ends it.
 
 use ndarray::{Array2, s};
-use scull_policy::{Ending, State};
+use scull_cluster::{Ending, State};
 
 use crate::dice::Dice;
 

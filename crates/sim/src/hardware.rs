@@ -1,8 +1,7 @@
 //! Kinds of node, and the power that a load draws on them.
 
 use ndarray::{Array2, ArrayView1};
-
-use scull_policy::dynamic::from_share;
+use scull_series::from_share;
 
 use crate::{
     Families,

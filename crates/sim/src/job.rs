@@ -1,9 +1,7 @@
 //! Runs one request: its accounting records, and its steps' power.
 
-use scull_policy::{
-    Job, Resources, State, Step, Timestamp,
-    dynamic::{Label, PackedSeries, PowerSeries, StepPower},
-};
+use scull_cluster::{Job, Resources, State, Step, Timestamp};
+use scull_series::{Label, PackedSeries, PowerSeries, StepPower};
 
 use crate::{
     TICK_S,

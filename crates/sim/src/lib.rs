@@ -15,7 +15,7 @@ mod user;
 use clap::ValueEnum;
 use dice::Dice;
 pub use job::SimulatedJob;
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use user::User;
 
 /// 2025-01-01T00:00:00Z.
@@ -55,7 +55,7 @@ pub fn simulate(families: Families, jobs: usize, seed: u64) -> impl Iterator<Ite
 mod tests {
     use std::collections::HashSet;
 
-    use scull_policy::{Ending, State};
+    use scull_cluster::{Ending, State};
 
     use super::*;
 

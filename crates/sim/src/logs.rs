@@ -5,7 +5,7 @@ mod phrases;
 
 use std::fmt::Write;
 
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 use self::phrases::*;
 use crate::{FIRST_SUBMIT, dice::Dice};

@@ -1,7 +1,7 @@
 //! A note for the helpdesk in a job's AdminComment, where other tools keep their data too.
 
 use anyhow::{Context, Result};
-use scull_policy::JobId;
+use scull_cluster::JobId;
 use serde_json::Value;
 
 use crate::{Client, values};

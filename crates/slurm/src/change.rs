@@ -4,7 +4,8 @@
 use std::{thread, time::Duration};
 
 use anyhow::{Result, bail, ensure};
-use scull_policy::{Change, JobId, Outcome, Recipient, StopOrder, Timestamp};
+use scull_cluster::{Change, JobId, Outcome, Recipient, Timestamp};
+use scull_engine::StopOrder;
 
 use crate::{Client, client::time_argument, drain::REASON};
 

@@ -16,7 +16,7 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 const MEANWHILE_EVERY: Duration = Duration::from_secs(1);
 

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
+use scull_cluster::{Job, Timestamp};
 use scull_nodes::Event;
-use scull_policy::{Job, Timestamp};
 
 use crate::{
     Client, client::time_argument, import::Row, sacct::asked_for_too_much, windows::SHORTEST_S,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_policy::{ActiveJob, Allocation, JobId, hostlist};
+use scull_cluster::{ActiveJob, Allocation, JobId, hostlist};
 
 use crate::{Client, values};
 

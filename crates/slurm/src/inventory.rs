@@ -1,7 +1,7 @@
 //! The nodes' hardware from sinfo, and their switches from scontrol.
 
 use anyhow::{Context, Result};
-use scull_policy::{Hardware, Inventory, Node, hostlist};
+use scull_cluster::{Hardware, Inventory, Node, hostlist};
 
 use crate::{
     client::{Client, Delimiter},

@@ -1,7 +1,8 @@
 //! Questions about one job that are asked only when it is at stake.
 
 use anyhow::Result;
-use scull_policy::{ActiveJob, JobId, RawJobId, Script, hostlist, idle_by_design};
+use scull_cluster::{ActiveJob, JobId, RawJobId, hostlist};
+use scull_engine::{Script, idle_by_design};
 
 use crate::{Client, queue::none_if_purged};
 

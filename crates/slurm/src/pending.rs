@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
+use scull_cluster::{JobId, Timestamp};
+use scull_engine::Facts;
 use scull_nodes::{Concerned, Waiting};
-use scull_policy::{Facts, JobId, Timestamp};
 
 use crate::{
     client::{Client, Delimiter},

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use scull_policy::{ActiveJob, ActiveStep, Allocation, JobId, RawJobId, Resources};
+use scull_cluster::{ActiveJob, ActiveStep, Allocation, JobId, RawJobId, Resources};
 
 use crate::{
     client::{Client, Delimiter},

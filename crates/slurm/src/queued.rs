@@ -1,7 +1,8 @@
 //! Some users' waiting batch jobs, task by task, for holds.
 
 use anyhow::Result;
-use scull_policy::{ActiveJob, Resources, hold::QueuedJob};
+use scull_cluster::{ActiveJob, Resources};
+use scull_engine::hold::QueuedJob;
 
 use crate::{Client, values};
 

@@ -2,7 +2,7 @@
 //! admin.
 
 use anyhow::{Context, Result};
-use scull_policy::{Timestamp, hostlist};
+use scull_cluster::{Timestamp, hostlist};
 
 use crate::{Client, values};
 

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
+use scull_cluster::{ActiveJob, JobId, RawJobId, Step, Timestamp};
 use scull_input::Clock;
-use scull_policy::{ActiveJob, JobId, RawJobId, Step, Timestamp};
 
 use crate::{
     client::{Client, Delimiter, time_argument},

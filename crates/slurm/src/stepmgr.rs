@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use scull_policy::{ActiveJob, ActiveStep};
+use scull_cluster::{ActiveJob, ActiveStep};
 
 use crate::{
     client::{Client, Delimiter},

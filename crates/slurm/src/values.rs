@@ -1,8 +1,8 @@
 //! Slurm's spellings of numbers, spans and resources.
 
 use anyhow::{Context, Result, bail};
+use scull_cluster::{ExitCode, GpuRequest};
 pub(crate) use scull_input::cell::is_blank;
-use scull_policy::{ExitCode, GpuRequest};
 
 /// `12`, `1K` or `1.50M`, in which each suffix is `base` times the one before.
 pub(crate) fn quantity(text: &str, base: f64) -> Result<f64> {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 use crate::{Client, client::TimedOut, import::Row, sacct::asked_for_too_much};
 

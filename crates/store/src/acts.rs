@@ -3,10 +3,9 @@
 use anyhow::Result;
 use rusqlite::{Params, params};
 use scull_checkpoint::Intervention;
+use scull_cluster::{ActiveJob, JobId, RawJobId, Record, Timestamp};
+use scull_engine::{Decision, REPEAT_WINDOW_S, SUBMIT_DELAY_S};
 use scull_nodes::Act;
-use scull_policy::{
-    ActiveJob, Decision, JobId, REPEAT_WINDOW_S, RawJobId, Record, SUBMIT_DELAY_S, Timestamp,
-};
 
 use crate::{Store, sql::json_column};
 

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::{Choice, ChoiceKey, Choices, RawJobId, Timestamp};
+use scull_cluster::{RawJobId, Timestamp};
+use scull_engine::{Choice, ChoiceKey, Choices};
 
 use crate::Store;
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::{Timestamp, Unit};
+use scull_cluster::{Timestamp, Unit};
 
 use crate::Store;
 

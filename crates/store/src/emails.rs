@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 use crate::Store;
 

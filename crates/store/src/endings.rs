@@ -1,10 +1,8 @@
 //! What jobs' endings mean, going by their power where that was kept.
 
 use anyhow::Result;
-use scull_policy::{
-    Accounting, Ending, Job, State,
-    dynamic::{Label, WatchedJob},
-};
+use scull_cluster::{Accounting, Ending, Job, State};
+use scull_series::{Label, WatchedJob};
 
 use crate::{Store, jobs::job_of};
 

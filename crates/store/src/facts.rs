@@ -1,9 +1,7 @@
 //! Single values about the store as a whole.
 
 use anyhow::Result;
-
-use scull_policy::Timestamp;
-
+use scull_cluster::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::Store;

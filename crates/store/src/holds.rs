@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::{
-    Job, SUBMIT_DELAY_S, Timestamp,
+use scull_cluster::{Job, Timestamp};
+use scull_engine::{
+    SUBMIT_DELAY_S,
     hold::{Hold, QueuedJob, Submitted},
 };
 

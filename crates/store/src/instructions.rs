@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use rusqlite::{ToSql, params};
-use scull_policy::{Instructions, Level, OverBudget, REPEAT_WINDOW_S, Timestamp};
+use scull_cluster::{Level, Timestamp};
+use scull_engine::{Instructions, OverBudget, REPEAT_WINDOW_S};
 
 use crate::Store;
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use rusqlite::{Params, Row, params, types::Type};
-use scull_policy::{
+use scull_cluster::{
     ExitCode, Job, Map, Polled, Resources, Run, State, Step, Text, Timestamp, Usage,
     hostlist::DistinctNodes,
 };

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rusqlite::params;
 use scull_checkpoint::{Fate, Intervention, Kept, Kind, Written};
+use scull_cluster::{Outcome, Run, State, Timestamp, Unit, hostlist};
 use scull_logs::SKEW_S;
-use scull_policy::{Outcome, Run, State, Timestamp, Unit, hostlist};
 
 use crate::Store;
 
@@ -76,7 +76,7 @@ impl Store {
 #[cfg(test)]
 mod tests {
     use scull_checkpoint::CheckpointedJob;
-    use scull_policy::{Job, Resources};
+    use scull_cluster::{Job, Resources};
 
     use super::*;
 

@@ -2,8 +2,8 @@
 //! name them. Dynamic models are files in the state folder, and the others are JSON in the store.
 
 use anyhow::{Context, Result};
-
-use scull_policy::{Timestamp, static_policy::StaticModel};
+use scull_cluster::Timestamp;
+use scull_history_model::StaticModel;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use itertools::Itertools;
 use rusqlite::params;
+use scull_cluster::Timestamp;
 use scull_nodes::{Event, Failure, LostJob, Sieve, Sifted, suspects};
-use scull_policy::Timestamp;
 
 use crate::Store;
 

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use rusqlite::params;
+use scull_cluster::{Inventory, Timestamp};
 use scull_nodes::{Health, sensors::Memory};
-use scull_policy::{Inventory, Timestamp};
 
 use crate::{Store, sql::json_column};
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::Row;
-use scull_policy::Inventory;
+use scull_cluster::Inventory;
 
 use crate::{Store, sql::json_column};
 

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::{Decision, Run, Timestamp};
+use scull_cluster::{Run, Timestamp};
+use scull_engine::Decision;
 use serde::Serialize;
 
 use crate::Store;

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use rusqlite::Connection;
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 use crate::{FILE_NAME, Store};
 

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use rusqlite::params;
+use scull_cluster::Timestamp;
 use scull_logs::Noted;
-use scull_policy::Timestamp;
 
 use crate::{Store, sql::json_column};
 

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use rusqlite::params;
+use scull_cluster::{Job, JobId, Run, Timestamp};
+use scull_engine::{Hang, Progress};
+use scull_hours::HangEnd;
 use scull_nodes::suspects::Blame;
-use scull_policy::{Hang, HangEnd, Job, JobId, Progress, Run, Timestamp};
 use scull_progress::State;
 
 use crate::{Store, sql::json_column};

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::{Decision, JobId};
+use scull_cluster::JobId;
+use scull_engine::Decision;
 
 use crate::{ActId, Store, sql::json_column};
 

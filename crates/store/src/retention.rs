@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 use crate::{ModelRecord, ModelState, Policy, Store};
 
@@ -136,9 +136,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path()).unwrap();
         for (id, start, end) in [("1", 1000, 2000), ("2", 3000, 9000)] {
-            let steps = vec![scull_policy::Step { start, end, ..Default::default() }];
+            let steps = vec![scull_cluster::Step { start, end, ..Default::default() }];
             let (id, submit, start) = (id.into(), start, Some(start));
-            let job = scull_policy::Job { id, submit, start, end, steps, ..Default::default() };
+            let job = scull_cluster::Job { id, submit, start, end, steps, ..Default::default() };
             store.put_job(&job).unwrap();
         }
         let rows = r#"

@@ -4,10 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use rusqlite::params;
-use scull_policy::{
-    Accounting, Job, Timestamp,
-    dynamic::{Label, PackedSeries, StepPower, WatchedJob},
-};
+use scull_cluster::{Accounting, Job, Timestamp};
+use scull_series::{Label, PackedSeries, StepPower, WatchedJob};
 
 use crate::{Store, sql::json_column};
 
@@ -85,7 +83,8 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::{Ending, dynamic::PowerSeries};
+    use scull_cluster::Ending;
+    use scull_series::PowerSeries;
 
     use super::*;
 

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use rusqlite::params;
-use scull_policy::{
-    Accounting, Decision, EndedRun, Job, Outcome, SUBMIT_DELAY_S, StopOutcome, Verdict,
-};
+use scull_cluster::{Accounting, Job, Outcome, Verdict};
+use scull_engine::{Decision, SUBMIT_DELAY_S};
+use scull_hours::{EndedRun, StopOutcome};
 
 use crate::Store;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use scull_policy::{Job, State, Timestamp};
+use scull_cluster::{Job, State, Timestamp};
 
 use crate::{StepUsage, Store};
 

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use rusqlite::{Row, params_from_iter};
-use scull_policy::{Polled, Step, Usage, waste::JobTable};
+use scull_cluster::{Polled, Step, Usage};
+use scull_hours::waste::JobTable;
 use scull_progress::State;
 
 use crate::{

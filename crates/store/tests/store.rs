@@ -1,6 +1,7 @@
 //! What the store keeps, and what it leaves out of the history.
 
-use scull_policy::{Accounting, Decision, Job, Outcome, State, Step};
+use scull_cluster::{Accounting, Job, Outcome, State, Step};
+use scull_engine::Decision;
 use scull_store::{Opinion, Store};
 use tempfile::TempDir;
 

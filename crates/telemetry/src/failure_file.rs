@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
+use scull_cluster::hostlist;
 use scull_input::{Column, DateOrder, Table};
 use scull_nodes::{Event, Failure};
-use scull_policy::hostlist;
 
 const TIME: Column<'_> = &["time", "timestart", "timestamp", "start", "datetime", "date"];
 pub(crate) const NODE: Column<'_> = &["node", "nodename", "host", "hostname"];

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use scull_policy::{Timestamp, dynamic::from_share};
+use scull_cluster::Timestamp;
+use scull_series::from_share;
 
 use crate::{
     Ticks,

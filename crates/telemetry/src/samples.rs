@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 
 use crate::rapl;
 

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use scull_policy::dynamic::SeriesKind;
+use scull_series::SeriesKind;
 use scull_slurm::Client;
 
 use crate::{

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use nix::unistd::{AccessFlags, access, geteuid};
-use scull_policy::static_policy::StaticModel;
+use scull_history_model::StaticModel;
 use scull_store::{Policy, Store};
 
 use super::finding::{Finding, Status};

@@ -1,7 +1,7 @@
 //! Whether the time-series server's clock agrees with ours.
 
 use anyhow::Result;
-use scull_policy::span;
+use scull_cluster::span;
 use scull_telemetry::{Subject, Ticks};
 
 use super::{

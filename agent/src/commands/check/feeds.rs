@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use itertools::Itertools;
 use nodeset::NodeSet;
-use scull_policy::hostlist;
+use scull_cluster::hostlist;
 use scull_slurm::Client;
 use scull_telemetry::{Owner, Readings, Source, Subject, Ticks};
 

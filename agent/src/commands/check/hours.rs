@@ -1,8 +1,9 @@
 //! The share of what runs now that the agent could judge, found as the agent would find it.
 
 use anyhow::Result;
-use scull_policy::{Allocation, Target, dynamic::Occupancy};
+use scull_cluster::{Allocation, Target};
 use scull_report::live::Judged;
+use scull_series::Occupancy;
 use scull_store::Basis;
 
 use super::{

@@ -1,8 +1,8 @@
 //! Whether the nodes' failures and sensors can be read.
 
 use anyhow::Result;
+use scull_cluster::{count, hostlist};
 use scull_nodes::{Fleet, Size};
-use scull_policy::{count, hostlist};
 
 use super::finding::Finding;
 use crate::{

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_policy::{count, hostlist};
+use scull_cluster::{count, hostlist};
 use scull_progress::Facilities;
 use scull_store::Store;
 

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use itertools::Itertools;
+use scull_cluster::Level;
 use scull_inference::SUPERSEDED;
-use scull_policy::{Level, dynamic::IdleRule};
+use scull_series::IdleRule;
 
 use super::finding::{Finding, Status};
 use crate::{context::Context, detectors};

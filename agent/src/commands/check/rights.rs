@@ -1,7 +1,7 @@
 //! Whether this user may do what the config asks.
 
 use anyhow::Result;
-use scull_policy::Action;
+use scull_engine::Action;
 use scull_slurm::Rights;
 
 use super::finding::{

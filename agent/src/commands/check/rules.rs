@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use nix::unistd::User;
-use scull_policy::count;
+use scull_cluster::count;
 
 use super::finding::Finding;
 use crate::context::Context;

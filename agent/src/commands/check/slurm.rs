@@ -1,7 +1,7 @@
 //! Whether Slurm answers.
 
 use anyhow::Result;
-use scull_policy::count;
+use scull_cluster::count;
 
 use super::finding::{Finding, Status};
 use crate::context::{Context, now};

@@ -1,7 +1,7 @@
 //! The source of power, as the agent would read it.
 
 use anyhow::{Context as _, Result, ensure};
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use scull_telemetry::Source;
 
 use crate::context::{Context, now};

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use humantime_serde::re::humantime::parse_duration;
-use scull_policy::printable;
+use scull_cluster::printable;
 use walkdir::WalkDir;
 
 use crate::{commands::user, context::Context, user_commands::Command};

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
-use scull_policy::{count, printable};
+use scull_cluster::{count, printable};
 use scull_slurm::import::Row;
 use serde::Serialize;
 use smart_default::SmartDefault;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use scull_policy::{Job, JobId, Polled, Step, Timestamp, hostlist::DistinctNodes, span};
+use scull_cluster::{Job, JobId, Polled, Step, Timestamp, hostlist::DistinctNodes, span};
 use scull_slurm::import::Row;
 use scull_store::{Arrival, Store};
 use serde::{Deserialize, Serialize};

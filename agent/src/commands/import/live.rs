@@ -4,7 +4,7 @@ use std::{thread, time::Instant};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use scull_report::date;
 use scull_slurm::{Client, Windows};
 

@@ -3,7 +3,7 @@
 use std::{thread::sleep, time::Duration};
 
 use anyhow::{Context as _, Result};
-use scull_policy::count;
+use scull_cluster::count;
 use scull_progress::Recording;
 
 use crate::{

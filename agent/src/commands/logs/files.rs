@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use jiff::{civil::Date, tz::TimeZone};
+use scull_cluster::{Timestamp, count, hostlist};
 use scull_input::parse_zone;
 use scull_log_input::{Counts, Layout, Line, Options};
 use scull_logs::{Corpus, Miner, Settings};
-use scull_policy::{Timestamp, count, hostlist};
 use scull_store::Store;
 
 use crate::{context::Context, log_site};

@@ -1,8 +1,8 @@
 //! `scull logs job`.
 
 use anyhow::{Result, ensure};
+use scull_cluster::{Timestamp, printable};
 use scull_logs::Tenancy;
-use scull_policy::{Timestamp, printable};
 use scull_report::date_and_time;
 use scull_store::Store;
 use serde::Serialize;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use humantime_serde::re::humantime::parse_duration;
+use scull_cluster::count;
 use scull_logs::{Corpus, Miner, Model, replay::Replay};
-use scull_policy::count;
 use scull_report::logs::{Learned, replayed};
 use scull_store::Store;
 

@@ -1,8 +1,8 @@
 //! `scull logs status`.
 
 use anyhow::Result;
+use scull_cluster::{Timestamp, count};
 use scull_logs::{NodeFault, Noted};
-use scull_policy::{Timestamp, count};
 use scull_report::{date_and_time, logs::noted};
 use scull_store::Store;
 use serde::Serialize;

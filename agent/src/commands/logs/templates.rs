@@ -1,9 +1,9 @@
 //! `scull logs templates`.
 
 use anyhow::{Result, ensure};
+use scull_cluster::count;
 use scull_log_input::Counts;
 use scull_logs::{Miner, PhraseId};
-use scull_policy::count;
 use scull_report::Columns;
 use serde::Serialize;
 

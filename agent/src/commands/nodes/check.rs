@@ -3,7 +3,7 @@
 use std::{sync::mpsc, thread, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use scull_policy::printable;
+use scull_cluster::printable;
 
 use crate::{
     commands::user,

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use scull_cluster::Timestamp;
 use scull_nodes::{HealthInputs, rank, sensors::Memory};
-use scull_policy::Timestamp;
 use scull_report::nodes::ranking::Ranking;
 use scull_store::Store;
 

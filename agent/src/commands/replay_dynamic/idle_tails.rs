@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use scull_policy::{Ending, dynamic::WatchedJob};
+use scull_cluster::Ending;
+use scull_series::WatchedJob;
 use serde::Serialize;
 
 const MOST_NAMED: usize = 10;

@@ -1,7 +1,8 @@
 //! A dynamic replay as a page.
 
 use anyhow::Result;
-use scull_policy::{Level, Moment};
+use scull_cluster::Level;
+use scull_engine::Moment;
 use scull_report::page::{Curve, Scenario, Stop};
 
 use super::results::{Replayed, Results};
@@ -28,7 +29,7 @@ pub fn of<'a>(
         // A spared job is there once more for each stopped one that it stands for.
         for copies in stopped.chunk_by(|a, b| a.0.job == b.0.job) {
             let (watched, crossing) = copies[0];
-            let (ended, reason) = ((&watched.job, watched.ending), watched.reason(&crossing)?);
+            let (ended, reason) = ((&watched.job, watched.ending), crossing.reason(watched)?);
             let weight = copies.len() as u32;
             stops.push(Stop::replayed(ended, (Moment::Tick, level), crossing, reason, weight));
         }

@@ -2,13 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use scull_policy::{
-    Ending, Level, Tally, Unit,
-    dynamic::{Class, IdleRule, Replay, Stops},
-    engine::Settings,
-    metrics::ClassScore,
-    span,
-};
+use scull_cluster::{Ending, Level, Unit, span};
+use scull_engine::Settings;
+use scull_hours::{Replay, Stops, Tally, metrics::ClassScore};
+use scull_series::{Class, IdleRule};
 use serde::Serialize;
 
 use super::idle_tails::IdleTails;

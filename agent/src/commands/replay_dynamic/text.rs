@@ -1,11 +1,8 @@
 //! A dynamic replay as tables.
 
-use scull_policy::{
-    Detector, Level,
-    dynamic::{Class, IdleRule},
-    number, percent,
-};
+use scull_cluster::{Level, number, percent};
 use scull_report::{SIMULATED, table};
+use scull_series::{Class, IdleRule, Scorer};
 
 use super::results::{Gains, PROGRESS, Results};
 

@@ -1,10 +1,8 @@
 //! A static replay as a page.
 
 use itertools::Itertools;
-use scull_policy::{
-    Accounting, Job, Level, count, number,
-    static_policy::{LevelReplay, Recommendation, Replay, ReplayedStop, WalkForward},
-};
+use scull_cluster::{Accounting, Job, Level, count, number};
+use scull_history_model::{LevelReplay, Recommendation, Replay, ReplayedStop, WalkForward};
 use scull_report::{
     page::{Curve, Scenario, Stop, Tree},
     static_replay::StaticReplay,

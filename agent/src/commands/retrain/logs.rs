@@ -2,11 +2,11 @@
 
 use anyhow::{Context as _, Result};
 use log::debug;
+use scull_cluster::Timestamp;
 use scull_logs::{
     Corpus, Miner, Model, Settings,
     replay::{Replay, Trial},
 };
-use scull_policy::Timestamp;
 use scull_store::{ModelRecord, ModelState, Policy};
 
 use super::round::{RECENT_S, Round};

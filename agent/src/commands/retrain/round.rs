@@ -1,12 +1,11 @@
 //! One round of retraining: trials, drift, and the next models.
 
 use anyhow::Result;
+use scull_cluster::Timestamp;
+use scull_engine::Moment;
+use scull_history_model::{Kind, Site, StaticModel, showing};
+use scull_hours::promotion::Showing;
 use scull_inference::Model;
-use scull_policy::{
-    Moment, Timestamp,
-    promotion::Showing,
-    static_policy::{Kind, Site, StaticModel, showing},
-};
 use scull_store::{ModelRecord, ModelState, Policy, StepUsage, Store};
 
 use crate::{

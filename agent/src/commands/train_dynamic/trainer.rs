@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use indicatif::ProgressIterator;
 use scull_inference::Model;
-use scull_policy::dynamic::{
+use scull_series::{
     Periods, WatchedJob,
     contract::Contract,
     samples::{self, Sample},

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use log::info;
 use scull_checkpoint::{CheckpointedJob, Intervention, Past, Written, measured_cost};
-use scull_policy::{Allocation, CheckpointRequest, Choices, Outcome, Run, printable, unmet};
+use scull_cluster::{Allocation, Outcome, Run, printable};
+use scull_engine::{CheckpointRequest, Choices, unmet};
 use scull_store::Store;
 
 use crate::daemon::agent::Agent;
@@ -57,7 +58,10 @@ impl Actor<'_> {
         let leader = request.allocation.leader();
         let job = CheckpointedJob::of(request.allocation, request.signal_name(), request.cost_s());
         let send = || {
-            request.signals.iter().try_for_each(|&it| self.agent.slurm.apply(&leader.signal(it)))
+            request
+                .signals
+                .iter()
+                .try_for_each(|&it| self.agent.slurm.apply(&scull_engine::signal_to(leader, it)))
         };
         self.act(|| Ok(propose(&self.past(&leader.run())?, job)), send)
     }

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use anyhow::Result;
 use log::info;
 use scull_checkpoint::{CheckpointedJob, Intervention, Kind};
+use scull_cluster::{Change, HOUR_S, Outcome};
 use scull_logs::Prediction;
-use scull_policy::{Change, HOUR_S, Outcome};
 use scull_slurm::NodeState;
 use scull_store::Store;
 

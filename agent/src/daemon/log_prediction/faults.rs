@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use scull_cluster::Timestamp;
 use scull_logs::{NodeFault, Severity, known_fault};
-use scull_policy::Timestamp;
 
 const REPEATS_AFTER_S: i64 = 600;
 /// Anyone can write or provoke the others, so they mustn't fill the disk.

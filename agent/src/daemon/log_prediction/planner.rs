@@ -4,10 +4,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result};
 use scull_checkpoint::{Costs, HALF, Intervention, Kind, Law, Method, Mode, Past, Plan};
+use scull_cluster::{ActiveJob, Allocation, Run, Timestamp, number, span};
+use scull_engine::{CheckpointRequest, Choices, asked_by};
 use scull_logs::replay::Replay;
-use scull_policy::{
-    ActiveJob, Allocation, CheckpointRequest, Choices, Run, Timestamp, asked_by, number, span,
-};
 use scull_progress::State;
 use scull_store::Store;
 

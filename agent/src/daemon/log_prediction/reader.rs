@@ -9,9 +9,9 @@ use std::{
 
 use anyhow::Result;
 use log::info;
+use scull_cluster::{Timestamp, hostlist};
 use scull_log_input::{Arrival, Counts, Stream};
 use scull_logs::{Learned, NodeFault, NodeId, Nodes, Noted, Prediction, Predictor, SKEW_S};
-use scull_policy::{Timestamp, hostlist};
 use scull_store::Store;
 use serde::{Deserialize, Serialize};
 

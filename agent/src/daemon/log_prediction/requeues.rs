@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use scull_checkpoint::{Intervention, Kind, Written};
-use scull_policy::{
-    Action, Outcome, REPEAT_WINDOW_S, StopOrder, engine::objection_to_requeue, span,
-};
+use scull_cluster::{Outcome, span};
+use scull_engine::{Action, REPEAT_WINDOW_S, StopOrder, objection_to_requeue};
 use scull_slurm::NodeState;
 use scull_store::Store;
 

@@ -10,11 +10,9 @@ use std::{
 use anyhow::Result;
 use log::{info, warn};
 use scull_checkpoint::{Intervention, Kind};
+use scull_cluster::{ActiveJob, Allocation, HOUR_S, Outcome, Timestamp, hostlist, printable, span};
+use scull_engine::{Choices, Outage, OutageBrake};
 use scull_logs::{NodeFault, Noted, Prediction};
-use scull_policy::{
-    ActiveJob, Allocation, Choices, HOUR_S, Outage, OutageBrake, Outcome, Timestamp, hostlist,
-    printable, span,
-};
 use scull_store::Store;
 
 use super::{acting::Actor, drains, reader::News, requeues::Requeues};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use scull_cluster::{Change, hostlist};
 use scull_nodes::{Act, NodeAction};
-use scull_policy::{Change, hostlist};
 use scull_slurm::{Client, Reservation};
 use scull_store::ActId;
 

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
+use scull_cluster::{ActiveJob, Timestamp, hostlist, printable};
 use scull_nodes::{Act, Concerned, Grade, Health, NodeAction, withholding::about_outlier};
 use scull_notify::{Email, Kind};
-use scull_policy::{ActiveJob, Timestamp, hostlist, printable};
 
 use crate::{config::Nodes, daemon::agent::Agent};
 

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use log::{info, warn};
+use scull_cluster::{HOUR_S, Outcome, Timestamp, printable, span};
 use scull_nodes::{Act, NodeAction};
-use scull_policy::{HOUR_S, Outcome, Timestamp, printable, span};
 use scull_report::nodes::acts::state;
 use scull_store::{ActId, Store};
 

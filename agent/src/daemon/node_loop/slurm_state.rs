@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
+use scull_cluster::{ActiveJob, JobId, Timestamp};
 use scull_nodes::{Act, Grade, Health, NodeAction, Slot};
-use scull_policy::{ActiveJob, JobId, Timestamp};
 use scull_slurm::{PendingJob, Reservation};
 use scull_store::ActId;
 

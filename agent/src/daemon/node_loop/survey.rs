@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use log::info;
+use scull_cluster::{Timestamp, printable};
 use scull_nodes::{
     Failure, Fleet, Grade, Health, HealthInputs, Slot, rank,
     sensors::{Findings, Memory, Snapshot},
     suspects::Suspect,
 };
-use scull_policy::{Timestamp, printable};
 use scull_store::Store;
 
 use crate::{

@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
-use scull_policy::{
-    Allocation, Choices, Finding, GpuJob, GpuWatch, Instructions, JobPolicy, Run, Script, Skipped,
-    Target,
-    engine::{Assessed, Assessment, Settings},
-    span,
+use scull_cluster::{Allocation, Run, Target, span};
+use scull_engine::{
+    Assessed, Assessment, Choices, Finding, GpuJob, GpuWatch, Instructions, JobPolicy, Script,
+    Settings, Skipped,
 };
 use scull_progress::State;
 use scull_slurm::Client;
@@ -125,7 +124,7 @@ impl Assessor<'_> {
     }
 
     fn policy(&self, target: &Target<'_>) -> Result<JobPolicy, Skipped> {
-        target.policy(self.settings, self.instructions, self.choices)
+        scull_engine::policy_of(target, self.settings, self.instructions, self.choices)
     }
 
     /// `is_on_cpus` is `None` for a target that has no series.

@@ -3,7 +3,8 @@
 use std::{collections::HashSet, sync::Arc};
 
 use anyhow::Result;
-use scull_policy::{Allocation, JobId, Step, Target, Timestamp, dynamic::Occupancy};
+use scull_cluster::{Allocation, JobId, Step, Target, Timestamp};
+use scull_series::Occupancy;
 use scull_store::Store;
 use scull_telemetry::{Probes, Source};
 

@@ -2,9 +2,8 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use scull_policy::{
-    ActiveJob, Allocation, GpuReading, GpuRequest, GpuWatch, JobGpus, Run, Timestamp, hostlist,
-};
+use scull_cluster::{ActiveJob, Allocation, GpuRequest, Run, Timestamp, hostlist};
+use scull_engine::{GpuReading, GpuWatch, JobGpus};
 use scull_telemetry::{Owner, Reports};
 
 use super::looks::part_of;

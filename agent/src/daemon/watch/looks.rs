@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use itertools::Itertools;
+use scull_cluster::{ActiveJob, Allocation, hostlist};
 use scull_logs::NodeFault;
-use scull_policy::{ActiveJob, Allocation, hostlist};
 use scull_progress::{Answer, JobReport, Look, NodeLook, Report, State, judge};
 use scull_telemetry::Reports;
 

@@ -4,10 +4,8 @@ use std::{collections::HashMap, time::Duration};
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_policy::{
-    ActiveJob, Alert, Allocation, Circumstances, HOUR_S, Hang, Progress, ProgressRule, Run,
-    Timestamp, engine::Now, printable,
-};
+use scull_cluster::{ActiveJob, Alert, Allocation, HOUR_S, Run, Timestamp, printable};
+use scull_engine::{Circumstances, Hang, Now, Progress, ProgressRule};
 use scull_progress::{Answer, State};
 use scull_slurm::Client;
 use scull_store::Store;

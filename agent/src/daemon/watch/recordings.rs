@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use scull_policy::{Allocation, Run};
+use scull_cluster::{Allocation, Run};
 use scull_progress::{Look, RecordedNode, Recording, Seen};
 use scull_protocol::MOST_BODY_BYTES;
 use scull_store::{ActId, Store};

@@ -4,9 +4,9 @@ use std::{collections::HashMap, path::Path};
 
 use anyhow::Result;
 use log::{debug, info};
-use scull_policy::{
-    Finding, Level, Memory, SiteDetector, Skipped, Target, TargetId, Timestamp, dynamic::Judgement,
-};
+use scull_cluster::{Level, Target, TargetId, Timestamp};
+use scull_engine::{Finding, SiteDetector, Skipped};
+use scull_series::{Judgement, Memory};
 use scull_store::Basis;
 
 use crate::{config::Config, daemon::series::Traces, detectors};

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use scull_policy::{JobPolicy, Run, Script, Target};
+use scull_cluster::{Run, Target};
+use scull_engine::{JobPolicy, Script};
 use scull_slurm::Client;
 
 /// When a file system hangs, every job looks sick at once, and slurmctld has trouble enough.

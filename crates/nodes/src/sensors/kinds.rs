@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use scull_policy::Map;
+use scull_cluster::Map;
 use serde::{Deserialize, Serialize};
 
 use super::snapshot::Snapshot;

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Findings, Outlier, Snapshot, findings::OTHER_KINDS};

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use regex::Regex;
-use scull_policy::Map;
+use scull_cluster::Map;
 
 use super::quantity::Quantity;
 

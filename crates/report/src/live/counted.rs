@@ -3,7 +3,9 @@
 
 use std::collections::HashSet;
 
-use scull_policy::{EndedRun, JobId, Outcome, Run, Scope, StopOutcome};
+use scull_cluster::{JobId, Outcome, Run};
+use scull_engine::Scope;
+use scull_hours::{EndedRun, StopOutcome};
 
 /// The runs whose hours are in the report already.
 #[derive(Default)]

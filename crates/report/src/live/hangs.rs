@@ -1,8 +1,8 @@
 //! What the stops of jobs that made no progress saved, going by those that were left alone.
 
-use scull_policy::{
-    Decision, HangEnd, Scope, StoppedHang, Unit, count, hours_saved, number, sparing::Estimate,
-};
+use scull_cluster::{Unit, count, number};
+use scull_engine::{Decision, Scope};
+use scull_hours::{HangEnd, StoppedHang, hours_saved, sparing::Estimate};
 use scull_progress::State;
 use serde::Serialize;
 

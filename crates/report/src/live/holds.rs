@@ -1,6 +1,7 @@
 //! What holds came to. A hold destroys nothing, so its good jobs count as delayed, never as denied.
 
-use scull_policy::{Accounting, Job, Outcome, Unit, count, hold::Hold, number};
+use scull_cluster::{Accounting, Job, Outcome, Unit, count, number};
+use scull_engine::hold::Hold;
 use serde::Serialize;
 
 /// Those that were made, and those of shadow mode.
@@ -39,7 +40,7 @@ impl Holds {
         };
         figures.holds += 1;
         figures.jobs += hold.jobs;
-        figures.delayed_hours += hours(&|it| it.ending(accounting) == scull_policy::Ending::Good);
+        figures.delayed_hours += hours(&|it| it.ending(accounting) == scull_cluster::Ending::Good);
         figures.failed_hours += hours(&Job::failed);
     }
 

@@ -1,6 +1,6 @@
 //! The share of running hours for which there was evidence.
 
-use scull_policy::percent;
+use scull_cluster::percent;
 use serde::Serialize;
 
 /// Running hours, and what they could be judged by.

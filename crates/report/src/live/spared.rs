@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use scull_policy::{
-    Decision, Ending, Level, Meter, Outcome, StopOutcome, Unit, count, number,
+use scull_cluster::{Ending, Level, Meter, Outcome, Unit, count, number};
+use scull_engine::Decision;
+use scull_hours::{
+    StopOutcome,
     sparing::{Estimate, FEWEST_SPARED, estimate},
 };
 use serde::Serialize;

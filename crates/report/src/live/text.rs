@@ -3,7 +3,8 @@
 use std::fmt;
 
 use itertools::Itertools;
-use scull_policy::{Tally, count, number};
+use scull_cluster::{count, number};
+use scull_hours::Tally;
 
 use super::{Bounds, Figures, Report, Section, breakdown};
 use crate::layout::{Columns, date_and_time};

@@ -1,7 +1,7 @@
 //! Acts on nodes, and on jobs because of their nodes.
 
+use scull_cluster::{Outcome, Timestamp, hostlist, printable};
 use scull_nodes::Act;
-use scull_policy::{Outcome, Timestamp, hostlist, printable};
 use serde::Serialize;
 
 use super::clipped;

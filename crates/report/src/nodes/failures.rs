@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use scull_cluster::{Timestamp, count, number, percent, printable, span};
 use scull_nodes::{
     Fleet, Sifted,
     law::Laws,
@@ -10,7 +11,6 @@ use scull_nodes::{
     quarantine::Score,
     suspects::Suspect,
 };
-use scull_policy::{Timestamp, count, number, percent, printable, span};
 use serde::Serialize;
 
 use super::{MOST_ROWS, SIZE_UNKNOWN};

@@ -1,7 +1,7 @@
 //! Quarantines of every size and duration side by side, and the one to choose.
 
+use scull_cluster::{count, number, percent};
 use scull_nodes::quarantine::{Contest, Replay, Rule, Score, Stakes};
-use scull_policy::{count, number, percent};
 use serde::Serialize;
 
 use super::SIZE_UNKNOWN;

@@ -1,7 +1,7 @@
 //! The nodes in order of health.
 
+use scull_cluster::{Timestamp, count, span};
 use scull_nodes::{Grade, Health};
-use scull_policy::{Timestamp, count, span};
 use serde::Serialize;
 
 use super::{MOST_ROWS, clipped};

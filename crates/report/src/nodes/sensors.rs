@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
+use scull_cluster::{count, percent, printable};
 use scull_nodes::sensors::{Adequacy, Findings, Model, Norm, Outlier, Snapshot, digits};
-use scull_policy::{count, percent, printable};
 use serde::Serialize;
 
 use super::{MOST_ROWS, some_of};

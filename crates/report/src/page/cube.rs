@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
-use scull_policy::Timestamp;
+use scull_cluster::Timestamp;
 use smart_default::SmartDefault;
 
 use super::Owner;

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use scull_policy::{Exposure, Level, Moment, Outcome, StopOutcome, Tally, Thresholds, Unit};
+use scull_cluster::{Level, Outcome, Thresholds, Unit};
+use scull_engine::Moment;
+use scull_hours::{Exposure, StopOutcome, Tally};
 use serde::Serialize;
 
 /// No lower score is put on record.

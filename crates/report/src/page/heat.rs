@@ -3,7 +3,8 @@
 use std::collections::{HashMap, hash_map::Entry};
 
 use anyhow::Result;
-use scull_policy::{Timestamp, dynamic::StepPower};
+use scull_cluster::Timestamp;
+use scull_series::StepPower;
 use serde::Serialize;
 
 const MOST_ROWS: usize = 24;
@@ -85,7 +86,7 @@ fn mean(watts: &[f32]) -> f32 {
 
 #[cfg(test)]
 mod tests {
-    use scull_policy::dynamic::{PackedSeries, PowerSeries};
+    use scull_series::{PackedSeries, PowerSeries};
 
     use super::*;
 

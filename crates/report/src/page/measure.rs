@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use scull_policy::{Meter, Resources, Unit, count, number};
+use scull_cluster::{Meter, Resources, Unit, count, number};
 use serde::{Deserialize, Serialize};
 
 use crate::waste::Amount;

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use scull_policy::{
-    Ending, Level, StopOutcome, Tally, Unit, count, number, percent, tuning::intervals_of,
-};
+use scull_cluster::{Ending, Level, Unit, count, number, percent};
+use scull_hours::{StopOutcome, Tally, tuning::intervals_of};
 
 use super::{
     Stop,
@@ -103,7 +102,7 @@ impl<'a> Scenario<'a> {
             Some(format!(
                 " Level {level} has so far {} its budget of {} hours denied for each one saved, and {} \
                  of good jobs stopped: {} for {}, and {} of {}.",
-                if budget.is_kept(&tally, good_jobs) { "kept" } else { "overrun" },
+                if tally.keeps(budget, good_jobs) { "kept" } else { "overrun" },
                 budget.denied_per_saved,
                 percent(budget.good_jobs_stopped),
                 number(tally.denied),

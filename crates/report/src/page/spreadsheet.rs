@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use itertools::Itertools;
 use regex::Regex;
-use scull_policy::{Unit, printable};
+use scull_cluster::{Unit, printable};
 
 use super::{
     Scenario,

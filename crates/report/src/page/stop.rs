@@ -1,8 +1,8 @@
 //! One stop, made or replayed, and what it came to in every base.
 
-use scull_policy::{
-    Crossing, Decision, EndedRun, Ending, Job, Level, Moment, Resources, Tally, Timestamp, percent,
-};
+use scull_cluster::{Ending, Job, Level, Resources, Timestamp, percent};
+use scull_engine::{Decision, Moment};
+use scull_hours::{Crossing, EndedRun, Tally};
 use serde_json::{Value, json};
 
 use super::{

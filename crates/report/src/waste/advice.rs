@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
-use scull_policy::{State, count, number, percent, waste::Finding};
+use scull_cluster::{State, count, number, percent};
+use scull_hours::waste::Finding;
 use serde::Serialize;
 
 use super::Waste;

@@ -1,7 +1,8 @@
 //! Where the hours went in words and tables, for a terminal and for the page alike.
 
 use itertools::Itertools;
-use scull_policy::{State, Unit, count, number, percent, printable, waste::Finding};
+use scull_cluster::{State, Unit, count, number, percent, printable};
+use scull_hours::waste::Finding;
 use serde::Serialize;
 use serde_json::{Value, json};
 

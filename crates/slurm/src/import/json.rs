@@ -7,7 +7,7 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use scull_policy::{ExitCode, Job, Polled, Resources, State, Step, Text, Usage};
+use scull_cluster::{ExitCode, Job, Polled, Resources, State, Step, Text, Usage};
 use serde_json::Value;
 
 use super::{

@@ -15,8 +15,8 @@ use std::io::{BufRead, BufReader, Cursor, Read};
 
 use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
+use scull_cluster::{Job, JobId, Polled, Step};
 use scull_input::DateOrder;
-use scull_policy::{Job, JobId, Polled, Step};
 
 pub use columns::export_command;
 pub(crate) use columns::{Layout, WIDTH, fields};

@@ -1,8 +1,8 @@
 //! Turns the fields of one sacct row into a job or a step.
 
 use anyhow::{Context, Result, bail, ensure};
+use scull_cluster::{Job, Polled, Resources, State, Step, Timestamp, Usage, hostlist};
 use scull_input::{Clock, Readings};
-use scull_policy::{Job, Polled, Resources, State, Step, Timestamp, Usage, hostlist};
 
 use super::{
     Row,

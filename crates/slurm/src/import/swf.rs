@@ -1,7 +1,7 @@
 //! Standard Workload Format, as the Parallel Workloads Archive keeps its logs.
 
 use anyhow::{Context, Result, bail, ensure};
-use scull_policy::{Job, Resources, State, Timestamp};
+use scull_cluster::{Job, Resources, State, Timestamp};
 
 use super::{Row, lines::Line};
 

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use regex::Regex;
+use scull_cluster::JobId;
 use scull_input::{Clock, DateOrder, Header, Splitter, UnknownDateOrder};
-use scull_policy::JobId;
 
 use super::{
     OneCluster, Options, Row,
@@ -305,7 +305,7 @@ impl Table {
                 Row::Job(job)
             }
             Row::Job(job) if job.id == *last_job => {
-                let step = scull_policy::Step {
+                let step = scull_cluster::Step {
                     number: 0,
                     name: job.name,
                     start: job.start.unwrap_or(job.end),

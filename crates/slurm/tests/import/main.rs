@@ -7,7 +7,7 @@ mod swf;
 mod tables;
 
 use jiff::tz::TimeZone;
-use scull_policy::Job;
+use scull_cluster::Job;
 use scull_slurm::import::{Options, Row, read};
 
 fn options() -> Options {

@@ -1,6 +1,6 @@
 //! Tables whose text breaks their rows, or whose columns have other names.
 
-use scull_policy::ExitCode;
+use scull_cluster::ExitCode;
 use scull_slurm::import::{Options, Row};
 
 use crate::{jobs, options, rows, try_rows};

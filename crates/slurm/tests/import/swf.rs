@@ -1,6 +1,6 @@
 //! Standard Workload Format.
 
-use scull_policy::State;
+use scull_cluster::State;
 
 use crate::{jobs, rows};
 

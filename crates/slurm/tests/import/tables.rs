@@ -8,8 +8,8 @@ use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
+use scull_cluster::State;
 use scull_input::DateOrder;
-use scull_policy::State;
 use scull_slurm::import::{Options, Row};
 
 use crate::{jobs, options, rows, try_rows};

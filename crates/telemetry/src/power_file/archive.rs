@@ -8,8 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use scull_policy::dynamic::SeriesKind;
-use scull_policy::{Job, Resources, State, Timestamp};
+use scull_cluster::{Job, Resources, State, Timestamp};
+use scull_series::SeriesKind;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::grid::{Readings, Recording};

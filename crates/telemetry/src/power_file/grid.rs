@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, ensure};
-use scull_policy::{Timestamp, dynamic::PowerSeries};
+use scull_cluster::Timestamp;
+use scull_series::PowerSeries;
 
 /// These bound the memory that one stray date can cost: 2,000 nodes for a month, or two years.
 const MOST_CELLS: f64 = 1e8;
@@ -50,7 +51,7 @@ impl Readings {
             "its times run from {} to {}, which for {} is past the limit of {MOST_TICKS} minutes or {MOST_CELLS} node-minutes; correct them, or split the file",
             date(first),
             date(last),
-            scull_policy::count(self.0.len() as u64, "node")
+            scull_cluster::count(self.0.len() as u64, "node")
         );
         let rows = self.0.into_iter().map(|(node, readings)| {
             let mut sums = vec![(0.0, 0.0); tick(last) as usize + 1];

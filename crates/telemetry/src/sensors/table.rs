@@ -5,9 +5,9 @@ mod batch;
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
+use scull_cluster::Map;
 use scull_input::{BLOCK_BYTES, DateOrder, Table, TextReader};
 use scull_nodes::sensors::{Reading, Snapshot};
-use scull_policy::Map;
 
 use self::batch::{Batch, Cell, Group, Layout, TIME};
 use crate::failure_file::NODE;

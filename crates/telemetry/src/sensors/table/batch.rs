@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
+use scull_cluster::Map;
 use scull_input::{Block, Clock, Column, DateOrder, Row, Table};
 use scull_nodes::sensors::Reading;
-use scull_policy::Map;
 
 use crate::failure_file::NODE;
 

@@ -1,0 +1,17 @@
+//! The words that every crate shares: jobs, steps, ids, nodes, host lists, levels and units.
+
+mod act;
+pub mod hostlist;
+mod inventory;
+mod job;
+mod job_id;
+mod level;
+mod queue;
+mod target;
+mod text;
+
+pub use self::{act::*, inventory::*, job::*, job_id::*, level::*, queue::*, target::*, text::*};
+
+/// For look-ups made once a line or a sample, where the standard hasher would take most of the time.
+/// It is seeded afresh in each process, since anyone may choose the keys.
+pub type Map<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;

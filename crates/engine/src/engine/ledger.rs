@@ -1,0 +1,228 @@
+//! What the engine remembers of its decisions: as much as bears on later ones.
+
+use std::collections::{BTreeMap, HashSet};
+
+use scull_cluster::{ActiveJob, HOUR_S, Map, Outcome, Run, TargetId, Text, Timestamp, Verdict};
+
+use super::effect::EntryId;
+use crate::{Brake, Brakes, Cap, Decision, Moment, REPEAT_WINDOW_S, SUBMIT_DELAY_S, Scope, Topic};
+
+/// A step that has outlived so many notices is one that the detectors don't understand.
+const MOST_NOTICES: usize = 3;
+/// A job may be judged at launch a while before a tick lists it.
+const UNLISTED_S: i64 = 600;
+
+#[derive(Clone)]
+struct Past {
+    at: Timestamp,
+    moment: Moment,
+    run: Option<Run>,
+    step: Option<u32>,
+    name: Text,
+    verdict: Verdict,
+    held: Option<Brake>,
+    scope: Scope,
+    outcome: Outcome,
+    topic: Topic,
+    /// Whether it put a stuck job back in the queue.
+    restarts: bool,
+    signalled: bool,
+}
+
+impl Past {
+    /// Whether it was made, or still may be.
+    fn is_stop(&self) -> bool {
+        self.verdict == Verdict::Stop && (self.outcome.is_live() || self.outcome == Outcome::Grace)
+    }
+
+    /// No job has an id at submit, so it is known by its name and time.
+    fn is_submission_of(&self, job: &ActiveJob) -> bool {
+        self.run.is_none()
+            && self.name == job.name
+            && (job.submit - SUBMIT_DELAY_S..=job.submit + 1).contains(&self.at)
+    }
+}
+
+type Entries = BTreeMap<EntryId, Past>;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// Every decision about each run that may still be running.
+    by_run: Map<Run, Entries>,
+    /// Each user's stops and spared jobs, for as long as the brakes count them.
+    by_user: Map<Text, Entries>,
+    /// The owner of each hold of the last hour.
+    pub holds: Vec<Text>,
+}
+
+impl Ledger {
+    pub fn put(&mut self, id: EntryId, it: &Decision) {
+        let Decision { at, moment, step, verdict, held, scope, outcome, signalled, .. } = *it;
+        let (run, name) = (it.job.clone(), it.name.as_str().into());
+        let (topic, restarts) = (it.topic(), it.restarts());
+        let past = Past {
+            at,
+            moment,
+            run,
+            step,
+            name,
+            verdict,
+            held,
+            scope,
+            outcome,
+            topic,
+            restarts,
+            signalled,
+        };
+        if let Some(run) = &it.job {
+            self.by_run.entry(run.clone()).or_default().insert(id, past.clone());
+        }
+        if verdict == Verdict::Stop {
+            self.by_user.entry(it.user.as_str().into()).or_default().insert(id, past);
+        }
+    }
+
+    pub fn forget(&mut self, time: Timestamp, is_running: impl Fn(&Run) -> bool) {
+        let is_fresh = |entries: &Entries| entries.values().any(|it| time - it.at < UNLISTED_S);
+        self.by_run.retain(|run, entries| is_running(run) || is_fresh(entries));
+        self.by_user.retain(|_, entries| {
+            entries.retain(|_, it| {
+                time - it.at < REPEAT_WINDOW_S || it.run.as_ref().is_some_and(&is_running)
+            });
+            !entries.is_empty()
+        });
+    }
+
+    fn about(&self, run: Option<&Run>) -> impl Iterator<Item = &Past> + Clone {
+        run.and_then(|run| self.by_run.get(run)).into_iter().flat_map(Entries::values)
+    }
+
+    fn of_user(&self, user: &str) -> impl Iterator<Item = &Past> + Clone {
+        self.by_user.get(user).into_iter().flat_map(Entries::values)
+    }
+
+    /// A job that was spared at one moment is left wholly alone at the later ones.
+    pub fn was_spared(&self, job: &ActiveJob) -> bool {
+        self.of_user(&job.user).filter(|it| it.outcome == Outcome::Spared).any(|it| match &it.run {
+            Some(run) => run.id.whole() == job.id.whole() && it.at >= job.submit - SUBMIT_DELAY_S,
+            None => it.is_submission_of(job),
+        })
+    }
+
+    /// Whether its submission was refused, which in shadow mode didn't keep it out of the queue.
+    pub fn was_refused(&self, job: &ActiveJob) -> bool {
+        self.of_user(&job.user).any(|it| it.is_stop() && it.is_submission_of(job))
+    }
+
+    /// Whether a stop has ended this run, or this step of it.
+    pub fn was_stopped(&self, run: &Run, step: Option<u32>) -> bool {
+        let is_made = |it: &&Past| (it.verdict, it.outcome) == (Verdict::Stop, Outcome::Done);
+        self.about(Some(run)).filter(is_made).any(|it| it.scope == Scope::Job || it.step == step)
+    }
+
+    /// Each warning is given once, and a running step is stopped once.
+    pub fn is_news(&self, new: &Decision) -> bool {
+        let mut earlier = self.about(new.job.as_ref()).filter(|old| old.moment == new.moment);
+        if new.moment != Moment::Tick {
+            // A job of a thousand steps is warned once.
+            let repeats = |old: &Past| {
+                (old.verdict, old.held) == (new.verdict, new.held)
+                    && old.outcome != Outcome::Undelivered
+            };
+            return new.verdict == Verdict::Stop || !earlier.any(repeats);
+        }
+        // The probes judge the whole job. When its step ends, their last report still shows the
+        // same spell, and that is no news about the job.
+        let spell_began = new.progress.as_ref().and(new.lasted_s).map(|lasted_s| new.at - lasted_s);
+        let is_of_this_spell = |old: &Past| {
+            old.topic == new.topic() && spell_began.is_some_and(|began| old.at > began)
+        };
+        let is_plain_warning = (new.verdict, new.held) == (Verdict::Warn, None);
+        if is_plain_warning && earlier.clone().any(is_of_this_spell) {
+            return false;
+        }
+        let same_target = earlier.filter(|old| old.step == new.step);
+        let stops = same_target.clone().filter(|old| old.verdict == Verdict::Stop);
+        // That a job is stuck is news to an owner who was told that it was idle, or looked sick.
+        let mut same_target = same_target.filter(|old| old.topic == new.topic());
+        match (new.verdict, new.held) {
+            _ if stops.clone().any(|old| old.is_stop() || old.outcome == Outcome::Failed) => false,
+            (Verdict::Stop, _) => stops.count() < MOST_NOTICES,
+            (_, None) => same_target.next().is_none(),
+            (_, held) => same_target.all(|old| old.held != held),
+        }
+    }
+
+    /// Whether the owner has been warned of this about a running step.
+    pub fn has_warned(&self, target: &TargetId, topic: Topic) -> bool {
+        let mut all = self.about(Some(&target.run));
+        all.any(|it| (it.moment, it.step, it.topic) == (Moment::Tick, target.step, topic))
+    }
+
+    /// Whether a notice to this run, at or after a time, came with a signal.
+    pub fn was_signalled_since(&self, run: &Run, time: Timestamp) -> bool {
+        self.about(Some(run)).any(|it| it.signalled && it.at >= time)
+    }
+
+    /// How often a job has been put back in the queue for being stuck.
+    pub fn restarts_of(&self, job: &ActiveJob) -> usize {
+        let is_its = |it: &&Past| {
+            it.run
+                .as_ref()
+                .is_some_and(|run| run.id.whole() == job.id.whole() && run.start < job.start)
+        };
+        self.of_user(&job.user).filter(is_its).filter(|it| it.restarts && it.is_stop()).count()
+    }
+
+    /// Work is the same if its user and job name are. All the tasks of an array are one attempt
+    /// at it. Each refusal is one of its own, and so is each run of a job that scull requeued,
+    /// unless its owner asked for that.
+    pub fn was_stopped_twice(&self, new: &Decision, wants_requeue: bool) -> bool {
+        let (mut other_attempts, mut repeats) = (HashSet::new(), 0);
+        let is_same_work = |old: &&Past| {
+            old.is_stop()
+                && old.name == new.name
+                && new.at - old.at < REPEAT_WINDOW_S
+                && !(wants_requeue && old.restarts)
+        };
+        for old in self.of_user(&new.user).filter(is_same_work) {
+            let own = new.job.as_ref().filter(|_| old.step == new.step).map(|run| &run.id);
+            match old.run.as_ref().map(|run| &run.id) {
+                Some(id) if own.is_none_or(|own| own.submission() != id.submission()) => {
+                    other_attempts.insert((id.submission(), old.step));
+                }
+                id => repeats += usize::from(id.is_none() || id == own),
+            }
+        }
+        other_attempts.len() + repeats >= 2
+    }
+
+    /// The cluster's caps count refusals apart from other stops, since anyone can cause one at no cost.
+    pub fn cap_reached(
+        &self,
+        brakes: &Brakes,
+        (user, at, is_refusal): (&str, Timestamp, bool),
+        running: Option<usize>,
+    ) -> Option<Cap> {
+        let this_hour = |old: &&Past| old.is_stop() && at - old.at < HOUR_S;
+        let own_holds = self.holds.iter().filter(|it| **it == user).count();
+        if self.of_user(user).filter(this_hour).count() + own_holds
+            >= brakes.stops_per_user_per_hour
+        {
+            return Some(Cap::User);
+        }
+        let mut by_user = Map::<&str, usize>::default();
+        for (owner, entries) in &self.by_user {
+            let recent = entries.values().rev().take_while(|old| at - old.at < HOUR_S);
+            by_user.insert(
+                owner,
+                recent.filter(|old| old.is_stop() && old.run.is_none() == is_refusal).count(),
+            );
+        }
+        self.holds
+            .iter()
+            .filter(|_| !is_refusal)
+            .for_each(|it| *by_user.entry(it).or_default() += 1);
+        brakes.cluster_cap(by_user.into_iter().map(|(owner, acts)| (owner == user, acts)), running)
+    }
+}

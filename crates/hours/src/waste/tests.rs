@@ -1,0 +1,115 @@
+use scull_cluster::{Job, Polled, Step, Usage};
+
+use super::{Finding::*, *};
+
+const HOUR: i64 = 3600;
+
+/// Of ann's, on 4 CPUs for the second and third hours.
+fn job(id: &str, state: State, cpu_s: Option<f64>) -> Job {
+    let (resources, usage) = (
+        Resources { nodes: 1, cpus: 4, ..Resources::default() },
+        Usage { cpu_s, ..Usage::default() },
+    );
+    let (id, user, start) = (id.into(), "ann".into(), Some(HOUR));
+    Job {
+        id,
+        user,
+        start,
+        end: 3 * HOUR,
+        elapsed_s: 2 * HOUR,
+        state,
+        resources,
+        usage,
+        ..Job::default()
+    }
+}
+
+fn batch(cpu_s: f64, gpu_percent: Option<f64>) -> Polled {
+    Polled { step: "batch".into(), start: HOUR, cpu_s: Some(cpu_s), gpu_percent }
+}
+
+fn analysis(jobs: &[Job], more: impl FnOnce(&mut JobTable)) -> Analysis {
+    let mut table = JobTable::default();
+    jobs.iter().for_each(|it| table.add_job(it));
+    more(&mut table);
+    Analysis::of(table, &HoldRule::default(), Accounting::default())
+}
+
+/// Each job's findings, with their minutes.
+fn found(jobs: &[Job], more: impl FnOnce(&mut JobTable)) -> Vec<Vec<(Finding, i64)>> {
+    let of_job = |job: JobHours<'_>| {
+        assert_eq!(job.parts.iter().map(|it| it.1).sum::<i64>(), 2 * HOUR);
+        job.parts
+            .into_iter()
+            .filter(|it| it.1 > 0)
+            .filter_map(|it| Some((it.0?, it.1 / 60)))
+            .collect()
+    };
+    analysis(jobs, more).jobs().map(of_job).collect()
+}
+
+#[test]
+fn a_killed_job_used_no_cpu_only_if_slurms_polls_say_so() {
+    let states = [State::Completed, State::Timeout, State::Timeout, State::Timeout];
+    let jobs: Vec<_> =
+        (1..).zip(states).map(|(id, state)| job(&id.to_string(), state, Some(1.0))).collect();
+    let all = found(&jobs, |table| {
+        table.add_polled("3", &batch(2.0, None));
+        table.add_polled("4", &batch(20_000.0, None));
+    });
+    assert_eq!(all, [vec![(NoCpuUse, 120)], vec![], vec![(NoCpuUse, 120)], vec![]]);
+    assert_eq!(
+        found(&[job("1", State::Completed, Some(0.0))], |_| {}),
+        [[]],
+        "sacct -X gives 0 for all"
+    );
+}
+
+#[test]
+fn gpus_are_unused_only_where_another_job_shows_that_they_are_measured() {
+    let mut jobs = ["1", "2"].map(|id| job(id, State::Completed, Some(5000.0)));
+    jobs.iter_mut().for_each(|it| it.resources.gpus = 1);
+    let with = |second| {
+        found(&jobs, |table| {
+            [("1", 0.0), ("2", second)]
+                .iter()
+                .for_each(|it| table.add_polled(it.0, &batch(5000.0, Some(it.1))))
+        })
+    };
+    assert_eq!([with(80.0), with(0.0)], [[vec![(NoGpuUse, 120)], vec![]], [vec![], vec![]]]);
+}
+
+#[test]
+fn the_time_after_a_failed_last_step_counts_once_and_not_if_the_script_worked_on() {
+    let jobs = ["1", "2", "3", "3"].map(|id| job(id, State::Timeout, None));
+    let step = |state, end| Step { start: HOUR, end, state, ..Step::default() };
+    let all = found(&jobs, |table| {
+        ["3", "2", "1"].iter().for_each(|id| table.add_step(id, &step(State::Failed, 2 * HOUR)));
+        table.add_polled("2", &batch(3000.0, None));
+        table.add_step("3", &step(State::Completed, 2 * HOUR + 60));
+        table.sort();
+        table.add_hang("1", HOUR, HOUR + 600, false);
+    });
+    assert_eq!(all, [vec![(AfterFailedStep, 60), (Idle, 10)], vec![], vec![]]);
+}
+
+#[test]
+fn the_second_like_failure_is_a_repeat() {
+    assert_eq!(
+        found(&["1", "2"].map(|id| job(id, State::Failed, None)), |_| {}),
+        [vec![], vec![(Repeat, 120)]]
+    );
+}
+
+#[test]
+fn jobs_that_share_a_node_have_one_node_between_them() {
+    let on = |id, cpus, nodes: &str| {
+        let job = job(id, State::Completed, None);
+        Job { resources: Resources { cpus, ..job.resources }, node_list: nodes.into(), ..job }
+    };
+    let all = analysis(
+        &[on("1", 4, "r1n01"), on("2", 12, "r[1]n[01]"), on("3", 2, "r1n02"), on("4", 2, "")],
+        |_| {},
+    );
+    assert_eq!(all.jobs().map(|it| it.own_nodes).collect::<Vec<_>>(), [0.25, 0.75, 1.0, 1.0]);
+}

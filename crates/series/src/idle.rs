@@ -1,0 +1,296 @@
+//! The rule that needs no training: stop a step whose nodes have been near idle for too long.
+
+use std::{fmt, num::NonZeroU32};
+
+use anyhow::{Result, ensure};
+use scull_cluster::{Level, Thresholds};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Judgement, PowerSeries, SeriesKind,
+    follow::Shared,
+    tracker::{Tracker, typical_busy},
+};
+use crate::{Memory, Scorer};
+
+/// Which of a step's nodes must be near idle.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Scope {
+    All,
+    Any,
+}
+
+/// For how many readings in a row a step may be near idle.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "ticks must be a number above 0, or a table of them for cautious, balanced and aggressive"
+)]
+pub enum IdleTicks {
+    /// At every level.
+    Same(NonZeroU32),
+    /// A level that has none only warns.
+    #[allow(missing_docs)]
+    ByLevel {
+        cautious: Option<NonZeroU32>,
+        balanced: Option<NonZeroU32>,
+        aggressive: Option<NonZeroU32>,
+    },
+}
+
+/// The times, in minutes, that keep each level's promise on real jobs. docs/results/dynamic.md has the
+/// measurement.
+const PROMISED_MINUTES: [i64; 3] = [360, 180, 120];
+
+impl IdleTicks {
+    fn promised(tick_s: i64) -> IdleTicks {
+        let [cautious, balanced, aggressive] =
+            PROMISED_MINUTES.map(|it| NonZeroU32::new(((60 * it + tick_s - 1) / tick_s) as u32));
+        IdleTicks::ByLevel { cautious, balanced, aggressive }
+    }
+
+    /// Those of one level.
+    pub fn of(self, level: Level) -> Option<u32> {
+        let ticks = match (self, level) {
+            (_, Level::Off | Level::Notify) => None,
+            (IdleTicks::Same(ticks), _) => Some(ticks),
+            (IdleTicks::ByLevel { cautious, .. }, Level::Cautious) => cautious,
+            (IdleTicks::ByLevel { balanced, .. }, Level::Balanced) => balanced,
+            (IdleTicks::ByLevel { aggressive, .. }, Level::Aggressive) => aggressive,
+        };
+        ticks.map(NonZeroU32::get)
+    }
+
+    fn all(self) -> impl Iterator<Item = u32> {
+        Level::STOPPING.into_iter().filter_map(move |level| self.of(level))
+    }
+
+    /// So many readings as a share of the most that any level allows.
+    fn share(self, ticks: u32) -> f32 {
+        (ticks as f32 / self.all().max().unwrap_or(u32::MAX) as f32).min(1.0)
+    }
+}
+
+impl From<u32> for IdleTicks {
+    fn from(ticks: u32) -> IdleTicks {
+        IdleTicks::Same(NonZeroU32::new(ticks).unwrap_or(NonZeroU32::MIN))
+    }
+}
+
+/// As the config has it.
+impl fmt::Display for IdleTicks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pair = |level| Some(format!("{level} = {}", self.of(level)?));
+        let pairs: Vec<_> = Level::STOPPING.into_iter().filter_map(pair).collect();
+        match self {
+            IdleTicks::Same(ticks) => ticks.fmt(f),
+            IdleTicks::ByLevel { .. } => write!(f, "{{ {} }}", pairs.join(", ")),
+        }
+    }
+}
+
+/// "All of a step's nodes, or any one of them, near idle for so many readings."
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct IdleRule {
+    /// Which nodes.
+    pub nodes: Scope,
+    /// For how many readings in a row.
+    pub ticks: IdleTicks,
+    /// Near idle is below this share of the node's own busy power in the step.
+    pub below_share: f32,
+    /// Near idle is also below this, which also catches a node that was never busy.
+    pub below_watts: Option<f32>,
+}
+
+impl Default for IdleRule {
+    fn default() -> Self {
+        IdleRule { nodes: Scope::All, ticks: 30.into(), below_share: 0.6, below_watts: None }
+    }
+}
+
+impl IdleRule {
+    /// One that keeps each level's promise on real jobs. They work on one core for days, so near idle
+    /// is by watts alone: here just over the 50 W that no CPU use is drawn as.
+    pub fn promised(tick_s: i64) -> IdleRule {
+        IdleRule {
+            nodes: Scope::All,
+            ticks: IdleTicks::promised(tick_s),
+            below_share: 0.1,
+            below_watts: Some(51.0),
+        }
+    }
+
+    /// At each tick, for how many readings the step has been near idle.
+    pub fn idle_ticks(&self, series: &PowerSeries) -> Vec<u32> {
+        let (mut longest, typical) = (vec![0; series.ticks()], typical_busy(series));
+        match self.nodes {
+            // All are near idle when the busiest is, even if one of them never had work.
+            Scope::All => self.raise(&mut longest, &series.highest(0..series.ticks()), &typical),
+            Scope::Any => series.rows().for_each(|row| self.raise(&mut longest, row, &typical)),
+        }
+        longest
+    }
+
+    fn raise(&self, longest: &mut [u32], readings: &[f32], typical_busy: &[f32]) {
+        let mut node = IdleNode::default();
+        for ((longest, &watts), &typical) in longest.iter_mut().zip(readings).zip(typical_busy) {
+            node.push(self, watts, typical);
+            *longest = node.spell().max(*longest);
+        }
+    }
+
+    /// Fails if a limit makes no sense.
+    pub fn validate(&self) -> Result<()> {
+        ensure!(self.ticks.all().next().is_some(), "the idle rule's ticks names no level");
+        let share = self.below_share;
+        ensure!(
+            share > 0.0 && share < 1.0,
+            "the idle rule's below_share is {share}, not between 0 and 1"
+        );
+        let watts = self.below_watts.unwrap_or(1.0);
+        ensure!(
+            watts > 0.0 && watts.is_finite(),
+            "the idle rule's below_watts is {watts}, not above 0"
+        );
+        Ok(())
+    }
+
+    fn after(&self, ticks: u32) -> Judgement {
+        let is_too_long = self.ticks.all().any(|most| ticks >= most);
+        Judgement::Lasted {
+            ticks,
+            stop_score: if is_too_long { self.ticks.share(ticks) } else { 0.0 },
+        }
+    }
+}
+
+/// An admin who sets it up has chosen it, so it needs no trust.
+impl Scorer for IdleRule {
+    fn name(&self) -> &str {
+        "idle-rule"
+    }
+
+    fn thresholds(&self) -> Thresholds {
+        let [cautious, balanced, aggressive] =
+            Level::STOPPING.map(|level| Some(self.ticks.share(self.ticks.of(level)?)));
+        Thresholds { cautious, balanced, aggressive }
+    }
+
+    fn ticks_allowed(&self, level: Level) -> Option<u32> {
+        self.ticks.of(level)
+    }
+
+    fn is_validated_for(&self, _: SeriesKind) -> bool {
+        true
+    }
+
+    fn score_latest(&self, series: &PowerSeries, memory: &mut Memory) -> Result<Judgement> {
+        Ok(self.after(memory.state::<IdleSpell>().catch_up(self, series)))
+    }
+
+    fn score_every_tick(&self, series: &PowerSeries) -> Result<Vec<Judgement>> {
+        Ok(self.idle_ticks(series).into_iter().map(|ticks| self.after(ticks)).collect())
+    }
+}
+
+/// The idle rule's count.
+#[derive(Default)]
+struct IdleSpell {
+    shared: Shared,
+    nodes: Vec<IdleNode>,
+}
+
+impl IdleSpell {
+    /// For how many readings the step has been near idle at its latest tick.
+    fn catch_up(&mut self, rule: &IdleRule, series: &PowerSeries) -> u32 {
+        let is_any = rule.nodes == Scope::Any;
+        self.nodes.resize(if is_any { series.nodes().len() } else { 1 }, IdleNode::default());
+        while let Some((tick, highest, typical)) = self.shared.next(series) {
+            for (node, row) in self.nodes.iter_mut().zip(series.rows()) {
+                node.push(rule, if is_any { row[tick] } else { highest }, typical);
+            }
+        }
+        self.nodes.iter().map(IdleNode::spell).max().unwrap_or(0)
+    }
+}
+
+/// One node under a rule.
+#[derive(Clone, Default)]
+struct IdleNode {
+    tracker: Tracker,
+    spell: u32,
+}
+
+impl IdleNode {
+    pub fn push(&mut self, rule: &IdleRule, watts: f32, typical_busy: f32) {
+        self.tracker.push(watts, typical_busy);
+        if !watts.is_nan() {
+            let limit =
+                rule.below_watts.unwrap_or(0.0).max(rule.below_share * self.tracker.busy_watts);
+            self.spell = if watts < limit { self.spell + 1 } else { 0 };
+        }
+    }
+
+    /// Nothing while it is masked.
+    pub fn spell(&self) -> u32 {
+        if self.tracker.is_masked() { 0 } else { self.spell }
+    }
+}
+
+impl IdleRule {
+    /// Such as `any node under 60% for 30 min`.
+    pub fn words(&self, tick_s: u64) -> String {
+        let nodes = if self.nodes == Scope::All { "all nodes" } else { "any node" };
+        let watts = self.below_watts.map_or(String::new(), |watts| format!(" or {watts} W"));
+        let mut times: Vec<_> =
+            self.ticks.all().map(|it| scull_cluster::span(f64::from(it) * tick_s as f64)).collect();
+        times.dedup();
+        format!("{nodes} under {:.0}%{watts} for {}", self.below_share * 100.0, times.join(" / "))
+    }
+}
+
+/// For how many of its last ticks some node of the step was near idle.
+pub fn idle_tail(series: &PowerSeries) -> u32 {
+    let rule = IdleRule { nodes: Scope::Any, ..IdleRule::default() };
+    rule.idle_ticks(series).last().copied().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BUSY: &[(f32, usize)] = &[(200.0, 20)];
+    const HUNG: &[(f32, usize)] = &[(200.0, 12), (50.0, 8)];
+    const NEVER_BUSY: &[(f32, usize)] = &[(50.0, 20)];
+
+    fn last(rule: IdleRule, nodes: &[&[(f32, usize)]]) -> u32 {
+        rule.idle_ticks(&PowerSeries::of_runs(nodes))[19]
+    }
+
+    #[test]
+    fn all_needs_every_node_idle_and_any_needs_one_that_fell() {
+        let all = IdleRule::default();
+        let any = IdleRule { nodes: Scope::Any, ..all };
+        assert_eq!((last(all, &[BUSY, HUNG]), last(any, &[BUSY, HUNG])), (0, 8));
+        assert_eq!(last(all, &[NEVER_BUSY, HUNG]), 8);
+        assert_eq!(last(any, &[NEVER_BUSY, BUSY]), 0);
+        assert_eq!(last(IdleRule { below_watts: Some(60.0), ..any }, &[NEVER_BUSY, BUSY]), 20);
+    }
+
+    #[test]
+    fn a_silent_sensor_is_never_idle() {
+        let series = PowerSeries::of_runs(&[BUSY, &[(200.0, 5), (50.0, 5), (0.0, 10)]]);
+        assert_eq!(idle_tail(&series), 0);
+    }
+
+    #[test]
+    fn a_limit_in_watts_adds_to_the_share() {
+        let rule = IdleRule { below_watts: Some(30.0), ..IdleRule::default() };
+        assert_eq!(last(rule, &[HUNG]), 8);
+        assert_eq!(rule.words(60), "all nodes under 60% or 30 W for 30 min");
+    }
+}
