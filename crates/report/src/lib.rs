@@ -1,5 +1,6 @@
 //! Results as people read them: the live report, its page, and what training and replay print.
 
+mod amount;
 pub mod checkpoints;
 pub mod explanation;
 pub mod hold_replay;

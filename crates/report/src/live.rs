@@ -1,6 +1,7 @@
 //! What the agent's stops saved and cost. Nobody can know how a stopped job would have ended, so
 //! each figure is a pair of bounds, which meet where it is known.
 
+mod breakdown;
 pub(crate) mod counted;
 mod hangs;
 mod holds;
@@ -124,20 +125,6 @@ impl Figures {
             (u64::from(failed_jobs > 0 && good_jobs == 0), u64::from(good_jobs > 0));
         Figures { stops: 1, right, wrong, saved, lost, denied, ..Figures::default() }
     }
-}
-
-/// The rows of a table, each with its name: the total, each policy's and each level's.
-fn breakdown<T: Copy>(
-    total: T,
-    by_policy: &BTreeMap<&str, T>,
-    by_level: &BTreeMap<Level, T>,
-) -> Vec<(String, T)> {
-    let policies = by_policy.iter().map(|(&policy, &it)| {
-        let when = if policy == "dynamic" { "while" } else { "before" };
-        (format!("{when} running ({policy})"), it)
-    });
-    let levels = by_level.iter().map(|(level, &it)| (format!("level {level}"), it));
-    [("all".to_owned(), total)].into_iter().chain(policies).chain(levels).collect()
 }
 
 impl Report {

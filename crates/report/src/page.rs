@@ -5,6 +5,7 @@ mod cube;
 mod curve;
 mod heat;
 mod measure;
+mod owner;
 mod racks;
 mod scenario;
 mod spreadsheet;
@@ -26,10 +27,11 @@ use self::{
 pub use self::{
     curve::Curve,
     measure::{NodeWatts, Rates},
+    owner::Owner,
     racks::{Racks, racks},
     scenario::Scenario,
     spreadsheet::spreadsheet,
-    stop::{Owner, Stop},
+    stop::Stop,
 };
 use crate::date_and_time;
 

@@ -1,146 +1,29 @@
 //! Where the hours went, added up: in all, by ending, and by account, user, partition or month.
 
 mod advice;
+mod row;
 mod spreadsheet;
+mod summary;
 mod view;
 
-use std::{borrow::Cow, collections::BTreeMap, ops::AddAssign};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use scull_cluster::{Map, Resources, State, Timestamp, Unit};
+use scull_cluster::{Map, Resources, Timestamp, Unit};
 use scull_engine::hold::HoldTally;
-use scull_hours::waste::{Analysis, Finding, JobHours, Wasted};
-use serde::{Deserialize, Serialize};
+use scull_hours::waste::{Analysis, JobHours};
 
-use self::advice::Advice;
+pub use self::summary::{By, Waste};
+use self::{
+    row::{Group, Row},
+    summary::{Missing, WorstJob},
+};
 use crate::{
-    layout::month,
-    page::{NodeWatts, Owner, Rates, Scenario},
+    amount::Amount,
+    page::{Owner, Rates},
 };
 
 const WORST_JOBS: usize = 5;
-
-/// What the hours are grouped by. A job counts in the month in which it ended.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-pub enum By {
-    Account,
-    User,
-    Partition,
-    Month,
-}
-
-impl By {
-    fn name<'a>(self, at: Timestamp, owner: Owner<'a>) -> Cow<'a, str> {
-        match self {
-            By::Account => owner.account.into(),
-            By::User => owner.user.into(),
-            By::Partition => owner.partition.into(),
-            By::Month => month(at).into(),
-        }
-    }
-}
-
-/// Some time of some jobs, in every measure.
-#[derive(Debug, Clone, Copy, Default, Serialize)]
-pub(crate) struct Amount {
-    /// In the site's unit.
-    pub hours: f64,
-    pub cpu_hours: f64,
-    pub gpu_hours: f64,
-    /// `None` where it can't be given.
-    pub money: Option<f64>,
-    pub kwh: Option<f64>,
-}
-
-impl AddAssign for Amount {
-    fn add_assign(&mut self, more: Amount) {
-        self.hours += more.hours;
-        self.cpu_hours += more.cpu_hours;
-        self.gpu_hours += more.gpu_hours;
-        self.money = more.money.map(|it| it + self.money.unwrap_or(0.0));
-        self.kwh = more.kwh.map(|it| it + self.kwh.unwrap_or(0.0));
-    }
-}
-
-#[derive(Clone, Default, Serialize)]
-struct Row {
-    jobs: u64,
-    #[serde(flatten)]
-    all: Amount,
-    certainly_wasted: Amount,
-    perhaps_wasted: Amount,
-    findings: BTreeMap<Finding, Amount>,
-    /// By mode, and then saved, lost and denied.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    stops: BTreeMap<String, BTreeMap<&'static str, Range>>,
-}
-
-#[derive(Clone, Copy, Default, Serialize)]
-struct Range {
-    at_least: Amount,
-    /// Infinite, and so null in JSON, where nothing bounds it.
-    at_most: Amount,
-}
-
-impl Row {
-    /// `none` has the measures that can be given.
-    fn empty(none: Amount) -> Row {
-        Row { all: none, certainly_wasted: none, perhaps_wasted: none, ..Row::default() }
-    }
-
-    fn add(&mut self, state: State, parts: &[(Option<Finding>, Amount)]) {
-        self.jobs += 1;
-        for &(finding, amount) in parts {
-            self.all += amount;
-            match Wasted::of(state, finding) {
-                Wasted::Certainly => self.certainly_wasted += amount,
-                Wasted::Perhaps => self.perhaps_wasted += amount,
-                Wasted::NoSign => {}
-            }
-            if let Some(finding) = finding {
-                *self.findings.entry(finding).or_default() += amount;
-            }
-        }
-    }
-
-    fn found(&self, finding: Finding) -> f64 {
-        self.findings.get(&finding).map_or(0.0, |it| it.hours)
-    }
-
-    /// The hours of jobs that failed, or for which there is a finding. A timeout alone is neither, and
-    /// a lost node is not its owner's doing.
-    fn with_evidence(&self, state: State) -> f64 {
-        match state.is_failure() {
-            true => self.all.hours,
-            false => self.findings.values().map(|it| it.hours).sum(),
-        }
-    }
-}
-
-#[derive(Serialize)]
-struct Group {
-    name: String,
-    #[serde(flatten)]
-    row: Row,
-}
-
-#[derive(Serialize)]
-struct WorstJob {
-    id: String,
-    user: String,
-    state: State,
-    finding: Option<Finding>,
-    /// Those that failed, or have a finding.
-    wasted_hours: f64,
-}
-
-#[derive(Serialize)]
-struct Missing {
-    column: &'static str,
-    hides: &'static str,
-}
 
 /// What a [`Waste`] is made of.
 #[derive(Clone, Copy)]
@@ -154,33 +37,6 @@ pub struct History<'a> {
     pub export: &'a str,
     /// The config's tables, such as `[hold]`, that are set to act and so need no advice.
     pub in_force: &'a [&'a str],
-}
-
-/// Where the hours of some jobs went.
-#[derive(Serialize)]
-pub struct Waste {
-    simulated: bool,
-    unit: Unit,
-    currency: Option<String>,
-    /// When the first and the last job ended.
-    period: Option<[Timestamp; 2]>,
-    #[serde(flatten)]
-    total: Row,
-    states: BTreeMap<State, Row>,
-    #[serde(skip)]
-    by: Option<By>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    groups: Option<Vec<Group>>,
-    worst_jobs: Vec<WorstJob>,
-    /// By the same measure as those, the worst first.
-    #[serde(skip)]
-    worst_users: Vec<(String, f64)>,
-    /// At `balanced`, over these jobs.
-    hold: HoldTally,
-    notes: Vec<String>,
-    missing: Vec<Missing>,
-    export: Option<String>,
-    advice: Vec<Advice>,
 }
 
 impl History<'_> {
@@ -316,62 +172,4 @@ impl History<'_> {
 
 fn seconds_of(job: &JobHours<'_>) -> f64 {
     job.parts.iter().map(|it| it.1 as f64).sum()
-}
-
-impl Waste {
-    fn sort_groups(&mut self) {
-        let size = |it: &Group| if self.by == Some(By::Month) { 0.0 } else { it.row.all.hours };
-        self.groups.iter_mut().for_each(|all| {
-            all.sort_by(|a, b| size(b).total_cmp(&size(a)).then(a.name.cmp(&b.name)))
-        });
-    }
-
-    /// Adds to each group what scull's stops came to.
-    pub fn add_stops(
-        &mut self,
-        scenarios: &[Scenario<'_>],
-        rates: &Rates,
-        watts: Option<NodeWatts>,
-    ) {
-        let (Some(by), Some(groups)) = (self.by, self.groups.as_mut()) else { return };
-        let mut rows: BTreeMap<_, _> = groups.drain(..).map(|it| (it.name, it.row)).collect();
-        let amount = rates.amounts(self.unit, watts);
-        for (scenario, stop) in
-            scenarios.iter().flat_map(|it| it.stops.iter().map(move |stop| (it, stop)))
-        {
-            let row = rows.entry(by.name(stop.at, stop.owner).into()).or_default();
-            let figures = row.stops.entry(scenario.source_name().into()).or_default();
-            for ((name, least), most) in
-                ["saved", "lost", "denied"].into_iter().zip(&stop.least).zip(&stop.most)
-            {
-                let range = figures.entry(name).or_default();
-                range.at_least += amount(least);
-                range.at_most += amount(most);
-            }
-        }
-        groups.extend(rows.into_iter().map(|(name, row)| Group { name, row }));
-        self.sort_groups();
-    }
-
-    /// Those with the most hours that failed or have a finding, the worst first.
-    pub fn worst_users(&self) -> impl Iterator<Item = &str> {
-        self.worst_users.iter().map(|it| it.0.as_str())
-    }
-
-    /// Leaves out what only an admin can act on.
-    pub fn for_its_owner(self) -> Waste {
-        Waste { missing: Vec::new(), export: None, advice: Vec::new(), ..self }
-    }
-
-    /// Folds all groups but so many into one, so that an answer fits in a message.
-    pub fn shorten(&mut self, most: usize) {
-        let Some(groups) = self.groups.as_mut().filter(|it| it.len() > most) else { return };
-        let rest = view::rest(&groups.split_off(most));
-        groups.push(rest);
-    }
-
-    /// The groups alone, as JSON.
-    pub fn groups(&self) -> impl Serialize {
-        &self.groups
-    }
 }

@@ -10,7 +10,7 @@ use scull_hours::{
 };
 use serde::Serialize;
 
-use super::breakdown;
+use super::breakdown::breakdown;
 use crate::layout::Columns;
 
 #[derive(Default, Serialize)]

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use scull_cluster::{count, number};
 use scull_hours::Tally;
 
-use super::{Bounds, Figures, Report, Section, breakdown};
+use super::{Bounds, Figures, Report, Section, breakdown::breakdown};
 use crate::layout::{Columns, date_and_time};
 
 /// The JSON has them all.

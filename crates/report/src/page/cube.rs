@@ -8,7 +8,7 @@ use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use scull_cluster::Timestamp;
 use smart_default::SmartDefault;
 
-use super::Owner;
+use super::owner::Owner;
 
 /// Past this many figures, or periods, a page counts by a coarser period.
 const MOST_FIGURES: usize = 1_000_000;

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use scull_cluster::{Meter, Resources, Unit, count, number};
 use serde::{Deserialize, Serialize};
 
-use crate::waste::Amount;
+use crate::amount::Amount;
 
 pub(crate) const BASES: usize = 4;
 

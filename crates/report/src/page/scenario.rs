@@ -7,10 +7,9 @@ use scull_cluster::{Ending, Level, Unit, count, number, percent};
 use scull_hours::{StopOutcome, Tally, tuning::intervals_of};
 
 use super::{
-    Stop,
     cube::{Cube, Keys},
     measure::Measure,
-    stop::FIGURES,
+    stop::{FIGURES, Stop},
 };
 use crate::live::{counted::Counted, spared::Estimates};
 

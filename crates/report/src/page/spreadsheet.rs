@@ -8,8 +8,8 @@ use regex::Regex;
 use scull_cluster::{Unit, printable};
 
 use super::{
-    Scenario,
     measure::{NodeWatts, Rates},
+    scenario::Scenario,
 };
 use crate::date_and_time;
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     cube::compact,
     measure::{BASES, Base},
+    owner::Owner,
 };
 use crate::{date_and_time, live::counted::Count};
 
@@ -24,27 +25,6 @@ pub(super) const EARLINESS: [(i64, &str); 7] = [
 /// Stops, those of failing jobs, of good ones and of unknown ending; the least hours; a 1 for how
 /// early it was; and by how much the hours may be more.
 pub(super) const FIGURES: usize = 4 + 3 * BASES + EARLINESS.len() + 3 * BASES;
-
-/// Whose a job is, and where it ran.
-#[derive(Clone, Copy)]
-#[allow(missing_docs)]
-pub struct Owner<'a> {
-    pub user: &'a str,
-    pub account: &'a str,
-    pub partition: &'a str,
-}
-
-impl<'a> Owner<'a> {
-    /// Of a finished job.
-    pub fn of(job: &'a Job) -> Owner<'a> {
-        Owner { user: &job.user, account: &job.account, partition: &job.partition }
-    }
-
-    /// Of the job that a decision was about.
-    pub fn named_in(it: &'a Decision) -> Owner<'a> {
-        Owner { user: &it.user, account: &it.account, partition: &it.partition }
-    }
-}
 
 /// A stop.
 pub struct Stop<'a> {

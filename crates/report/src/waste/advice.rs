@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use scull_cluster::{State, count, number, percent};
 use scull_hours::waste::Finding;
-use serde::Serialize;
 
-use super::Waste;
+use super::summary::{Advice, Waste};
 
 const MOST_USERS: usize = 5;
 
@@ -20,15 +19,6 @@ const MAIL: &str =
     "[mail]\nserver = \"localhost\"\nfrom = \"scull@example.org\"\ndomain = \"example.org\"";
 const NODES: &str = "[nodes]\nquarantine.enabled = true\n\n[checkpoint]\nenabled = true";
 const PLUGIN: &str = "[plugin]\nlisten = \"0.0.0.0:7450\"";
-
-#[derive(Serialize)]
-pub(super) struct Advice {
-    pub title: &'static str,
-    /// In the site's unit. These are at stake, and no promise; two pieces of advice may share some.
-    pub hours: f64,
-    pub why: String,
-    pub config: String,
-}
 
 fn in_states(waste: &Waste, states: &[State]) -> f64 {
     states.iter().filter_map(|it| waste.states.get(it)).map(|it| it.all.hours).sum()

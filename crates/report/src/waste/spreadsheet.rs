@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::Waste;
+use super::summary::Waste;
 use crate::page::as_text;
 
 const FIRST: [&str; 5] = ["jobs", "cpu_hours", "gpu_hours", "money", "kwh"];
@@ -28,8 +28,11 @@ impl Waste {
         let mut sheet = csv::Writer::from_writer(Vec::new());
         sheet.write_record([&[first.as_str()], &titles[..], &["data"]].concat())?;
         for ((name, _), figures) in rows.iter().zip(&figures) {
-            let name =
-                if self.by == Some(super::By::Month) { name.to_string() } else { as_text(name) };
+            let name = if self.by == Some(super::summary::By::Month) {
+                name.to_string()
+            } else {
+                as_text(name)
+            };
             let cells = titles.iter().map(|it| figures.get(*it).cloned().unwrap_or("0".into()));
             sheet.write_record(
                 [name].into_iter().chain(cells).chain([if self.simulated {

@@ -6,8 +6,12 @@ use scull_hours::waste::Finding;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Amount, Group, Row, Waste, advice};
-use crate::{SIMULATED, date, page::Rates, table};
+use super::{
+    advice,
+    row::{Group, Row, rest},
+    summary::{Advice, Waste, WorstJob},
+};
+use crate::{SIMULATED, amount::Amount, date, page::Rates, table};
 
 /// The JSON and the CSV have them all.
 const MOST_GROUPS_SHOWN: usize = 200;
@@ -63,21 +67,6 @@ fn share(part: f64, whole: f64) -> String {
 fn bar(row: &Row) -> Option<[f64; 3]> {
     let (perhaps, certainly) = (row.perhaps_wasted.hours, row.certainly_wasted.hours);
     Some([(row.all.hours - perhaps - certainly).max(0.0), perhaps, certainly])
-}
-
-/// Several groups as one.
-pub(super) fn rest(groups: &[Group]) -> Group {
-    let mut row = Row::default();
-    for more in groups.iter().map(|it| &it.row) {
-        row.jobs += more.jobs;
-        row.all += more.all;
-        row.certainly_wasted += more.certainly_wasted;
-        row.perhaps_wasted += more.perhaps_wasted;
-        more.findings
-            .iter()
-            .for_each(|(&finding, &it)| *row.findings.entry(finding).or_default() += it);
-    }
-    Group { name: format!("({} more)", count(groups.len() as u64, "")), row }
 }
 
 /// How kWh and money are reckoned. `unmeasured` of the kWh are at the usual watts.
@@ -235,7 +224,7 @@ impl Waste {
             &format!(">Wasted {}", self.unit.label()),
         ]
         .map(String::from);
-        let cells = |it: &super::WorstJob| {
+        let cells = |it: &WorstJob| {
             [
                 it.id.as_str(),
                 &it.user,
@@ -258,7 +247,7 @@ impl Waste {
         advice::against_holding(self).filter(|_| !self.advice.is_empty())
     }
 
-    fn advice_title(&self, it: &advice::Advice) -> String {
+    fn advice_title(&self, it: &Advice) -> String {
         format!(
             "{}: {} {} ({})",
             it.title,
