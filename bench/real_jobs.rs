@@ -47,7 +47,6 @@ pub fn run(args: &Args) -> Result<Value> {
             let jobs = RealJobs::new(cores, kind)?;
             for (name, detector) in [
                 (model.name(), &model as &dyn Scorer),
-                ("shipped-1", &Model::superseded()?),
                 ("idle rule, by level", &promised),
                 ("idle rule, 30 minutes", &IdleRule::default()),
             ] {

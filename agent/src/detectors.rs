@@ -130,7 +130,6 @@ mod tests {
         let names =
             |text| site(text).1.iter().map(|it| it.detector.name().to_owned()).collect::<Vec<_>>();
         assert_eq!([names(""), names("dynamic.idle_rule = {}")], [["shipped-2"], ["idle-rule"]]);
-        assert_eq!(names("dynamic.trust_model = 'shipped-1'"), ["shipped-1"]);
         assert_eq!(names("dynamic.detectors = ['cnn', 'idle_rule']"), ["shipped-2", "idle-rule"]);
     }
 
@@ -145,7 +144,7 @@ mod tests {
             "shipped-2 only warns until dynamic.trust_model names it, and the config has no [plugin]"
         );
         assert_eq!(
-            [why("dynamic.trust_model = 'shipped-1'"), why("dynamic.idle_rule = {}")],
+            [why("dynamic.trust_model = 'shipped-2'"), why("dynamic.idle_rule = {}")],
             [None, None]
         );
         for (setting, named) in [

@@ -6,19 +6,17 @@ use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 use scull_cluster::Thresholds;
 use scull_hours::{Replay, promotion::Showing};
-use scull_inference::{Model, SUPERSEDED};
+use scull_inference::Model;
 use scull_series::{Scorer, WatchedJob};
 use scull_store::Store;
 
 use crate::{config::Config, context::Context, model_registry::active_path};
 
-/// The first there is of: the config's model, the site's trained model, the earlier shipped one if
-/// the config trusts it, and the shipped one.
+/// The first there is of: the config's model, the site's trained model, and the shipped one.
 pub fn in_force(config: &Config, state_dir: &Path) -> Result<Model> {
     let trained = Some(active_path(state_dir)).filter(|path| path.exists());
     match config.dynamic.model.clone().or(trained) {
         Some(path) => Model::load(&path),
-        None if config.dynamic.trust_model.as_deref() == Some(SUPERSEDED) => Model::superseded(),
         None => Model::shipped(),
     }
 }

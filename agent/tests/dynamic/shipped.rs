@@ -51,15 +51,6 @@ fn a_lone_node_may_pause_for_an_hour_or_work_on_one_core_but_not_sleep_for_good(
 }
 
 #[test]
-fn a_config_that_trusts_the_earlier_model_keeps_it() {
-    let site = Site::with_config("dynamic.trust_model = 'shipped-1'");
-    let scores = site.score(&[runs(&[(200.0, 60), (50.0, 30)])]);
-    assert_eq!(scores.0["model"], "shipped-1");
-    assert!(scores.stop_minute("balanced").is_some());
-    assert!(site.check("promises").contains(r#"set dynamic.trust_model = \"shipped-2\""#));
-}
-
-#[test]
 fn healthy_look_alikes_are_never_stopped() {
     let (site, busy) = (Site::new(), runs(&[(200.0, 600)]));
     for (name, rows) in [

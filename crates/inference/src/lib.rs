@@ -17,9 +17,6 @@ use scull_series::{Judgement, Memory, PowerSeries, Scorer, SeriesKind};
 
 const LARGEST: MiB = MiB(256);
 const SHIPPED: &[u8] = include_bytes!("../../../models/dynamic.onnx");
-const SHIPPED_1: &[u8] = include_bytes!("../../../models/shipped-1.onnx");
-/// The name of the model that an earlier release shipped. A site that trusts it keeps it.
-pub const SUPERSEDED: &str = "shipped-1";
 
 /// A network that scores a step's power, with the thresholds that go with its scores.
 pub struct Model {
@@ -31,11 +28,6 @@ impl Model {
     /// The model that comes with scull. It was trained on simulated power.
     pub fn shipped() -> Result<Model> {
         Model::from_onnx(SHIPPED, "shipped").context("loading the shipped model")
-    }
-
-    /// The one named [`SUPERSEDED`].
-    pub fn superseded() -> Result<Model> {
-        Model::from_onnx(SHIPPED_1, SUPERSEDED).context("loading the earlier shipped model")
     }
 
     /// Any ONNX file that meets the contract. One with no card is named for its file, and only

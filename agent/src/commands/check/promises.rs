@@ -3,7 +3,6 @@
 use anyhow::Result;
 use itertools::Itertools;
 use scull_cluster::Level;
-use scull_inference::SUPERSEDED;
 use scull_series::IdleRule;
 
 use super::finding::{Finding, Status};
@@ -15,12 +14,6 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     let all = detectors::of_site(config, &context.state_dir).unwrap_or_default();
     let runs = |name: &str| all.iter().any(|it| it.detector.name() == name);
     let mut finding = Finding::default();
-    if runs(SUPERSEDED) {
-        finding.warn(
-            format!("{SUPERSEDED} wrongly stops 9% of real jobs at cautious, where users are promised 0.1%"),
-            "set dynamic.trust_model = \"shipped-2\", which keeps the promises on them; see docs/results/dynamic.md",
-        );
-    }
     let shipped = all.iter().find(|it| it.detector.name() == "shipped-2" && it.is_armed());
     if let Some(model) = shipped {
         let is_lower = |&level: &Level| {
