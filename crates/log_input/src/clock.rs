@@ -7,7 +7,7 @@ use jiff::{
 use scull_cluster::Timestamp;
 use scull_input::epoch;
 
-use crate::layout::Words;
+use crate::words::Words;
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];

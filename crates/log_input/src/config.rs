@@ -12,7 +12,7 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
-use crate::Layout;
+use crate::layout::Layout;
 
 const SHORTEST_KEY: usize = 16;
 

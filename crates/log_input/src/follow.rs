@@ -11,7 +11,7 @@ use std::{
 use log::warn;
 
 use crate::{
-    FollowedFile,
+    config::FollowedFile,
     inlet::{Inlet, clock_of_now},
     layout::Parser,
     split::{Framing, Splitter},
@@ -128,7 +128,7 @@ mod tests {
     use std::io::Write;
 
     use super::*;
-    use crate::Stream;
+    use crate::inlet::Stream;
 
     #[test]
     fn no_line_is_lost_or_repeated_across_either_kind_of_rotation() {

@@ -9,11 +9,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
 use jiff::tz::TimeZone;
 use scull_cluster::Timestamp;
 
-use crate::{Config, Counts, Line, clock::Clock, follow, layout::Parser, listen};
+use crate::{clock::Clock, counts::Counts, layout::Parser, line::Line};
 
 /// Of each kind, so that lines which anyone can write never crowd out the vouched ones.
 const MOST_QUEUED: usize = 10_000;
@@ -57,20 +56,11 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// Starts the sources' threads, which last as long as the process.
-    pub fn open(config: &Config) -> Result<Stream> {
-        let stream = Stream::new(config.lines_per_second);
-        listen::start(config, &stream.inlet)?;
-        follow::start(&config.files, &stream.inlet);
-        Ok(stream)
-    }
-
     pub(crate) fn new(lines_per_second: u32) -> Stream {
         let (sender, queue) = mpsc::channel();
         Stream { queue, inlet: Inlet { queue: sender, tally: Arc::default(), lines_per_second } }
     }
 
-    #[cfg(test)]
     pub(crate) fn inlet(&self) -> &Inlet {
         &self.inlet
     }

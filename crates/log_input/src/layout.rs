@@ -2,13 +2,14 @@
 
 use std::{borrow::Cow, path::Path, str::FromStr};
 
-use scull_cluster::Timestamp;
 use scull_input::epoch;
 use serde::{Deserialize, de::IntoDeserializer};
 
 use crate::{
     clock::{Clock, month_of},
+    line::{Line, nodes_named_in},
     syslog,
+    words::Words,
 };
 
 /// How a log's lines are laid out.
@@ -38,71 +39,6 @@ impl FromStr for Layout {
 
     fn from_str(name: &str) -> Result<Layout, Self::Err> {
         Layout::deserialize(name.to_ascii_lowercase().into_deserializer())
-    }
-}
-
-/// One line of a log.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Line<'a> {
-    /// By its own account.
-    pub at: Timestamp,
-    /// Whom it is about: a name, a host list from slurmctld, or nothing.
-    pub host: Cow<'a, str>,
-    /// Empty where the layout has none.
-    pub program: Cow<'a, str>,
-    /// Less the kernel's uptime.
-    pub message: Cow<'a, str>,
-    /// Whether the log shows that neither the kernel nor root wrote it.
-    pub by_user: bool,
-    pub(crate) key: &'a str,
-}
-
-impl<'a> Line<'a> {
-    pub(crate) fn new(at: Timestamp, host: &'a str, program: &'a str, text: &'a str) -> Line<'a> {
-        let host = if program == "slurmctld" { nodes_named_in(text) } else { host };
-        let (host, program, message) = (host.into(), program.into(), without_uptime(text).into());
-        Line { at, host, program, message, by_user: false, key: "" }
-    }
-}
-
-fn without_uptime(text: &str) -> &str {
-    let is_uptime = |stamp: &str| {
-        stamp.contains('.')
-            && stamp.bytes().all(|byte| byte.is_ascii_digit() || b" .".contains(&byte))
-    };
-    let parts = text.strip_prefix('[').and_then(|rest| rest.split_once("] "));
-    parts.filter(|(stamp, _)| is_uptime(stamp)).map_or(text, |(_, rest)| rest)
-}
-
-fn nodes_named_in(message: &str) -> &str {
-    let is_noun =
-        |word: &str| ["node", "nodes", "nodelist"].iter().any(|it| it.eq_ignore_ascii_case(word));
-    let mut from_noun = message.split([' ', '=']).skip_while(|word| !is_noun(word));
-    let name = from_noun.nth(1).unwrap_or("").trim_end_matches([':', ',', '.']);
-    if name.contains(|c: char| c.is_ascii_digit()) { name } else { "" }
-}
-
-/// The rest of a line.
-#[derive(Clone, Copy)]
-pub struct Words<'a>(pub &'a str);
-
-impl<'a> Words<'a> {
-    pub fn next(&mut self) -> Option<&'a str> {
-        let text = self.rest();
-        let end = memchr::memchr2(b' ', b'\t', text.as_bytes());
-        let (word, rest) = text.split_at(end.unwrap_or(text.len()));
-        self.0 = rest;
-        Some(word).filter(|word| !word.is_empty())
-    }
-
-    pub fn take<const N: usize>(&mut self) -> Option<[&'a str; N]> {
-        let mut words = [""; N];
-        words.iter_mut().try_for_each(|word| self.next().map(|next| *word = next))?;
-        Some(words)
-    }
-
-    pub fn rest(self) -> &'a str {
-        self.0.trim_ascii_start()
     }
 }
 
@@ -226,6 +162,7 @@ fn journal_entry(text: &str) -> Option<Line<'_>> {
 mod tests {
     use jiff::tz::TimeZone;
     use proptest::{prelude::*, test_runner::RngSeed};
+    use scull_cluster::Timestamp;
 
     use super::*;
 

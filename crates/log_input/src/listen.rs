@@ -18,9 +18,10 @@ use mio::{
 use socket2::SockRef;
 
 use crate::{
-    Config, Line,
+    config::Config,
     inlet::{Inlet, clock_of_now},
     layout::Parser,
+    line::Line,
     split::{Framing, LONGEST_LINE, Splitter},
 };
 
@@ -191,7 +192,7 @@ mod tests {
     use std::{io::Write, net};
 
     use super::*;
-    use crate::{Counts, Stream};
+    use crate::{counts::Counts, inlet::Stream};
 
     const PATIENCE: Duration = Duration::from_secs(60);
 

@@ -11,9 +11,10 @@ use jiff::tz::TimeZone;
 use scull_cluster::Timestamp;
 
 use crate::{
-    Counts, Layout, Line,
     clock::Clock,
-    layout::Parser,
+    counts::Counts,
+    layout::{Layout, Parser},
+    line::Line,
     split::{Framing, Splitter},
 };
 

@@ -1,9 +1,6 @@
 //! Syslog's layouts: RFC 5424, RFC 3164, and the files that rsyslog and journalctl write.
 
-use crate::{
-    clock::Clock,
-    layout::{Line, Words},
-};
+use crate::{clock::Clock, line::Line, words::Words};
 
 /// How the element that carries the site's key begins.
 const KEY_ELEMENT: &str = "[scull@32473 key=\"";
