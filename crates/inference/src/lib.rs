@@ -1,9 +1,11 @@
 //! Judges steps with an ONNX model.
 
+mod band;
 mod card;
+mod convolution;
+mod evaluator;
 mod network;
-mod paper;
-mod stream;
+mod recognise;
 mod weights;
 
 use std::path::Path;
@@ -224,11 +226,45 @@ mod tests {
 
     #[test]
     fn a_graph_with_sculls_weights_and_another_meaning_is_left_to_tract() {
-        let streams = |onnx: &[u8]| Model::from_onnx(onnx, "").unwrap().network().streams();
+        let is_run_by_scull =
+            |onnx: &[u8]| Model::from_onnx(onnx, "").unwrap().network().has_evaluator();
         let mut changed = network::parse(SHIPPED).unwrap();
         let nodes = &mut changed.graph.as_mut().unwrap().node;
         nodes.iter_mut().rfind(|node| node.op_type == "Relu").unwrap().op_type = "Tanh".into();
-        assert_eq!([SHIPPED, &changed.encode_to_vec()].map(streams), [true, false]);
+        assert_eq!([SHIPPED, &changed.encode_to_vec()].map(is_run_by_scull), [true, false]);
+    }
+
+    #[test]
+    fn the_papers_network_scores_each_tick_as_tract_does_also_once_ticks_are_merged() {
+        let model = Model::from_onnx(include_bytes!("../tests/paper-untrained.onnx"), "").unwrap();
+        let network = model.network();
+        assert!(network.has_evaluator());
+        for nodes in [1, 2, 3, 4, 9] {
+            let watts =
+                |node: usize, tick: usize| ((node + 3) * (tick + 5) * 7919 % 400 + tick) as f32;
+            let row =
+                |node| (String::new(), (0..130).map(|tick| 50.0 + watts(node, tick)).collect());
+            let (whole, mut memory) =
+                (PowerSeries::from_rows((0..nodes).map(row)), Memory::default());
+            for series in (3..30).chain(112..130).chain([60, 60]).map(|age| whole.prefix(age)) {
+                let quick = model.judge(&series, &mut memory).unwrap().probabilities().unwrap();
+                let plain = network
+                    .by_tract(scull_series::matrix::latest(network.contract(), &series))
+                    .unwrap();
+                assert!((quick.failed - plain.failed).abs() < 1e-5, "{nodes} {}", series.ticks());
+            }
+        }
+    }
+
+    #[test]
+    fn the_shipped_network_scores_each_tick_as_tract_does() {
+        let model = Model::shipped().unwrap();
+        let watts = |tick: usize| (if tick % 90 < 50 { 200 } else { 50 } + tick * tick % 11) as f32;
+        let series = PowerSeries::from_rows([(String::new(), (0..300).map(watts).collect())]);
+        for (quick, age) in model.network().score_every_tick(&series).unwrap().iter().zip(1..) {
+            let plain = model.network().score_latest(&series.prefix(age)).unwrap();
+            assert!((quick.failed - plain.failed).abs() < 1e-5, "tick {age}");
+        }
     }
 
     #[test]

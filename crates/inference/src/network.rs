@@ -10,18 +10,20 @@ use scull_series::{
     matrix::{self, Matrix, Planes},
 };
 use tract_onnx::{
-    pb::{GraphProto, ModelProto, tensor_shape_proto::dimension, type_proto},
+    pb::{ModelProto, tensor_shape_proto::dimension, type_proto},
     prelude::*,
     tract_core::ops::unimpl::UnimplementedOp,
 };
 
 use crate::{
-    paper::{Paper, Settled},
-    stream::{State, Stream},
+    evaluator::{Evaluator, State},
+    recognise::recognise,
     weights::CLASSES,
 };
 
 const CONTRACT_KEY: &str = "scull.contract";
+/// The nodes and ticks of the steps on which the evaluator is compared with tract.
+const TRIAL_STEPS: [(usize, usize); 4] = [(1, 120), (2, 7), (7, 200), (600, 60)];
 
 type Plan = Arc<TypedRunnableModel>;
 
@@ -32,17 +34,17 @@ pub struct Network {
     one_tick: Plan,
     /// For a causal network: any number of ticks in one pass.
     many_ticks: Option<Plan>,
-    /// For scull's own causal network: its weights, and the state in which a step begins.
-    stream: Option<(Stream, State)>,
-    /// For the paper's network: its weights.
-    paper: Option<Paper>,
+    /// For the two networks that scull trains. Any other is left to tract.
+    evaluator: Option<Evaluator>,
 }
 
 /// What one step keeps from tick to tick.
 #[derive(Default)]
 pub(crate) struct Kept {
-    stream: Option<(Columns, State)>,
-    paper: Settled,
+    state: State,
+    /// For a causal network: what makes its columns, and the score of the last of them.
+    columns: Columns,
+    latest: Option<Probabilities>,
 }
 
 pub(crate) fn parse(onnx: &[u8]) -> Result<ModelProto> {
@@ -63,76 +65,60 @@ impl Network {
             Contract::from_json(json).with_context(|| format!("reading its {CONTRACT_KEY}"))?;
         let one_tick = plan(proto, &contract, contract.pad_ticks.then_some(contract.ticks))?;
         let many_ticks = contract.causal.then(|| plan(proto, &contract, None)).transpose()?;
-        let mut network = Network { contract, one_tick, many_ticks, stream: None, paper: None };
+        let mut network = Network { contract, one_tick, many_ticks, evaluator: None };
         network.try_out().context("scoring a trial step")?;
-        network.stream = proto.graph.as_ref().and_then(|graph| network.stream_of(graph));
-        network.paper = proto.graph.as_ref().and_then(|graph| network.paper_of(graph));
+        let evaluator = proto.graph.as_ref().and_then(|graph| recognise(graph, &network.contract));
+        network.evaluator =
+            evaluator.filter(|evaluator| network.agrees_with_tract(evaluator).unwrap_or(false));
         Ok(network)
     }
 
-    /// Only if it scores varied trial steps as tract does.
-    fn paper_of(&self, graph: &GraphProto) -> Option<Paper> {
-        let contract = Some(&self.contract).filter(|it| !it.causal && it.channels.len() == 1)?;
-        let paper =
-            Paper::recognise(graph).filter(|_| contract.pad_ticks && contract.ticks >= 2)?;
-        let agrees = |&(nodes, ticks): &(usize, usize)| {
-            let watts = |node, tick| (50 + (node + 3) * (tick + 5) * 7919 % 400) as f32;
-            let row = |node| (String::new(), (0..ticks).map(|tick| watts(node, tick)).collect());
-            let matrix = matrix::latest(contract, &PowerSeries::from_rows((0..nodes).map(row)));
-            let quick = paper.score(matrix.index_axis(Axis(0), 0), 0, &mut Settled::default());
-            quick
-                .is_ok_and(|quick| self.by_tract(matrix).is_ok_and(|plain| agree((&quick, &plain))))
-        };
-        [(1, 120), (2, 7), (7, 200), (600, 60)].iter().all(agrees).then_some(paper)
+    /// Whether it scores varied trial steps as tract does: a causal network at every tick, and
+    /// any other at the last.
+    fn agrees_with_tract(&self, evaluator: &Evaluator) -> Result<bool> {
+        for (nodes, ticks) in TRIAL_STEPS {
+            let series = trial_step(nodes, ticks);
+            let (quick, plain) = if self.contract.causal {
+                (self.score_each_column(evaluator, &series)?, self.score_every_tick(&series)?)
+            } else {
+                let matrix = matrix::latest(&self.contract, &series);
+                let watts = matrix.index_axis(Axis(0), 0);
+                let quick = evaluator.score_matrix(watts, 0, &mut State::default())?;
+                (vec![quick], vec![self.by_tract(matrix)?])
+            };
+            if !quick.iter().zip(&plain).all(agree) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn has_evaluator(&self) -> bool {
+        self.evaluator.is_some()
     }
 
     pub(crate) fn by_tract(&self, matrix: Matrix) -> Result<Probabilities> {
         Ok(run(&self.one_tick, matrix, 1)?[0])
     }
 
-    fn score_one(&self, matrix: Matrix, age: usize, kept: &mut Settled) -> Result<Probabilities> {
-        let Some(paper) = &self.paper else { return self.by_tract(matrix) };
+    fn score_one(&self, matrix: Matrix, age: usize, state: &mut State) -> Result<Probabilities> {
+        let evaluator = self.evaluator.as_ref().filter(|_| !self.contract.causal);
+        let Some(evaluator) = evaluator else { return self.by_tract(matrix) };
         let known = if age < self.contract.ticks { age } else { 0 };
-        paper.score(matrix.index_axis(Axis(0), 0), known, kept)
+        evaluator.score_matrix(matrix.index_axis(Axis(0), 0), known, state)
     }
 
-    #[cfg(test)]
-    pub(crate) fn is_papers(&self) -> bool {
-        self.paper.is_some()
-    }
-
-    /// Only if it scores a varied trial step as tract does, at every tick.
-    fn stream_of(&self, graph: &GraphProto) -> Option<(Stream, State)> {
-        let contract = Some(&self.contract).filter(|it| it.causal && it.nodes == 1)?;
-        let stream = Stream::recognise(graph, contract.channels.len(), contract.ticks)?;
-        let row = |period: usize| {
-            let watts = |tick: usize| [200, 50, 130][tick / period % 3] + tick * tick % 13;
-            (String::new(), (0..200).map(|tick| watts(tick) as f32).collect())
-        };
-        let series = PowerSeries::from_rows([17, 70, 200].map(row));
-        let (plain, start) = (self.score_every_tick(&series).ok()?, stream.start());
-        let quick = self.stream_every_tick(&stream, &start, &series).ok()?;
-        quick.iter().zip(&plain).all(agree).then_some((stream, start))
-    }
-
-    fn stream_every_tick(
+    fn score_each_column(
         &self,
-        stream: &Stream,
-        start: &State,
+        evaluator: &Evaluator,
         series: &PowerSeries,
     ) -> Result<Vec<Probabilities>> {
-        let (mut state, mut scores) = (start.clone(), Vec::with_capacity(series.ticks()));
+        let (mut state, mut scores) = (State::default(), Vec::with_capacity(series.ticks()));
         Columns::default().catch_up(&self.contract, series, series.ticks(), |column| {
-            stream.push(&mut state, column);
-            scores.push(stream.score(&state));
+            scores.push(evaluator.score_column(column, &mut state));
         });
         scores.into_iter().collect()
-    }
-
-    /// Whether a live step costs it only its newest column.
-    #[cfg(test)]
-    pub(crate) fn streams(&self) -> bool {
-        self.stream.is_some()
     }
 
     /// As [`Network::score_latest`], given what it kept of the same step at an earlier tick.
@@ -141,18 +127,17 @@ impl Network {
         series: &PowerSeries,
         kept: &mut Kept,
     ) -> Result<Probabilities> {
-        let Some((stream, start)) = &self.stream else {
-            return self.score_one(
-                matrix::latest(&self.contract, series),
-                series.ticks(),
-                &mut kept.paper,
-            );
+        let Some(evaluator) = self.evaluator.as_ref().filter(|_| self.contract.causal) else {
+            let matrix = matrix::latest(&self.contract, series);
+            return self.score_one(matrix, series.ticks(), &mut kept.state);
         };
-        let (columns, state) =
-            kept.stream.get_or_insert_with(|| (Columns::default(), start.clone()));
-        let push = |column: &[f32]| stream.push(state, column);
-        columns.catch_up(&self.contract, series, self.contract.ticks, push);
-        stream.score(state)
+        let mut newest = None;
+        kept.columns.catch_up(&self.contract, series, self.contract.ticks, |column| {
+            newest = Some(evaluator.score_column(column, &mut kept.state));
+        });
+        let latest = kept.latest.take();
+        kept.latest = newest.transpose()?.or(latest);
+        kept.latest.map_or_else(|| self.score_latest(series), Ok)
     }
 
     /// Finds at load time what would otherwise fail, or differ from replay, at some later tick.
@@ -176,23 +161,23 @@ impl Network {
 
     /// Scores the latest tick from the whole series, with no memory of earlier ones.
     pub fn score_latest(&self, series: &PowerSeries) -> Result<Probabilities> {
-        self.score_one(matrix::latest(&self.contract, series), 0, &mut Settled::default())
+        self.score_one(matrix::latest(&self.contract, series), 0, &mut State::default())
     }
 
     pub(crate) fn score_every_tick(&self, series: &PowerSeries) -> Result<Vec<Probabilities>> {
         if series.ticks() == 0 || series.nodes().is_empty() {
             return Ok(Vec::new());
         }
-        if let Some((stream, start)) = &self.stream {
-            return self.stream_every_tick(stream, start, series);
+        if let Some(evaluator) = self.evaluator.as_ref().filter(|_| self.contract.causal) {
+            return self.score_each_column(evaluator, series);
         }
         let planes = Planes::new(&self.contract, series);
         if self.contract.causal {
             return self.score_matrix(planes.strip(0..series.ticks()));
         }
-        let mut kept = Settled::default();
+        let mut state = State::default();
         (1..=series.ticks())
-            .map(|age| self.score_one(planes.matrix_at(age), age, &mut kept))
+            .map(|age| self.score_one(planes.matrix_at(age), age, &mut state))
             .collect()
     }
 
@@ -206,6 +191,16 @@ impl Network {
             None => run(&self.one_tick, matrix, 1),
         }
     }
+}
+
+/// Each node goes through three levels of power at a pace of its own, with some noise.
+fn trial_step(nodes: usize, ticks: usize) -> PowerSeries {
+    let watts = |node: usize, tick: usize| {
+        let pace = [17, 70, 200, 5][node % 4];
+        ([200, 50, 430][tick / pace % 3] + (node + 3) * (tick + 5) * 7919 % 43) as f32
+    };
+    let row = |node| (String::new(), (0..ticks).map(|tick| watts(node, tick)).collect());
+    PowerSeries::from_rows((0..nodes).map(row))
 }
 
 fn agree((quick, plain): (&Probabilities, &Probabilities)) -> bool {

@@ -22,6 +22,13 @@ impl Weighted<'_> {
             .map(|node| Weighted { node, tensors: node.input.iter().filter_map(tensor).collect() });
         nodes.filter(|it| !it.tensors.is_empty()).collect()
     }
+
+    /// How far apart the columns lie that a convolution over time sees.
+    pub fn dilation(&self) -> Option<usize> {
+        let dilations =
+            self.node.attribute.iter().find(|attribute| attribute.name == "dilations")?;
+        usize::try_from(*dilations.ints.first()?).ok().filter(|&dilation| dilation > 0)
+    }
 }
 
 /// Whether these nodes have these operators, which repeat if they are fewer.
