@@ -1,9 +1,10 @@
 //! Which dynamic model is in force, and how one is replayed.
 
-use std::{num::NonZero, path::Path, thread};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
+use rayon::prelude::*;
 use scull_cluster::Thresholds;
 use scull_hours::{Replay, promotion::Showing};
 use scull_inference::Model;
@@ -42,22 +43,15 @@ pub fn watched_jobs(context: &Context, store: &Store) -> Result<Vec<WatchedJob>>
 
 /// Scores every tick of these jobs, on every core.
 pub fn replay<'a>(detectors: &[&dyn Scorer], jobs: &[&'a WatchedJob]) -> Result<Replay<'a>> {
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let progress = ProgressBar::new(jobs.len() as u64);
-    let score = |jobs: &[&'a WatchedJob]| {
-        let mut part = Replay::default();
-        jobs.iter()
-            .try_for_each(|job| part.add(job, detectors).map(|()| progress.inc(1)))
-            .map(|()| part)
-    };
-    let mut whole = Replay::default();
-    thread::scope(|scope| {
-        let parts = jobs.chunks(jobs.len().div_ceil(cores).max(1));
-        let workers: Vec<_> = parts.map(|jobs| scope.spawn(|| score(jobs))).collect();
-        for worker in workers {
-            whole.append(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        anyhow::Ok(())
+    let parts = jobs.par_iter().try_fold(Replay::default, |mut part, job| {
+        part.add(job, detectors)?;
+        progress.inc(1);
+        anyhow::Ok(part)
+    });
+    let whole = parts.try_reduce(Replay::default, |mut earlier, later| {
+        earlier.append(later);
+        Ok(earlier)
     })?;
     progress.finish_and_clear();
     Ok(whole)

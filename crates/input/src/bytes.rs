@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read, Take},
+    io::{self, BufReader, Read},
     path::Path,
 };
 
@@ -13,7 +13,6 @@ use itertools::Either;
 
 /// The most that one file of text may hold.
 pub const LARGEST_TEXT: MiB = MiB(1024);
-const USUAL_LINE: usize = 1024;
 
 /// The same bytes, or what they hold if they are gzipped.
 pub fn unpacked(mut input: impl Read) -> io::Result<impl Read> {
@@ -31,54 +30,29 @@ pub fn decoded(input: impl Read) -> io::Result<impl Read> {
 
 /// All of a file's text, with plain line endings.
 pub fn text_at(path: &Path) -> Result<String> {
-    TextReader::open(path)?.rest_after(String::new())
+    text_of(LARGEST_TEXT.open(path)?)
 }
 
-/// Reads text with plain line endings, up to the limit.
-pub struct TextReader<'a> {
-    input: Take<BufReader<Box<dyn Read + Send + 'a>>>,
+/// The same for a stream.
+pub fn text_of(input: impl Read) -> Result<String> {
+    let mut bytes = LARGEST_TEXT.read(decoded(input)?)?;
+    make_endings_plain(&mut bytes);
+    Ok(String::from_utf8(bytes)
+        .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into()))
 }
 
-impl<'a> TextReader<'a> {
-    /// A file that is too large is refused unread.
-    pub fn open(path: &Path) -> Result<Self> {
-        TextReader::new(LARGEST_TEXT.open(path)?)
+/// Turns each CRLF, and each carriage return that stands alone, into a line feed.
+fn make_endings_plain(bytes: &mut Vec<u8>) {
+    let Some(first) = memchr::memchr(b'\r', bytes) else { return };
+    let (mut kept, mut at_return) = (first, first);
+    while at_return < bytes.len() {
+        bytes[at_return] = b'\n';
+        let start = at_return + usize::from(bytes.get(at_return + 1) == Some(&b'\n'));
+        at_return = memchr::memchr(b'\r', &bytes[start..]).map_or(bytes.len(), |at| start + at);
+        bytes.copy_within(start..at_return, kept);
+        kept += at_return - start;
     }
-
-    /// From a stream.
-    pub fn new(input: impl Read + Send + 'a) -> Result<Self> {
-        let input: Box<dyn Read + Send> = Box::new(decoded(input)?);
-        Ok(TextReader { input: BufReader::new(input).take((LARGEST_TEXT.0 << 20) + 1) })
-    }
-
-    /// So many bytes, and on to the end of their last line. Empty at the end.
-    pub fn lines(&mut self, least: usize) -> Result<String> {
-        self.read(Vec::with_capacity(least + USUAL_LINE), least)
-    }
-
-    /// Some lines that were read from it, and all that is left.
-    pub fn rest_after(&mut self, lines: String) -> Result<String> {
-        self.read(lines.into_bytes(), usize::MAX)
-    }
-
-    fn read(&mut self, mut bytes: Vec<u8>, least: usize) -> Result<String> {
-        self.input.by_ref().take(least as u64).read_to_end(&mut bytes)?;
-        self.input.read_until(b'\n', &mut bytes)?;
-        LARGEST_TEXT.admit((LARGEST_TEXT.0 << 20) + 1 - self.input.limit())?;
-        let text = String::from_utf8(bytes)
-            .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into());
-        Ok(with_plain_endings(text))
-    }
-}
-
-fn with_plain_endings(text: String) -> String {
-    let Some(first) = memchr::memchr(b'\r', text.as_bytes()) else { return text };
-    let mut plain = String::with_capacity(text.len());
-    plain += &text[..first];
-    for part in text[first + 1..].split('\r') {
-        plain.extend([if part.starts_with('\n') { "" } else { "\n" }, part]);
-    }
-    plain
+    bytes.truncate(kept);
 }
 
 /// The most that an input may hold.
@@ -106,5 +80,22 @@ impl MiB {
     fn admit(self, bytes: u64) -> Result<()> {
         ensure!(bytes <= self.0 << 20, "it is larger than the limit of {} MiB", self.0);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn every_kind_of_line_ending_becomes_a_line_feed(text in "[aé\r\n]{0,12}") {
+            let expected = text.replace("\r\n", "\n").replace('\r', "\n");
+            prop_assert_eq!(text_of(text.as_bytes()).unwrap(), expected);
+        }
     }
 }

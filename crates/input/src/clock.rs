@@ -38,6 +38,11 @@ impl FromStr for DateOrder {
 }
 
 impl DateOrder {
+    /// Whether this date ends with its year, so that it can't be read without an order.
+    pub(crate) fn matters_to(text: &str) -> bool {
+        text.split([' ', 'T', ',']).next().and_then(year_last).is_some()
+    }
+
     /// The order that this date proves, by having a number above 12 in one place.
     pub fn proved_by(text: &str) -> Option<DateOrder> {
         match year_last(text.split([' ', 'T']).next()?)? {

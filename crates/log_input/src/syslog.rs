@@ -1,17 +1,22 @@
 //! Syslog's layouts: RFC 5424, RFC 3164, and the files that rsyslog and journalctl write.
 
+use syslog_loose::{Variant, parse_message_with_year_exact};
+
 use crate::{clock::Clock, line::Line, words::Words};
 
-/// How the element that carries the site's key begins.
-const KEY_ELEMENT: &str = "[scull@32473 key=\"";
+/// The name of the element that carries the site's key.
+const KEY_ELEMENT: &str = "scull@32473";
 
 pub fn parse<'a>(text: &'a str, clock: &Clock) -> Option<Line<'a>> {
     let Some(after_bracket) = text.strip_prefix('<') else { return traditional(text, clock) };
     let (priority, rest) = after_bracket.split_once('>')?;
     priority.parse::<u8>().ok()?;
-    rest.strip_prefix("1 ").map_or_else(|| traditional(rest, clock), |rest| structured(rest, clock))
+    if rest.starts_with("1 ") { structured(text, clock) } else { traditional(rest, clock) }
 }
 
+/// A time, a host, a tag and a message. syslog_loose reads few of the times that journalctl writes,
+/// and takes a local sender's tag for a host. A line must also read alike in a file and from the
+/// network, since a model learns from the one and predicts from the other.
 fn traditional<'a>(text: &'a str, clock: &Clock) -> Option<Line<'a>> {
     let mut words = Words(text);
     let at = clock.take_time(&mut words)?;
@@ -31,26 +36,14 @@ pub fn tagged<'a>(at: i64, host: &'a str, words: Words<'a>) -> Line<'a> {
 }
 
 fn structured<'a>(text: &'a str, clock: &Clock) -> Option<Line<'a>> {
-    let mut words = Words(text);
-    let [time, host, program, _process, _kind] = words.take()?;
-    let at = if time == "-" { clock.latest } else { clock.iso(time)? };
-    let data = words.rest();
-    let message = data.strip_prefix('-').or_else(|| after_elements(data))?;
-    let key = data.strip_prefix(KEY_ELEMENT).and_then(|rest| rest.split_once('"'));
-    let [host, program] = [host, program].map(|field| if field == "-" { "" } else { field });
-    let line = Line::new(at, host, program, message.trim_start_matches([' ', '\u{feff}']));
-    Some(Line { key: key.map_or("", |(key, _)| key), ..line })
-}
-
-fn after_elements(data: &str) -> Option<&str> {
-    let (mut bytes, mut is_quoted) = (data.strip_prefix('[')?.bytes().zip(2..), false);
-    while let Some((byte, end)) = bytes.next() {
-        match byte {
-            b'\\' => drop(bytes.next()),
-            b'"' => is_quoted = !is_quoted,
-            b']' if !is_quoted && !data[end..].starts_with('[') => return Some(&data[end..]),
-            _ => {}
-        }
-    }
-    None
+    let no_year_is_missing = |_| 0;
+    let parsed = parse_message_with_year_exact(text, no_year_is_missing, Variant::RFC5424).ok()?;
+    let at = parsed.timestamp.map_or(clock.latest, |time| time.timestamp());
+    let [host, program] = [parsed.hostname, parsed.appname].map(Option::unwrap_or_default);
+    let key = match parsed.structured_data.first().map(|first| (first.id, &first.params[..])) {
+        Some((KEY_ELEMENT, [("key", key), ..])) => key,
+        _ => "",
+    };
+    let message = parsed.msg.trim_start_matches([' ', '\u{feff}']);
+    Some(Line { key, ..Line::new(at, host, program, message) })
 }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use scull_input::{DateOrder, LARGEST_TEXT, TextReader};
+use scull_input::{DateOrder, LARGEST_TEXT, text_at, text_of};
 use scull_nodes::sensors::Snapshot;
 pub use server::{SensorServer, ServerConfig};
 use walkdir::WalkDir;
@@ -54,7 +54,7 @@ pub fn read_files(paths: &[PathBuf], order: Option<DateOrder>) -> Result<Snapsho
 /// The same for the text of one file of this name.
 pub fn parse(text: &str, name: &str) -> Result<Snapshot> {
     let mut reader = Reader::default();
-    reader.add_text(Path::new(name), TextReader::new(text.as_bytes())?)?;
+    reader.add_text(Path::new(name), text_of(text.as_bytes())?)?;
     reader.finish()
 }
 
@@ -82,7 +82,7 @@ impl Reader {
     fn add_file(&mut self, path: &Path) -> Result<()> {
         let name = path.to_string_lossy().to_lowercase();
         if ![".tar", ".tar.gz", ".tgz"].iter().any(|ending| name.ends_with(ending)) {
-            return self.add_text(path, TextReader::open(path)?);
+            return self.add_text(path, text_at(path)?);
         }
         let (mut archive, mut bytes) =
             (tar::Archive::new(scull_input::unpacked(File::open(path)?)?), 0u64);
@@ -92,7 +92,7 @@ impl Reader {
             ensure!(bytes <= MOST_ARCHIVE_BYTES, "it unpacks to more than the limit of 8 GiB");
             let member = entry.path()?.into_owned();
             if entry.header().entry_type().is_file() && !is_aside(&member) {
-                let add = |bytes: Vec<_>| self.add_text(&member, TextReader::new(&*bytes)?);
+                let add = |bytes: Vec<_>| self.add_text(&member, text_of(&*bytes)?);
                 LARGEST_TEXT
                     .read(entry)
                     .and_then(add)
@@ -102,11 +102,11 @@ impl Reader {
         Ok(())
     }
 
-    fn add_text(&mut self, path: &Path, text: TextReader<'_>) -> Result<()> {
+    fn add_text(&mut self, path: &Path, mut text: String) -> Result<()> {
         let name = Path::new(path.file_name().unwrap_or_default());
-        if let Some(text) =
-            table::add(&mut self.snapshot, text, &name.to_string_lossy(), self.order)?
-        {
+        if !table::add(&mut self.snapshot, &text, &name.to_string_lossy(), self.order)? {
+            // Ten thousand such files are held at once.
+            text.shrink_to_fit();
             let kept = self.latest.entry(ipmitool::node_at(path)).or_default();
             if kept.0.as_path() <= name {
                 *kept = (name.to_owned(), text);

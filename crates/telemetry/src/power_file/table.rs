@@ -4,7 +4,7 @@ use std::{ops::Range, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
-use scull_input::{Clock, Column, DateOrder, Table, cell};
+use scull_input::{Column, ColumnClock, DateOrder, Table, cell};
 
 use super::grid::{Readings, Recording};
 
@@ -43,7 +43,7 @@ pub fn parse(text: &str, file: &str, tick_s: u32, order: Option<DateOrder>) -> R
     readings.on_grid(tick_s).context(file.to_owned())
 }
 
-fn parse_time(text: &str, clock: &Clock) -> Result<f64> {
+fn parse_time(text: &str, clock: &ColumnClock<'_>) -> Result<f64> {
     if let Some(number) = cell::number(text) {
         return Ok(if number >= MILLISECONDS_FROM { number / 1000.0 } else { number });
     }
@@ -66,7 +66,7 @@ mod tests {
     use super::*;
 
     fn rows(text: &str) -> Result<String> {
-        let text = scull_input::TextReader::new(text.as_bytes())?.rest_after(String::new())?;
+        let text = scull_input::text_of(text.as_bytes())?;
         let series = parse(&text, "f.csv", 60, None)?.series;
         Ok(format!("{:?}", series.rows().collect::<Vec<_>>()))
     }

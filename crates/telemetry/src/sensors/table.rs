@@ -1,15 +1,16 @@
 //! A table of readings: a row for each (`node,sensor,value`), or a column for each sensor.
 
-mod batch;
+mod layout;
 
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
+use jiff::tz::TimeZone;
 use scull_cluster::Map;
-use scull_input::{BLOCK_BYTES, DateOrder, Table, TextReader};
+use scull_input::{ColumnClock, DateOrder, Row, Table};
 use scull_nodes::sensors::{Reading, Snapshot};
 
-use self::batch::{Batch, Cell, Group, Layout, TIME};
+use self::layout::{Layout, reading};
 use crate::failure_file::NODE;
 
 /// A reading so much older than the table's newest is from a sensor that has gone silent.
@@ -17,38 +18,41 @@ const STALE_AFTER_S: i64 = 86_400;
 /// In place of a sensor: those of a wide table share their row's time.
 const WHOLE_ROW: usize = usize::MAX;
 
-/// Gives the text back if it is no such table.
+/// Gives `false` if the text is no such table.
 pub fn add(
     snapshot: &mut Snapshot,
-    mut input: TextReader<'_>,
+    text: &str,
     file: &str,
     order: Option<DateOrder>,
-) -> Result<Option<String>> {
-    let mut text = input.lines(BLOCK_BYTES)?;
-    // Any row may settle how the dates or the numbers of the others are read.
-    let is_plain = |it: Table| {
-        it.has_rows() && it.header.place(TIME).is_none() && !it.may_have_decimal_commas()
-    };
-    if !Table::find(&text, &[NODE]).is_some_and(is_plain) {
-        text = input.rest_after(text)?;
-    }
-    let Some(table) = Table::find(&text, &[NODE]) else {
-        let is_meant_as_one = [".csv", ".tsv"].iter().any(|it| file.to_lowercase().ends_with(it));
+) -> Result<bool> {
+    let Some(table) = Table::find(text, &[NODE]) else {
+        let is_meant_as_one =
+            [".csv", ".tsv"].iter().any(|ending| file.to_lowercase().ends_with(ending));
         ensure!(!is_meant_as_one, "no line names the column node; add a header");
-        // Ten thousand such files are held at once.
-        text.shrink_to_fit();
-        return Ok(Some(text));
+        return Ok(false);
     };
-    let layout = Layout::of(&table, file, order)?;
-    let mut merger = Merger::new(&layout, snapshot);
-    table.parse_blocks(&mut input, |block| layout.parse(block), |batch| merger.add(batch))?;
-    merger.forget_stale().map(|()| None)
+    let layout = Layout::of(&table)?;
+    if layout.is_wide() {
+        // With all of its nodes counted, a table of too many cells is refused at its first row.
+        // A bad row is reported when the readings are read.
+        let _ = table.each_row(file, |row| {
+            layout.node_of(row)?.map(|name| snapshot.add_node(name));
+            Ok(())
+        });
+    }
+    let mut reader = Reader::new(&table, &layout, snapshot, order);
+    table.each_row(file, |row| reader.add_row(row))?;
+    reader.forget_stale().map(|()| true)
 }
 
-/// Puts the batches into a snapshot, in the order of the file.
-struct Merger<'a> {
+/// Puts a table's rows into a snapshot.
+struct Reader<'a> {
+    table: &'a Table<'a>,
     layout: &'a Layout<'a>,
+    clock: ColumnClock<'a>,
     snapshot: &'a mut Snapshot,
+    /// A long table has many rows in turn with one node, kind and time, which are read only once.
+    subject: Subject,
     /// Each spelling's sensor, which is named as it was first spelled.
     spellings: Map<String, usize>,
     /// For each node, its sensors in order, each with the time of the reading that is kept.
@@ -58,79 +62,100 @@ struct Merger<'a> {
     columns: Vec<usize>,
 }
 
-impl<'a> Merger<'a> {
-    fn new(layout: &'a Layout<'a>, snapshot: &'a mut Snapshot) -> Self {
-        let (spellings, times, seen, columns) = Default::default();
-        Merger { layout, snapshot, spellings, times, seen, columns }
+/// What the last row was about.
+#[derive(Default)]
+struct Subject {
+    /// Its node, kind and time as it wrote them.
+    written: [String; 3],
+    /// `None` before the first row.
+    node: Option<usize>,
+    time: Option<i64>,
+}
+
+impl Subject {
+    fn is_written_as(&self, cells: [&str; 3]) -> bool {
+        // With AVX-512, glibc is very slow to compare a string that has no memory of its own.
+        let is_same = |(kept, cell): (&String, &str)| {
+            if kept.is_empty() { cell.is_empty() } else { kept == cell }
+        };
+        self.written.iter().zip(cells).all(is_same)
+    }
+}
+
+impl<'a> Reader<'a> {
+    fn new(
+        table: &'a Table<'a>,
+        layout: &'a Layout<'a>,
+        snapshot: &'a mut Snapshot,
+        order: Option<DateOrder>,
+    ) -> Self {
+        // Only the order of the times matters, so any zone will do.
+        let clock = table.clock(layout.time, TimeZone::UTC, order);
+        let columns = layout.columns.iter().map(|(_, title)| snapshot.add_sensor(title)).collect();
+        let (subject, spellings, times, seen) = Default::default();
+        Reader { table, layout, clock, snapshot, subject, spellings, times, seen, columns }
     }
 
-    fn add(&mut self, mut batch: Batch) -> Result<()> {
-        let sensors: Vec<_> =
-            batch.sensors.iter().map(|(name, unit)| (self.sensor(name), unit.as_str())).collect();
-        let is_wide = self.layout.is_wide();
-        if is_wide {
-            // With all of its nodes counted, too many cells are refused at the first.
-            for group in &batch.groups {
-                self.snapshot.add_node(group.node_and_kind(&batch.names).0);
+    fn add_row(&mut self, row: &Row) -> Result<()> {
+        let Some(node) = self.read_subject(row)? else { return Ok(()) };
+        let (layout, time) = (self.layout, self.subject.time);
+        let unit = row.get(layout.unit);
+        if !layout.is_wide() {
+            let name = row.get(layout.sensor);
+            let sensor = self.sensor(name)?;
+            if self.is_latest(node, sensor, time) {
+                let reading = reading(self.table, name, row.get(layout.value), unit)?;
+                self.snapshot.set(node, sensor, reading)?;
             }
-            self.columns = sensors.iter().map(|it| it.0).collect();
-        }
-        for group in &batch.groups {
-            let place = || format!("{}:{}", self.layout.file, group.line);
-            let node = self.node(group, &batch.names).with_context(place)?;
-            if is_wide && !self.is_latest(node, WHOLE_ROW, group.time) {
-                continue;
-            }
-            for number in group.cells.clone() {
-                let Cell { sensor, value, has_unit } = batch.cells[number];
-                let (sensor, unit) = sensors[sensor as usize];
-                if !is_wide && !self.is_latest(node, sensor, group.time) {
-                    continue;
-                }
-                if value.is_nan()
-                    && let Some(error) = batch.errors.remove(&number)
-                {
-                    return Err(error);
-                }
-                let (value, unit) = (Some(value), if has_unit { unit } else { "" });
-                self.snapshot.set(node, sensor, Reading { value, unit, alarm: false })?;
-            }
-            for &sensor in self.columns.iter().skip(group.cells.len()) {
-                self.snapshot.set(node, sensor, Reading::default())?;
+        } else if self.is_latest(node, WHOLE_ROW, time) {
+            for (&(place, name), &sensor) in layout.columns.iter().zip(&self.columns) {
+                let reading = reading(self.table, name, row.get(Some(place)), unit)?;
+                self.snapshot.set(node, sensor, reading)?;
             }
         }
-        batch.bad_row.map_or(Ok(()), Err)
+        Ok(())
     }
 
-    fn node(&mut self, group: &Group, names: &str) -> Result<usize> {
-        let (name, kind) = group.node_and_kind(names);
+    /// Gives the row's node, or `None` for a row of totals.
+    fn read_subject(&mut self, row: &Row) -> Result<Option<usize>> {
+        let (layout, subject) = (self.layout, &mut self.subject);
+        let written @ [_, kind, time] =
+            [row.get(layout.node), row.get(layout.kind), row.get(layout.time)];
+        if !layout.is_wide() && subject.node.is_some() && subject.is_written_as(written) {
+            return Ok(subject.node);
+        }
+        let Some(name) = layout.node_of(row)? else { return Ok(None) };
+        let [_, _, last_time] = &subject.written;
+        if time != last_time {
+            subject.time = self.clock.instant(time).with_context(|| format!("time {time:?}"))?;
+        }
         let node = self.snapshot.add_node(name);
         if !kind.is_empty() {
             self.snapshot.declare(node, kind);
         }
         ensure!(
-            !self.layout.has_unnamed_values() || self.seen.insert((node, group.time)),
+            !layout.has_unnamed_values() || self.seen.insert((node, subject.time)),
             "{name} has several values, and no column named sensor tells them apart"
         );
-        Ok(node)
+        subject.written.iter_mut().zip(written).for_each(|(kept, cell)| cell.clone_into(kept));
+        subject.node = Some(node);
+        Ok(subject.node)
     }
 
-    fn sensor(&mut self, name: &str) -> usize {
-        if self.layout.is_wide() {
-            return self.snapshot.add_sensor(name);
-        }
-        self.spellings.get(name).copied().unwrap_or_else(|| {
+    fn sensor(&mut self, name: &str) -> Result<usize> {
+        ensure!(!name.is_empty(), "the row names no sensor");
+        Ok(self.spellings.get(name).copied().unwrap_or_else(|| {
             let plain = name.to_lowercase().replace('\u{a0}', " ");
             let number =
                 *self.spellings.entry(plain).or_insert_with(|| self.snapshot.add_sensor(name));
             self.spellings.insert(name.to_owned(), number);
             number
-        })
+        }))
     }
 
     #[inline(always)]
     fn is_latest(&mut self, node: usize, sensor: usize, time: Option<i64>) -> bool {
-        if !self.layout.has_times() {
+        if self.layout.time.is_none() {
             return true;
         }
         if node >= self.times.len() {
@@ -171,7 +196,7 @@ mod tests {
 
     fn read(text: &str) -> Result<[Option<f64>; 2]> {
         let mut snapshot = Snapshot::default();
-        assert_eq!(add(&mut snapshot, TextReader::new(text.as_bytes())?, "f.csv", None)?, None);
+        assert!(add(&mut snapshot, &scull_input::text_of(text.as_bytes())?, "f.csv", None)?);
         Ok(["a", "b"].map(|node| snapshot.value(node, "Battery")))
     }
 
@@ -199,8 +224,8 @@ mod tests {
     }
 
     #[test]
-    fn what_stands_blocks_apart_is_read_as_if_it_stood_together() {
-        let rows = BLOCK_BYTES / 4;
+    fn what_stands_far_apart_is_read_as_if_it_stood_together() {
+        let rows = 50_000;
         let apart = |first: &str, filler: &str, last: &str| {
             read(&[first, &filler.repeat(rows), last].concat()).map_err(|it| format!("{it:#}"))
         };
@@ -246,7 +271,7 @@ mod tests {
     fn a_table_pasted_from_a_page_has_the_same_nodes_and_sensors() {
         let mut snapshot = Snapshot::default();
         let text = "```csv\nnode,sensor,value\na,CPU Temp,40\nb,CPU\u{a0}Temp,41\n```\n";
-        add(&mut snapshot, TextReader::new(text.as_bytes()).unwrap(), "f.csv", None).unwrap();
+        add(&mut snapshot, text, "f.csv", None).unwrap();
         assert_eq!(snapshot.node_names().collect::<Vec<_>>(), ["a", "b"]);
         assert_eq!(snapshot.value("b", "CPU Temp"), Some(41.0));
     }
