@@ -6,7 +6,7 @@ use scull_cluster::Level;
 use scull_hours::tuning::FEWEST_FAILURES;
 use serde::Serialize;
 
-use super::replay::LevelReplay;
+use super::level_replay::LevelReplay;
 
 /// A net saving below this share of all hours is not worth any user's trust.
 const WORTHWHILE_SHARE: f64 = 0.001;

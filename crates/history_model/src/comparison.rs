@@ -8,7 +8,8 @@ use super::{
     calibration::calibration_error,
     dataset::Dataset,
     learner::Learner,
-    model::{Kind, MomentModel, Predictor},
+    model::{MomentModel, Predictor},
+    settings::Kind,
     tree::Branch,
 };
 

@@ -12,10 +12,11 @@ use scull_hours::{Crossing, Exposure};
 use super::{
     feature::{Feature, FeatureSet},
     feature_inputs::FeatureInputs,
+    settings::Settings,
+    site::Site,
     stakes::Stake,
     sweep::{Case, Fate, sweep},
     track::Class,
-    train::{Settings, Site},
 };
 
 /// An array, or a job with many steps, weighs no more in a fit than this many lone jobs.

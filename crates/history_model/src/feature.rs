@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     history::Kin,
     recent::Comparison,
+    site::Site,
     track::{Class, Measure, WINDOWS},
-    train::Site,
 };
 
 /// How many partitions, node groups and node features each get a feature of their own.

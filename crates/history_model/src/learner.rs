@@ -10,7 +10,8 @@ use super::{
     calibration::Calibration,
     dataset::{Dataset, cap},
     grow::{FailureShare, Grower, Sums},
-    model::{Kind, Predictor},
+    model::Predictor,
+    settings::Kind,
     track::Class,
 };
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use clap::ValueEnum;
 use scull_cluster::{Inventory, Level, NOTIFY_ABOVE, Thresholds, Timestamp, percent};
 use scull_engine::{Finding, Moment};
 use serde::{Deserialize, Serialize};
@@ -15,6 +14,7 @@ use super::{
     feature_inputs::FeatureInputs,
     history::{History, Relatives},
     reasons,
+    settings::Kind,
     stakes::{Stake, Stakes},
     subject::Subject,
     tree::{Branch, Tree},
@@ -29,23 +29,6 @@ pub struct StaticModel {
     pub simulated: bool,
     /// The models.
     pub moments: BTreeMap<Moment, MomentModel>,
-}
-
-/// The kinds of model.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    /// One shallow tree that a person can read.
-    Tree,
-    /// Gradient boosting.
-    Boosting,
-}
-
-impl Kind {
-    /// Its name in flags and output.
-    pub fn name(self) -> &'static str {
-        if self == Kind::Tree { "tree" } else { "boosting" }
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

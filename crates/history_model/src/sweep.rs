@@ -7,8 +7,8 @@ use super::{
     feature::{Feature, FeatureSet},
     feature_inputs::{FeatureInputs, Hindsight},
     history::History,
+    site::Site,
     subject::Subject,
-    train::Site,
 };
 
 /// One job or step at its moment of decision, by its place in the history.

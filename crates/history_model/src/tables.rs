@@ -7,12 +7,8 @@ use scull_hours::metrics::ClassScore;
 use serde::Serialize;
 
 use super::{
-    dataset::Dataset,
-    feature::FeatureSet,
-    learner::Learner,
-    replay::KNOWN_SHARE,
-    track::Class,
-    train::{Settings, Site},
+    dataset::Dataset, feature::FeatureSet, learner::Learner, replay::KNOWN_SHARE,
+    settings::Settings, site::Site, track::Class,
 };
 
 /// The scores of one combination of feature sets.

@@ -4,11 +4,7 @@ use scull_cluster::Timestamp;
 use scull_engine::Moment;
 use scull_hours::{Exposure, Tally, promotion::Showing};
 
-use super::{
-    dataset::Dataset,
-    model::MomentModel,
-    train::{Settings, Site},
-};
+use super::{dataset::Dataset, model::MomentModel, settings::Settings, site::Site};
 
 /// How a model does on the finished jobs that were submitted after `since`.
 pub fn showing(

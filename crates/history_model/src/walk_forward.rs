@@ -14,9 +14,10 @@ use super::{
     feature::Feature,
     feature_inputs::FeatureInputs,
     learner::Learner,
-    replay::Hours,
+    level_replay::Hours,
+    settings::Settings,
+    site::Site,
     sweep::{Case, Fate, sweep},
-    train::{Settings, Site},
 };
 
 const WEEK_S: i64 = 7 * 86_400;
