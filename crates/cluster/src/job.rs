@@ -220,6 +220,11 @@ pub struct Job {
     pub steps: Vec<Step>,
 }
 
+/// Whether Slurm made this name up, for a job whose owner gave it none.
+pub fn is_named_by_slurm(name: &str) -> bool {
+    ["wrap", "sbatch", "bash", "sh", "interactive", "allocation"].contains(&name)
+}
+
 /// One finished srun step.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub struct Step {

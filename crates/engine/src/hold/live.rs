@@ -163,12 +163,13 @@ impl Hold {
     /// Takes in that a job of its owner's has ended, and whether that was good.
     pub fn note_ending(&mut self, job: &Job, is_good: bool) {
         // Its failure may lengthen no streak, as a second one of an array's doesn't that of its name.
-        if self.trial.take_if(|trial| trial.id == job.id).is_some() && job.state.is_failure() {
+        let was_trial = self.trial.take_if(|trial| trial.id == job.id).is_some();
+        if was_trial && job.state.is_failure() {
             self.cover.next_trial = job.end + self.cover.wait_s;
         }
         if is_good
             && job.end >= self.cover.queued_by
-            && Like::of(job).contains(&Some(self.like.clone()))
+            && (was_trial || Like::of(job).contains(&Some(self.like.clone())))
         {
             self.has_worked = self.ended.is_none();
             self.end(job.end, format!("job {} worked", job.id));

@@ -6,7 +6,9 @@ use std::{
     num::NonZeroU64,
 };
 
-use scull_cluster::{Accounting, ExitCode, Job, JobId, Map, State, Timestamp, count, span};
+use scull_cluster::{
+    Accounting, ExitCode, Job, JobId, Map, State, Timestamp, count, is_named_by_slurm, span,
+};
 use serde::{Deserialize, Serialize};
 
 /// A streak that has not grown for so long is over.
@@ -26,13 +28,14 @@ pub enum Like {
 pub type LikeKey = NonZeroU64;
 
 impl Like {
-    /// A job's array, name and shape, where it has them.
+    /// A job's array, name and shape, where it has them. Only a job with no known name has a shape:
+    /// jobs whose names are known and differ are not alike, whatever they ask for.
     pub fn all(id: &JobId, name: &str, cpus: u32, time_limit_s: Option<i64>) -> [Option<Like>; 3] {
-        let name = (!name.is_empty()).then(|| Like::Name(name.to_owned()));
+        let is_name_known = !name.is_empty() && !is_named_by_slurm(name);
         [
-            id.array().map(|it| Like::Array(it.to_owned())),
-            name,
-            Some(Like::Shape { cpus, time_limit_s }),
+            id.array().map(|array| Like::Array(array.to_owned())),
+            is_name_known.then(|| Like::Name(name.to_owned())),
+            (!is_name_known).then_some(Like::Shape { cpus, time_limit_s }),
         ]
     }
 
@@ -98,9 +101,11 @@ impl Ended {
 struct Streak {
     failures: u32,
     how: (State, Option<ExitCode>),
+    /// When its first failure ended, and its last.
+    first_end: Timestamp,
     end: Timestamp,
-    /// The last failure's array or name, where the streak is of something wider.
-    narrower: [Option<LikeKey>; 2],
+    /// The last failure's array, where the streak is of something wider.
+    array: Option<LikeKey>,
 }
 
 /// For each key, the jobs that have failed in the same way since one last worked.
@@ -116,17 +121,29 @@ impl Streaks {
         }
         std::array::from_fn(|place| {
             let Some(key) = job.keys[place].filter(|_| job.state.is_failure()) else { return 0 };
-            let narrower = [0, 1].map(|it| job.keys[it].filter(|_| it < place));
+            let array = job.keys[0].filter(|_| place > 0);
+            let before = self.continued_by(job, key);
+            // Forty failures of one array say no more of other jobs of its name than one does.
+            let is_more = !before.is_some_and(|streak| array.is_some() && streak.array == array);
+            let failures = before.map_or(0, |streak| streak.failures) + u32::from(is_more);
+            let first_end = before.map_or(job.end, |streak| streak.first_end);
             let how = (job.state, job.exit_code);
-            let before =
-                self.0.get(&key).filter(|it| it.how == how && job.end - it.end <= STREAK_LASTS_S);
-            // Forty failures of one array say no more of other jobs of its size than one does.
-            let is_same_work =
-                |it: &Streak| it.narrower.iter().zip(narrower).any(|(a, b)| a.is_some() && *a == b);
-            let is_more = !before.is_some_and(is_same_work);
-            let failures = before.map_or(0, |it| it.failures) + u32::from(is_more);
-            self.0.insert(key, Streak { failures, how, end: job.end, narrower });
+            self.0.insert(key, Streak { failures, how, first_end, end: job.end, array });
             if is_more { failures } else { 0 }
+        })
+    }
+
+    /// Whether a job that is still to be observed failed as a like job had failed before it started.
+    /// Jobs that fail side by side lengthen a streak, but none of them repeats another.
+    pub fn is_repeat(&self, job: &Ended) -> bool {
+        let mut streaks = job.keys.iter().flatten().filter_map(|&key| self.continued_by(job, key));
+        streaks.any(|streak| streak.first_end <= job.start)
+    }
+
+    /// A key's streak, if this job failed in the same way and soon enough to belong to it.
+    fn continued_by(&self, job: &Ended, key: LikeKey) -> Option<&Streak> {
+        self.0.get(&key).filter(|streak| {
+            streak.how == (job.state, job.exit_code) && job.end - streak.end <= STREAK_LASTS_S
         })
     }
 

@@ -32,7 +32,9 @@ fn failures_count_towards_the_narrowest_thing_that_they_share() {
         |jobs: [(&str, &str); 3]| streaks(&jobs.map(|(id, name)| job(id, name, 0, State::Failed)));
     assert_eq!(failed([("7_1", "a"), ("7_2", "a"), ("7_3", "a")]), [3, 0, 0]);
     assert_eq!(failed([("7", "a"), ("8", "a"), ("9", "a")]), [0, 3, 0]);
-    assert_eq!(failed([("7", "a"), ("8", "b"), ("9", "c")]), [0, 1, 3]);
+    assert_eq!(failed([("7", "a"), ("8", "b"), ("9", "c")]), [0, 1, 0]);
+    assert_eq!(failed([("7", "wrap"), ("8", "sbatch"), ("9", "wrap")]), [0, 0, 3]);
+    assert_eq!(failed([("7", "a"), ("8", "b"), ("9", "wrap")]), [0, 0, 1]);
     assert_eq!(failed([("7", ""), ("8", ""), ("9", "")]), [0, 0, 3]);
 }
 
@@ -71,6 +73,32 @@ fn a_replay_holds_after_three_and_tries_one_an_hour_later_which_may_release_the_
     assert_eq!(replayed("ffffcfffffff", 99), "---sdssss-ss");
     assert_eq!(replayed("ffffcffffcff", 99), "---ndnnnn---");
     assert_eq!(replayed("ffffffff", 5), "---ss---");
+}
+
+#[test]
+fn a_job_with_a_name_of_its_own_is_not_held_for_its_cpus_and_time_limit() {
+    let held_after = |names: [&str; 5]| {
+        let ended = |place: usize| {
+            Ended::of(&job("7", names[place], 100 * place as i64, State::Failed)).unwrap()
+        };
+        replay(5, ended, (&HoldRule::default(), Level::Cautious), Accounting::default())[4]
+    };
+    assert_eq!(held_after(["a", "b", "c", "d", "e"]), None);
+    assert_eq!(held_after(["wrap", "wrap", "wrap", "wrap", "e"]), None);
+    assert_eq!(held_after(["wrap", "sbatch", "", "wrap", "wrap"]), Some(Held::Saved));
+
+    let (shape, mut waiting) = (Like::Shape { cpus: 0, time_limit_s: None }, queued("4", 0));
+    assert!(!waiting.is(&shape));
+    waiting.job.name = "wrap".into();
+    assert!(waiting.is(&shape) && !waiting.is(&Like::Name("wrap".into())));
+}
+
+#[test]
+fn a_trial_that_works_ends_its_hold_whatever_its_name_is_by_then() {
+    let trial = Some(Trial { id: "4".into(), starts_by: 4000, ends_by: 8000 });
+    let mut hold = Hold { trial, ..hold() };
+    hold.note_ending(&job("4", "renamed", 3700, State::Completed), true);
+    assert!(hold.has_worked);
 }
 
 fn queued(id: &str, submit: i64) -> QueuedJob {
