@@ -18,8 +18,8 @@ pub struct HistoryHours<'a> {
 }
 
 impl<'a> HistoryHours<'a> {
-    pub fn of_table(table: JobTable, config: &'a Config) -> HistoryHours<'a> {
-        let analysis = Analysis::of(table, &config.hold, config.hours);
+    pub fn of_table(table: JobTable, config: &'a Config) -> Result<HistoryHours<'a>> {
+        let analysis = Analysis::of(table, &config.hold, config.hours)?;
         let tables = [
             ("[progress]", config.progress.stop),
             ("[hold]", config.hold.enabled),
@@ -29,7 +29,7 @@ impl<'a> HistoryHours<'a> {
             ("[mail]", config.mail.is_some()),
         ];
         let in_force = tables.into_iter().filter(|it| it.1).map(|it| it.0).collect();
-        HistoryHours { analysis, config, simulated: false, export: export_command(), in_force }
+        Ok(HistoryHours { analysis, config, simulated: false, export: export_command(), in_force })
     }
 
     /// Of all its jobs, or one user's.
@@ -40,7 +40,7 @@ impl<'a> HistoryHours<'a> {
     ) -> Result<HistoryHours<'a>> {
         Ok(HistoryHours {
             simulated: store.is_simulated()?,
-            ..Self::of_table(store.job_table(user)?, config)
+            ..Self::of_table(store.job_table(user)?, config)?
         })
     }
 

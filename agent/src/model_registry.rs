@@ -104,7 +104,7 @@ pub fn roll_back(store: &Store, policy: Policy) -> Result<Option<String>> {
     Ok(previous.map(|record| record.name))
 }
 
-/// Forgets all but so many of each policy's retired models, and as many of its discarded ones.
+/// Forgets the older models that `scull retrain` made, with their files.
 pub fn forget(store: &Store, kept: usize) -> Result<()> {
     store.forget_models(kept, |name| remove_if_there(&archive_path(store.state_dir(), name)))
 }

@@ -108,6 +108,12 @@ fn the_admin_gets_one_digest_a_week_and_a_backup_of_a_running_agent_restores() {
     let next_week = "export LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketimeMT.so.1) \
                      FAKETIME=+7d FAKETIME_DONT_FAKE_MONOTONIC=1";
     cluster.write("home/slurm/agent.env", next_week);
+    // The first agent has had every chance to forget the imported job.
+    assert!(agent.history().contains(&"900".to_owned()));
+    Agent::configure_enforcing(
+        &cluster,
+        &format!("retention.history = '730d'{IDLE_RULE}{to_admin}"),
+    );
     agent.start();
     agent.wait_for_log("mailed the weekly digest");
     agent.wait_for_log("forgot 1 job older than retention.history");

@@ -4,6 +4,7 @@ mod counts;
 mod files;
 mod importer;
 mod live;
+mod seen_jobs;
 
 use std::path::Path;
 
@@ -12,7 +13,7 @@ use scull_cluster::{Timestamp, count, span};
 use scull_report::date;
 use scull_store::Store;
 
-use self::importer::Importer;
+use self::importer::{Importer, Source};
 
 pub use self::{counts::Counts, files::HistoryFiles};
 use crate::context::{Context, now, parse_since};
@@ -36,10 +37,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         "{} holds a simulated history; name another folder with --state",
         context.state_dir.display()
     );
-    let kept_s = context.config.retention.history.as_secs();
-    let (mut importer, mut counts) =
-        (Importer::new(&store, now().saturating_sub_unsigned(kept_s))?, Counts::default());
-    if args.history.paths.is_empty() {
+    let kept_s = context.config.retention.history.map(|history| history.as_secs());
+    let kept_from = kept_s.map_or(Timestamp::MIN, |kept_s| now().saturating_sub_unsigned(kept_s));
+    let source = if args.history.paths.is_empty() { Source::LiveSacct } else { Source::Files };
+    let (mut importer, mut counts) = (Importer::new(&store, source, kept_from)?, Counts::default());
+    if source == Source::LiveSacct {
         let since = args.since.unwrap_or(now() - DEFAULT_HISTORY_S);
         live::read(&context.config.slurm_client(), since, &mut importer, &mut counts)?;
     } else {
@@ -47,6 +49,14 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         read.context("nothing was imported")?;
         importer.commit(&mut counts)?;
     }
+    if let Some(kept_s) = kept_s {
+        tell_of_retention(&importer, kept_s);
+    }
+    context.print(&counts, Counts::text)
+}
+
+/// Says when the agent will delete what has just been imported.
+fn tell_of_retention(importer: &Importer<'_>, kept_s: u64) {
     let keeps = format!("agent keeps jobs for {} (retention.history)", span(kept_s as f64));
     match (importer.overdue, importer.first_end) {
         (0, None) => {}
@@ -57,17 +67,16 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             )
         }
         (jobs, _) => note!(
-            "Warning: the {keeps}, so it deletes {} of these as soon as it runs. Raise that to keep them.",
+            "Warning: the {keeps}, so it deletes {} of these as soon as it runs. Raise that, or remove it, to keep them.",
             count(jobs, "")
         ),
     }
-    context.print(&counts, Counts::text)
 }
 
 /// For a command that takes history files in place of a state folder.
 pub fn into_new_store(history: &HistoryFiles, folder: &Path) -> Result<Store> {
     let (store, mut counts) = (Store::open(folder)?, Counts::default());
-    let mut importer = Importer::new(&store, Timestamp::MIN)?;
+    let mut importer = Importer::new(&store, Source::Files, Timestamp::MIN)?;
     history
         .read(&mut counts, |row, counts| importer.take(row, counts))
         .context("nothing was replayed")?;

@@ -7,13 +7,14 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use indicatif::ProgressIterator;
-use scull_cluster::{Job, Timestamp, hostlist, printable};
+use itertools::Itertools;
+use scull_cluster::{Job, JobId, Timestamp, count, hostlist, printable};
 use scull_input::DateOrder;
 use scull_series::{
     PackedSeries, StepPower,
     backfill::{Grid, backfill},
 };
-use scull_store::Store;
+use scull_store::{Match, Store};
 use scull_telemetry::{
     Source, Ticks,
     power_file::{self, archive},
@@ -47,6 +48,8 @@ struct Imported {
     steps: usize,
     /// Archived jobs that are unfinished, unreadable or on shared nodes.
     skipped: usize,
+    /// The steps whose power was left out, since another job had the same id at the same time.
+    with_shared_id: usize,
     /// The steps whose power was found, but had been kept before.
     #[serde(skip)]
     known: usize,
@@ -78,8 +81,16 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             None => importer.read_table(path, args.date_order)?,
         }
     }
-    let Imported { steps, skipped, known, why_none } = &importer.imported;
+    let Imported { steps, skipped, with_shared_id, known, why_none } = &importer.imported;
+    let shared = format!(
+        "the power of {} can't be told apart, since their jobs ran side by side under one id; import a history that gives each task its own",
+        count(*with_shared_id as u64, "step")
+    );
+    let why_none = if *with_shared_id > 0 { &shared } else { why_none };
     ensure!(steps + known > 0, "no power was kept: {why_none}");
+    if *with_shared_id > 0 {
+        note!("Left out: {shared}.");
+    }
     context.print(&importer.imported, |_| {
         format!("Steps whose power is newly kept: {steps}. Kept before: {known}. Archived jobs skipped: {skipped}.")
     })
@@ -126,7 +137,8 @@ impl Importer<'_> {
                 known.insert((&job.id, job.start));
             }
         }
-        let mut fresh = Vec::new();
+        let (mut fresh, mut given_again, shared_ids) =
+            (Vec::new(), HashSet::new(), shared_ids(jobs));
         let mut nodes_read: Option<BTreeSet<String>> = None;
         let read = |first, ticks| {
             let rows = read(first, ticks)?;
@@ -134,8 +146,11 @@ impl Importer<'_> {
             Ok(rows)
         };
         backfill(jobs, grid, read, |job, power| {
-            if known.contains(&(&job.id, job.start)) {
+            if shared_ids.contains(&job.id) {
+                self.imported.with_shared_id += 1;
+            } else if known.contains(&(&job.id, job.start)) {
                 self.imported.known += 1;
+                given_again.insert((job.id.clone(), job.start));
             } else {
                 fresh.push((job.id.clone(), power));
             }
@@ -143,7 +158,10 @@ impl Importer<'_> {
         })?;
         self.imported.steps += fresh.len();
         self.imported.why_none = why_none(jobs, nodes_read);
-        self.store.in_turns(&fresh, |(id, power)| self.store.put_step_power(id, power))
+        let given_again =
+            jobs.iter().filter(|job| given_again.contains(&(job.id.clone(), job.start)));
+        self.store.in_turns(given_again, |job| self.store.mark_power_imported(job))?;
+        self.store.in_turns(&fresh, |(id, power)| self.store.import_step_power(id, power))
     }
 
     fn read_archive(&mut self, root: &Path) -> Result<()> {
@@ -154,12 +172,13 @@ impl Importer<'_> {
                 Ok((job, power)) => self.store.atomically(|| {
                     // Slurm's own record outranks the archive's.
                     if !self.store.has_run(&job)? {
-                        self.store.put_job(&job)?;
+                        self.store.import_job(&job, Match::Always)?;
                     }
                     if self.store.has_power(&job)? {
+                        self.store.mark_power_imported(&job)?;
                         self.imported.known += 1;
                     } else {
-                        self.store.put_step_power(&job.id, &power)?;
+                        self.store.import_step_power(&job.id, &power)?;
                         self.imported.steps += 1;
                     }
                     Ok(())
@@ -184,6 +203,15 @@ impl Importer<'_> {
         let (start, series) = (job.start.unwrap_or(job.submit), PackedSeries::new(&series));
         Ok((job, StepPower { step: None, start, tick_s: self.tick_s.into(), series }))
     }
+}
+
+/// The ids that several jobs had at once. Power is kept by id and time, so theirs would be mixed up.
+fn shared_ids(jobs: &[Job]) -> HashSet<&JobId> {
+    let runs = jobs.iter().filter_map(|job| Some((&job.id, job.start?, job.end))).sorted();
+    let overlaps = runs.tuple_windows().filter_map(|((id, _, end), (next_id, next_start, _))| {
+        (id == next_id && next_start < end).then_some(id)
+    });
+    overlaps.collect()
 }
 
 /// `nodes_read` are those that had a series; `None` if there was nothing to ask for.

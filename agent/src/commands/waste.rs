@@ -1,8 +1,8 @@
 //! `scull waste`: where a history's hours went.
 
 use anyhow::{Context as _, Result, ensure};
-use scull_cluster::{hostlist::DistinctNodes, printable};
-use scull_hours::waste::JobTable;
+use scull_cluster::{count, hostlist::DistinctNodes, number, printable};
+use scull_hours::waste::{JobTable, LeftOut};
 use scull_notify::{Email, Kind, Mailer};
 use scull_report::waste::{By, Waste};
 use scull_slurm::import::Row;
@@ -16,6 +16,11 @@ use crate::{
     config::Config, context::Context, filter::Filter, history_hours::HistoryHours,
     report_builder::Files, user_commands::Command,
 };
+
+/// Once a file has given so many jobs, the number in all of it is worked out from its size.
+const JOBS_FOR_ESTIMATE: u64 = 200_000;
+/// The rest of a file may have longer rows than its start, so only this share of the estimate counts.
+const SURE_SHARE: f64 = 0.8;
 
 #[derive(clap::Args)]
 #[command(
@@ -44,7 +49,7 @@ pub fn run(Args { history, by, filter, files, mail }: Args, context: &Context) -
         .map(|_| Mailer::open(config.mail.as_ref().context("--mail needs [mail] in the config")?))
         .transpose()?;
     let hours = if !history.paths.is_empty() {
-        HistoryHours::of_table(read(&history)?, config)
+        HistoryHours::of_table(read(&history)?, config)?
     } else if (config.access.agent.is_some() || context.state_dir == Config::default().state_dir)
         && !Store::is_writable(&context.state_dir)
     {
@@ -89,16 +94,35 @@ pub fn run(Args { history, by, filter, files, mail }: Args, context: &Context) -
 fn read(history: &HistoryFiles) -> Result<JobTable> {
     let (mut table, mut counts) = (JobTable::default(), Counts::default());
     let mut nodes = DistinctNodes::default();
-    history.read(&mut counts, |row, counts| {
-        counts.jobs += u64::from(matches!(row, Row::Job(_)));
-        match row {
-            Row::Job(job) => nodes.admit_input(&job.node_list).map(|()| table.add_job(&job))?,
-            Row::Step { job_id, step } => table.add_step(&job_id, &step),
-            Row::ShellStep(Some((job_id, polled))) => table.add_polled(&job_id, &polled),
-            _ => {}
+    history.read(&mut counts, |row, counts| match row {
+        Row::Job(job) => {
+            counts.jobs += 1;
+            if counts.jobs % JOBS_FOR_ESTIMATE == 0 {
+                refuse_if_too_large(&table, counts)?;
+            }
+            nodes.admit_input(&job.node_list)?;
+            table.add_job(&job)
         }
-        Ok(())
+        Row::Step { job_id, step } => table.add_step(&job_id, &step),
+        Row::ShellStep(Some((job_id, polled))) => table.add_polled(&job_id, &polled),
+        _ => Ok(()),
     })?;
-    counts.left_out().for_each(|it| note!("{it}"));
+    table.sort();
+    let LeftOut { repeated_jobs, steps_without_job } = table.left_out();
+    (counts.repeated, counts.steps_without_job) = (repeated_jobs, steps_without_job);
+    counts.left_out().for_each(|sentence| note!("{sentence}"));
     Ok(table)
+}
+
+/// Saves the minutes that it would take to read as far as the limit.
+fn refuse_if_too_large(table: &JobTable, counts: &Counts) -> Result<()> {
+    let Some(share_read) = counts.share_read else { return Ok(()) };
+    let expected = counts.jobs as f64 / share_read;
+    table.ensure_room_for((SURE_SHARE * expected) as usize).with_context(|| {
+        format!(
+            "going by its first {}, the input holds about {} (if that is far off, give it on stdin)",
+            count(counts.jobs, "job"),
+            number(expected)
+        )
+    })
 }

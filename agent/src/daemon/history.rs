@@ -29,8 +29,8 @@ pub struct Follower {
     store: Store,
     seen: Arrival,
     latest_end: Timestamp,
-    /// When the history was last built afresh, and the oldest job then.
-    built: (Timestamp, Arrival),
+    /// When the history was last built afresh, and how many jobs had been forgotten then.
+    built: (Timestamp, usize),
     model_name: Option<String>,
     budgets: Budgets,
     next_upkeep: Timestamp,
@@ -46,7 +46,7 @@ impl Follower {
             store,
             seen: Arrival::default(),
             latest_end: Timestamp::MAX,
-            built: (now(), Arrival::default()),
+            built: (now(), 0),
             model_name: None,
             budgets: Budgets::default(),
             next_upkeep: 0,
@@ -92,7 +92,6 @@ impl Follower {
             let Some(rows) = rows else { break };
             self.store.atomically(|| {
                 rows.iter().try_for_each(|row| self.put(row))?;
-                self.store.forget_placeholders()?;
                 self.store.set_synced_until(windows.reached())
             })?;
         }
@@ -114,13 +113,13 @@ impl Follower {
         let first_end = self.store.first_end_after(self.seen)?;
         let is_disordered =
             first_end.is_some_and(|end| end < self.latest_end - TOLERATED_DISORDER_S);
-        let (built_at, built_from) = self.built;
+        let (built_at, forgotten_then) = self.built;
         let has_forgotten =
-            now() - built_at > REBUILD_EVERY_S && self.store.first_arrival()? != built_from;
+            now() - built_at > REBUILD_EVERY_S && self.store.jobs_forgotten()? != forgotten_then;
         let mut latest_end = self.latest_end;
         if is_disordered || has_forgotten {
             // Built aside, so that verdicts go on meanwhile.
-            let (mut history, built) = (History::default(), (now(), self.store.first_arrival()?));
+            let (mut history, built) = (History::default(), (now(), self.store.jobs_forgotten()?));
             self.seen = self.store.each_after(Arrival::default(), |job| {
                 history.observe(job);
                 latest_end = job.end;

@@ -110,13 +110,18 @@ impl Housekeeping {
         // By the latest ending too, so that a clock that jumps ahead deletes nothing.
         let time = now().min(store.latest_end()?);
         let before = |span: std::time::Duration| time.saturating_sub_unsigned(span.as_secs());
-        store
-            .forget_power_before(before(config.dynamic.keep_power.min(config.retention.history)))?;
-        let jobs = store
-            .forget_before(before(config.retention.history), || !self.schedule.is_stopping())?;
-        if jobs > 0 {
-            info!("forgot {} older than retention.history", count(jobs as u64, "job"));
+        let may_go_on = || !self.schedule.is_stopping();
+        let tell = |jobs: usize, key: &str| {
+            if jobs > 0 {
+                info!("forgot {} older than retention.{key}", count(jobs as u64, "job"));
+            }
+        };
+        if let Some(history) = config.retention.history {
+            tell(store.forget_before(before(history), may_go_on)?, "history");
         }
+        let gathered = before(config.retention.gathered());
+        tell(store.forget_gathered_before(gathered, may_go_on)?, "gathered");
+        store.forget_gathered_power_before(before(config.dynamic.keep_power), may_go_on)?;
         model_registry::forget(store, config.retention.models)
     }
 }

@@ -3,10 +3,11 @@
 use std::{fs::File, io::Write, process::Stdio};
 
 use scull_cluster::Job;
+use scull_series::{PackedSeries, PowerSeries, StepPower};
 use scull_store::Store;
 use serde_json::json;
 
-use crate::{Admin, history};
+use crate::{Admin, history, power_of_two_nodes};
 
 const SAMPLE: &str = include_str!("../../../crates/slurm/tests/import/sample.sacct");
 
@@ -102,32 +103,61 @@ fn saccts_placeholder_rows_are_not_stored() {
 }
 
 #[test]
-fn an_import_repairs_a_store_that_holds_placeholders() {
-    for requested_cpus in [Some(0), None] {
-        let admin = Admin::new();
-        let store = Store::open(&admin.0.path().join("state")).unwrap();
-        let stored = |id: &str, name: &str, end| Job {
-            id: id.into(),
-            user: "root".into(),
-            name: name.into(),
-            submit: 1_798_508_913,
-            start: Some(1_798_508_915),
-            end,
-            requested_cpus,
-            ..Job::default()
-        };
-        // The released agent corrected a name, but never a user.
-        store.put_job(&stored("7", "wrap", 1_798_508_916)).unwrap();
-        store.put_job(&stored("9", "allocation", 1_798_508_917)).unwrap();
-        let real = Job { requested_cpus: None, ..stored("10", "allocation", 1_798_508_999) };
-        store.put_job(&real).unwrap();
-        let seen = store.last_arrival().unwrap();
+fn a_job_that_is_stored_as_roots_arrives_anew_once_its_owner_is_known() {
+    let admin = Admin::new();
+    let store = Store::open(&admin.0.path().join("state")).unwrap();
+    let (submit, start, end) = (1_798_508_913, Some(1_798_508_915), 1_798_508_916);
+    let roots = Job { id: "7".into(), user: "root".into(), submit, start, end, ..Job::default() };
+    store.put_job(&roots).unwrap();
+    let seen = store.last_arrival().unwrap();
 
-        admin.write("final.txt", &format!("{HEADER}{FINAL_ROWS}"));
-        admin.text("import final.txt");
-        assert_eq!(owners(&admin), "10:root 7:alice 8_1:bob");
-        let mut news = Vec::new();
-        store.each_after(seen, |job| news.push((job.id.clone(), job.requested_cpus))).unwrap();
-        assert_eq!(news, [("7".into(), Some(1)), ("8_1".into(), Some(1))]);
-    }
+    admin.write("final.txt", &format!("{HEADER}{FINAL_ROWS}"));
+    admin.text("import final.txt");
+    assert_eq!(owners(&admin), "7:alice 8_1:bob");
+    let mut news = Vec::new();
+    store.each_after(seen, |job| news.push(job.id.clone())).unwrap();
+    assert_eq!(news, ["7", "8_1"]);
+}
+
+#[test]
+fn imported_jobs_and_power_stay_though_the_agent_had_them_too() {
+    let admin = Admin::new();
+    let store = Store::open(&admin.0.path().join("state")).unwrap();
+    let (start, end) = (1_700_000_000, 1_700_003_600);
+    let on = |id: &str, node: &str| Job {
+        id: id.into(),
+        submit: start,
+        start: Some(start),
+        end,
+        node_list: node.into(),
+        ..Job::default()
+    };
+    let jobs = [on("1", "n1"), on("2", "n2"), on("3", "n3"), on("4", "n4")];
+    jobs.iter().for_each(|job| assert!(store.put_job(job).unwrap()));
+    let series = PackedSeries::new(&PowerSeries::from_rows([("n2".into(), vec![200.0; 5])]));
+    store.put_step_power("2", &StepPower { step: None, start, tick_s: 60, series }).unwrap();
+
+    admin.write("power.csv", &power_of_two_nodes(start));
+    assert_eq!(admin.json("import-power power.csv")["steps"], 1);
+    admin.write("jobs.txt", &format!("JobID|Start|End|AllocCPUS|State\n3|{start}|{end}|1|CD\n"));
+    assert_eq!(admin.json("import jobs.txt")["new_jobs"], 0);
+
+    store.forget_gathered_power_before(2 * end, || true).unwrap();
+    assert_eq!(store.forget_gathered_before(2 * end, || true).unwrap(), 1);
+    assert_eq!(owners(&admin), "1: 2: 3:");
+    assert_eq!(jobs.map(|job| store.has_power(&job).unwrap()), [true, true, false, false]);
+}
+
+#[test]
+fn it_warns_of_deleting_old_jobs_only_where_the_admin_has_set_a_retention() {
+    let admin = Admin::new();
+    admin.write("jobs.txt", &history(3));
+    let warning = |config: &str| {
+        admin.write("scull.toml", config);
+        String::from_utf8(admin.run("import jobs.txt --config scull.toml").stderr).unwrap()
+    };
+    assert_eq!([warning(""), warning("retention.gathered = '90d'")], ["", ""]);
+    assert!(warning("retention.history = '90d'").contains("it deletes 3 of these"));
+    let both = warning("retention = { history = '90d', gathered = '91d' }");
+    assert!(both.contains("retention.gathered is longer than retention.history"), "{both}");
 }

@@ -74,6 +74,21 @@ fn a_job_in_json_may_have_many_steps_but_no_endless_entry() {
 }
 
 #[test]
+fn a_history_with_more_jobs_than_fit_in_memory_is_refused_by_its_size_or_as_it_is_read() {
+    let admin = Admin::new();
+    let rows: String = (0..1_200_000).map(|id| format!("{id}|1700000000|1|1|CD\n")).collect();
+    let history = format!("JobID|Start|Elapsed|AllocCPUS|State\n{rows}");
+    huge(&admin, "huge.txt", &history);
+    let by_size = refusal(&admin, "waste huge.txt");
+    assert!(
+        by_size.contains("its first 200,000 jobs") && by_size.contains("limit of 50,000,000 jobs"),
+        "{by_size}"
+    );
+    admin.write("large.txt", &history);
+    assert!(refusal(&admin, "waste large.txt").contains("doesn't fit in the memory"));
+}
+
+#[test]
 fn a_host_list_is_counted_and_not_expanded() {
     let admin = Admin::new();
     admin.write("jobs.txt", &crate::history(1).replace("rack2n1", "r[1-99999]n[1-99999]"));

@@ -19,6 +19,7 @@ mod real_logs;
 mod real_nodes;
 mod released;
 mod retraining;
+mod shared_ids;
 #[allow(clippy::print_stdout)]
 mod sparing;
 mod static_policy;
@@ -93,4 +94,10 @@ fn history(jobs: u32) -> String {
     };
     "JobID|User|JobName|Submit|Start|End|Timelimit|NNodes|AllocCPUS|NodeList|State\n".to_owned()
         + &(1..=jobs).map(row).collect::<String>()
+}
+
+/// A table of the power of n1 and n2, from just before a time until over an hour after it.
+fn power_of_two_nodes(start: i64) -> String {
+    let rows = |minute: i64| format!("{0},n1,{1}\n{0},n2,{1}\n", start + 60 * minute, 200 + minute);
+    format!("time,node,watts\n{}", (-5..70).map(rows).collect::<String>())
 }

@@ -61,6 +61,9 @@ fn an_archive_gives_jobs_and_power_but_not_those_that_shared_nodes_or_still_run(
         site.write(&format!("archive/c/0/{id}/{START}/meta.json"), &meta.to_string());
         site.write(&format!("archive/c/0/{id}/{START}/data.json"), &data.to_string());
     }
-    assert_eq!(site.json("import-power archive"), json!({"steps": 1, "skipped": 2}));
+    assert_eq!(
+        site.json("import-power archive"),
+        json!({"steps": 1, "skipped": 2, "with_shared_id": 0})
+    );
     assert_eq!(site.json("replay dynamic --all")["levels"]["balanced"]["saved_cpu_hours"], 26.0);
 }

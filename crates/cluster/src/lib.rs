@@ -7,10 +7,13 @@ mod job;
 mod job_id;
 mod level;
 mod queue;
+mod run_end;
 mod target;
 mod text;
 
-pub use self::{act::*, inventory::*, job::*, job_id::*, level::*, queue::*, target::*, text::*};
+pub use self::{
+    act::*, inventory::*, job::*, job_id::*, level::*, queue::*, run_end::*, target::*, text::*,
+};
 
 /// For look-ups made once a line or a sample, where the standard hasher would take most of the time.
 /// It is seeded afresh in each process, since anyone may choose the keys.

@@ -1,14 +1,20 @@
 //! Where a history's allocated hours went: how each job ended, and what its accounts show within that.
 
 mod node_share;
+mod repeats;
+mod room;
 mod table;
 
+use anyhow::Result;
 use serde::Serialize;
 
-use self::table::Entry;
-pub use self::table::JobTable;
-use scull_cluster::{Accounting, Level, Resources, State, Timestamp};
-use scull_engine::hold::{self, Held, HoldRule, Streaks};
+pub use self::table::{JobTable, LeftOut};
+use self::{
+    repeats::AfterFailures,
+    table::{Entry, Hung},
+};
+use scull_cluster::{Accounting, Resources, State, Timestamp};
+use scull_engine::hold::{Held, HoldRule};
 
 /// A script may need so long to tidy up after its last step.
 const TIDYING_S: u32 = 120;
@@ -79,8 +85,7 @@ pub struct JobHours<'a> {
 /// A history, gone through once so that any part of it can be added up.
 pub struct Analysis {
     table: JobTable,
-    is_repeat: Vec<bool>,
-    held: Vec<Option<Held>>,
+    after_failures: Vec<AfterFailures>,
     node_cpus: Vec<u32>,
     /// By partition. Slurm gives 0 where it can't measure, so some job must have shown more.
     measures_gpus: Vec<bool>,
@@ -89,33 +94,21 @@ pub struct Analysis {
 }
 
 impl Analysis {
-    /// Of all the jobs in a table.
-    pub fn of(mut table: JobTable, rule: &HoldRule, accounting: Accounting) -> Analysis {
+    /// Of all the jobs in a table. Fails if that needs more memory than this process may have.
+    pub fn of(mut table: JobTable, rule: &HoldRule, accounting: Accounting) -> Result<Analysis> {
         table.sort();
-        table.jobs.sort_unstable_by_key(|it| (!it.has_run, it.end, it.id_at));
+        table.jobs.sort_unstable_by_key(|job| (!job.has_run, job.user, job.end, job.id_at));
         let ran = &table.jobs[..table.jobs.partition_point(|it| it.has_run)];
-        let mut streaks = Streaks::default();
-        let is_repeat = ran
-            .iter()
-            .map(|it| streaks.observe(&it.ended(), accounting).iter().any(|&it| it > 1))
-            .collect();
-        drop(streaks);
         let mut measures_gpus = vec![false; table.names.len()];
         ran.iter()
             .for_each(|it| measures_gpus[it.partition as usize] |= it.steps.gpu_percent > 0.0);
-        Analysis {
-            is_repeat,
-            held: hold::replay(
-                ran.len(),
-                |place| ran[place].ended(),
-                (rule, Level::Balanced),
-                accounting,
-            ),
-            node_cpus: node_share::cpus_of_nodes(ran, &table),
+        Ok(Analysis {
+            after_failures: repeats::of(ran, rule, accounting)?,
+            node_cpus: node_share::cpus_of_nodes(ran, &table)?,
             measures_gpus,
             measures_cpus: ran.iter().any(|it| it.total_cpu_s > 0.0),
             table,
-        }
+        })
     }
 
     /// Every job.
@@ -126,6 +119,8 @@ impl Analysis {
                 (it.resources(), f64::from(it.nodes) * f64::from(it.elapsed_s));
             let whole_nodes =
                 f64::from(it.cpus) / f64::from(self.node_cpus[it.first_node as usize]);
+            let AfterFailures { is_repeat, held } =
+                self.after_failures.get(place).copied().unwrap_or_default();
             JobHours {
                 id: self.table.id(it),
                 user: name(it.user),
@@ -137,8 +132,8 @@ impl Analysis {
                 own_nodes: whole_nodes.min(it.nodes.into()),
                 watts_a_node: (it.joules > 0.0 && node_s > 0.0)
                     .then(|| f64::from(it.joules) / node_s),
-                parts: self.parts(it, self.is_repeat.get(place) == Some(&true)),
-                held: self.held.get(place).copied().flatten(),
+                parts: self.parts(it, is_repeat),
+                held,
             }
         })
     }
@@ -149,9 +144,10 @@ impl Analysis {
         // The script may have gone on to work without srun.
         let is_kept = tail > TIDYING_S && job.steps.script_cpu_s < 0.5 * tail as f32;
         // Each of these lasts until the job's end, so they lie within each other.
-        let stuck = job.stuck_s.min(job.elapsed_s);
+        let Hung { stuck_s, idle_s } = self.table.hung(job);
+        let stuck = stuck_s.min(job.elapsed_s);
         let after = if is_kept { tail.clamp(stuck, job.elapsed_s) } else { stuck };
-        let idle = job.idle_s.clamp(after, job.elapsed_s);
+        let idle = idle_s.clamp(after, job.elapsed_s);
         let rest = if is_repeat { Some(Finding::Repeat) } else { self.unused(job) };
         [
             (Some(Finding::Stuck), stuck),
@@ -193,7 +189,7 @@ impl Analysis {
             (any(|it| it.account > 0), "Account", "the hours by account"),
             (any(|it| it.partition > 0), "Partition", "the hours by partition"),
             (any(|it| it.submit < it.start), "Submit", "what holding would save"),
-            (any(|it| it.keys[1].is_some()), "JobName", "repeats of one name"),
+            (self.table.has_job_names, "JobName", "repeats of one name"),
             (any(|it| it.exit_code.is_some()), "ExitCode", "whether failures were alike"),
             (any(|it| it.gpus > 0 || it.billing > 0), "AllocTRES", "GPU-hours"),
             (any(|it| it.steps.last_end > 0), "srun steps", "jobs that ran on after a failed step"),

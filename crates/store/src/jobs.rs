@@ -1,9 +1,9 @@
-//! Finished jobs and their steps.
+//! Reads finished jobs and their steps.
 
 use anyhow::{Context, Result};
 use rusqlite::{Params, Row, params, types::Type};
 use scull_cluster::{
-    ExitCode, Job, Map, Polled, Resources, Run, State, Step, Text, Timestamp, Usage,
+    ExitCode, Job, Map, Resources, Run, State, Step, Text, Timestamp, Usage,
     hostlist::DistinctNodes,
 };
 
@@ -23,97 +23,10 @@ pub enum StepUsage {
 }
 
 impl Store {
-    /// Stores a job with its steps, and says whether it is new. sacct's first row for a run is not
-    /// final, so a later one corrects it, and a second export with more columns fills in the first.
-    pub fn put_job(&self, job: &Job) -> Result<bool> {
-        for step in &job.steps {
-            self.put_step(&job.id, step)?;
-        }
-        let (held, used) = (job.resources, job.usage);
-        #[rustfmt::skip]
-        let values = params![
-            &*job.id, &*job.user, &*job.name, &*job.account, &*job.partition, job.submit, job.start, job.end, job.elapsed_s,
-            job.time_limit_s, held.nodes, held.cpus, held.gpus, held.billing, job.requested_cpus, job.cpu_khz,
-            &*job.node_list, job.state.name(), used.disk_read_bytes, used.disk_write_bytes, used.virtual_memory_bytes,
-            used.energy_joules, used.cpu_s, job.exit_code.map(|it| u16::from_be_bytes([it.status, it.signal])),
-        ];
-        // An export may round counts or give a user as a number, so those only fill gaps.
-        let is_new = self.insert_or_fill(
-            "INSERT OR IGNORE INTO jobs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            "UPDATE jobs SET user = iif(user = '', ?2, user), name = iif(?3 IN ('', 'allocation') AND name != '', name, ?3),
-                 account = iif(?4 = '', account, ?4), partition = iif(?5 = '', partition, ?5),
-                 submit = min(submit, ?6), end = max(end, ?8), elapsed_s = iif(?8 > end, ?9, elapsed_s),
-                 state = iif(?8 >= end, ?18, state), time_limit_s = coalesce(?10, time_limit_s),
-                 nodes = iif(nodes, nodes, ?11), cpus = iif(cpus, cpus, ?12), gpus = iif(gpus, gpus, ?13),
-                 billing = coalesce(?14, billing), requested_cpus = coalesce(nullif(requested_cpus, 0), ?15),
-                 cpu_khz = coalesce(?16, cpu_khz), node_list = iif(?17 = '', node_list, ?17),
-                 disk_read = coalesce(disk_read, ?19), disk_write = coalesce(disk_write, ?20),
-                 virtual_memory = coalesce(virtual_memory, ?21), energy = coalesce(energy, ?22),
-                 cpu_s = coalesce(max(cpu_s, ?23), cpu_s, ?23), exit_code = coalesce(?24, exit_code)
-             WHERE id = ?1 AND coalesce(start, -end) = coalesce(?7, -?8) AND (
-                 user, name, account, partition, submit, end, time_limit_s, nodes, cpus, gpus, billing, requested_cpus,
-                 cpu_khz, node_list, state, disk_read, disk_write, virtual_memory, energy, cpu_s, exit_code
-             ) IS NOT (?2, ?3, ?4, ?5, ?6, ?8, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21, ?22, ?23, ?24)",
-            values,
-        )?;
-        if !is_new && self.connection.changes() > 0 && !["", "root", "0"].contains(&&*job.user) {
-            // It arrives anew, so that a running agent counts it for its real owner.
-            let correct = "UPDATE jobs SET user = ?1, arrival = (SELECT max(arrival) + 1 FROM jobs)
-                           WHERE id = ?2 AND coalesce(start, -end) = ?3 AND user IN ('root', '0')";
-            let values = params![&*job.user, &*job.id, job.start.unwrap_or(-job.end)];
-            self.write(correct, values)?;
-        }
-        Ok(is_new)
-    }
-
     /// Whether this run of a job is stored.
     pub fn has_run(&self, job: &Job) -> Result<bool> {
         let query = "SELECT 1 FROM jobs WHERE id = ? AND start IS ?";
         self.exists(query, params![&*job.id, job.start])
-    }
-
-    /// Deletes the placeholder rows of sacct's that an earlier release took for jobs. No real job
-    /// asks for 0 CPUs. Where that isn't known, the array task or component must be stored too.
-    pub fn forget_placeholders(&self) -> Result<()> {
-        let statement = "DELETE FROM jobs AS it WHERE user IN ('root', '0') AND name = 'allocation' AND partition = ''
-                 AND time_limit_s IS NULL AND coalesce(requested_cpus = 0, EXISTS (
-                     SELECT 1 FROM jobs WHERE (end, submit, start, node_list) = (it.end, it.submit, it.start, it.node_list)
-                         AND id GLOB '*[_+]*' AND arrival != it.arrival))";
-        self.write(statement, [])
-    }
-
-    /// Stores a step, before or after its job, and says whether it is new.
-    pub fn put_step(&self, job_id: &str, step: &Step) -> Result<bool> {
-        step.polled().map_or(Ok(()), |it| self.put_polled(job_id, &it))?;
-        let used = step.usage();
-        #[rustfmt::skip]
-        let values = params![
-            job_id, step.start, step.number, &*step.name, step.end, step.nodes, step.tasks, step.cpu_khz, &*step.node_list,
-            step.state.name(), used.disk_read_bytes, used.disk_write_bytes, used.virtual_memory_bytes, used.energy_joules,
-        ];
-        self.insert_or_fill(
-            "INSERT OR IGNORE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            "UPDATE steps SET name = iif(name = '', ?4, name), nodes = iif(nodes, nodes, ?6), tasks = coalesce(tasks, ?7),
-                 cpu_khz = coalesce(cpu_khz, ?8), node_list = iif(node_list = '', ?9, node_list),
-                 disk_read = coalesce(disk_read, ?11), disk_write = coalesce(disk_write, ?12),
-                 virtual_memory = coalesce(virtual_memory, ?13), energy = coalesce(energy, ?14)
-             WHERE job_id = ?1 AND start = ?2 AND number = ?3",
-            values,
-        )
-    }
-
-    /// Stores what Slurm's polls found of a step.
-    pub fn put_polled(&self, job_id: &str, it: &Polled) -> Result<()> {
-        let values = params![job_id, it.start, &*it.step, it.cpu_s, it.gpu_percent];
-        self.write("INSERT OR REPLACE INTO polled VALUES (?, ?, ?, ?, ?)", values)
-    }
-
-    fn insert_or_fill(&self, insert: &str, fill: &str, values: impl Params + Copy) -> Result<bool> {
-        let is_new = self.connection.prepare_cached(insert)?.execute(values)? == 1;
-        if !is_new {
-            self.write(fill, values)?;
-        }
-        Ok(is_new)
     }
 
     /// Every job whose ending is its own and not scull's doing, in order of submission.
@@ -148,11 +61,6 @@ impl Store {
     /// Each different one among the stored jobs'.
     pub fn node_lists(&self) -> Result<Vec<Text>> {
         self.rows("SELECT DISTINCT node_list FROM jobs", [], |row| text_of(row, 0))
-    }
-
-    /// The place of the oldest job that has not been forgotten.
-    pub fn first_arrival(&self) -> Result<Arrival> {
-        self.value("SELECT coalesce(min(arrival), 0) FROM jobs", []).map(Arrival)
     }
 
     /// The place of the newest job.
@@ -322,7 +230,7 @@ fn share_texts(job: &mut Job, known: &mut Map<Text, ()>) {
     }
 }
 
-fn state_of(row: &Row<'_>, column: usize) -> rusqlite::Result<State> {
+pub(crate) fn state_of(row: &Row<'_>, column: usize) -> rusqlite::Result<State> {
     State::from_name(row.get_ref(column)?.as_str()?)
         .ok_or_else(|| rusqlite::Error::InvalidColumnType(column, "state".to_owned(), Type::Text))
 }

@@ -8,6 +8,7 @@ mod endings;
 mod facts;
 mod holds;
 mod instructions;
+mod job_writes;
 mod jobs;
 mod kept_hours;
 mod log_lines;
@@ -45,6 +46,7 @@ use rusqlite_migration::{M, Migrations};
 
 pub use acts::ActId;
 pub use coverage::Basis;
+pub use job_writes::{Match, Written};
 pub use jobs::{Arrival, StepUsage};
 pub use model_registry::{ModelRecord, ModelState, Policy};
 pub use opinions::Opinion;
@@ -60,6 +62,7 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("../migrations/007-waste.sql")),
     M::up(include_str!("../migrations/008-faults.sql")),
     M::up(include_str!("../migrations/009-recordings.sql")),
+    M::up(include_str!("../migrations/011-imports.sql")),
 ];
 const FILE_NAME: &str = "scull.db";
 const AFTER_DAMAGE: &str = "restore a backup, or move the file aside to start afresh";

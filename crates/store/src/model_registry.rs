@@ -110,6 +110,11 @@ impl Store {
         Ok(())
     }
 
+    /// Notes that `scull retrain` made this model. Only such a model is ever forgotten.
+    pub fn mark_retrained(&self, name: &str) -> Result<()> {
+        self.write("UPDATE lineage SET is_retrained = 1 WHERE name = ?", [name])
+    }
+
     /// Stores a static model under the next number, from 1, and gives its name.
     pub fn put_static_model(&self, model: &StaticModel) -> Result<String> {
         let insert = "INSERT INTO static_models (model) VALUES (?) RETURNING 'static-' || id";

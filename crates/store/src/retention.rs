@@ -1,85 +1,188 @@
 //! Forgetting what is old, so that the store levels off. SQLite uses the freed pages again.
+//!
+//! What an admin has given is kept apart from what the agent has gathered, and goes only where the
+//! admin asks for that.
 
 use anyhow::Result;
 use rusqlite::params;
 use scull_cluster::Timestamp;
 
-use crate::{ModelRecord, ModelState, Policy, Store};
+use crate::{ModelRecord, ModelState, Policy, Store, sql::json_column};
 
 /// A write holds up every other, so each takes only so many rows.
 const BATCH: usize = 5000;
+const FORGOTTEN_FACT: &str = "jobs_forgotten";
 
-/// A table, its key, and which rows are old. `?1` is the limit.
-const OLD_JOBS: (&str, &str, &str) = ("jobs", "arrival", "end < ?1");
-/// These go by the oldest job that is left: without its decision, a job that scull stopped would
-/// pass for one that ended by itself.
-const OLD_RECORDS: [(&str, &str, &str); 16] = [
-    ("steps", "job_id, start, number", "start < ?1"),
-    ("polled", "job_id, start, step", "start < ?1"),
-    ("submissions", "uid, at, name, level", "at < max(?1, unixepoch() - 60 * 86400)"),
-    ("acts", "id", "kind = 'hold' AND ended < ?1"),
-    ("hangs", "job_id, start, since", "start < ?1"),
-    ("labels", "job_id, start", "start < ?1"),
-    ("opinions", "job_id, start, by_admin", "start < ?1"),
-    ("acts", "id", "kind = 'decision' AND at < ?1 - 60 AND outcome NOT IN ('grace', 'acting')"),
-    ("acts", "id", "kind IN ('intervention', 'written') AND at < ?1"),
-    ("node_faults", "rowid", "at < max(?1, unixepoch() - 90 * 86400)"),
-    ("coverage", "day, user, basis", "day < ?1 / 86400"),
-    ("node_events", "node, start, state", "end < ?1"),
-    ("acts", "id", "kind = 'node' AND ended < ?1"),
-    ("node_downs", "at, node", "at < ?1"),
-    ("node_health", "node", "at < ?1"),
+/// Some rows of a table, and the conditions in SQL on which one is forgotten. `?1` is the limit.
+#[derive(Clone, Copy)]
+struct Rows {
+    table: &'static str,
+    key: &'static str,
+    is_old: &'static str,
+    /// Whether the job that the row, named `record`, is about is still stored.
+    has_job: &'static str,
+    /// Whether it owes nothing to an admin.
+    is_gathered: &'static str,
+}
+
+impl Rows {
+    /// Rows that only the agent writes, and that no job needs.
+    const fn gathered(table: &'static str, key: &'static str, is_old: &'static str) -> Rows {
+        Rows { table, key, is_old, has_job: "false", is_gathered: "true" }
+    }
+
+    /// Rows with a `job_id` and a `start`, which stay for as long as that run does.
+    const fn of_run(table: &'static str, key: &'static str, is_gathered: &'static str) -> Rows {
+        let has_job = "EXISTS (SELECT 1 FROM jobs WHERE id = record.job_id
+                               AND record.start BETWEEN jobs.start - 5 AND jobs.end)";
+        Rows { table, key, is_old: "start < ?1", has_job, is_gathered }
+    }
+
+    /// Acts that stay for as long as their job does. Without them, a job that scull stopped would
+    /// pass for one that ended by itself. At submit a job has no id, and goes by its owner and name.
+    const fn acts_on_job(is_old: &'static str) -> Rows {
+        let has_job = "(EXISTS (SELECT 1 FROM jobs
+                           WHERE (id = record.job OR id BETWEEN record.job || '+0' AND record.job || '+:')
+                             AND record.at BETWEEN submit - 60 AND end + 3600)
+                       OR record.job IS NULL AND EXISTS (SELECT 1 FROM jobs
+                           WHERE user = record.user AND name = record.record ->> 'name'
+                             AND submit BETWEEN record.at - 60 AND record.at + 60))";
+        Rows { table: "acts", key: "id", is_old, has_job, is_gathered: "true" }
+    }
+}
+
+/// A label, or an imported step or power, would be of no use without its job.
+const JOBS: Rows = Rows {
+    is_gathered: "NOT is_imported
+        AND NOT EXISTS (SELECT 1 FROM labels WHERE job_id = record.id AND labels.start = record.start)
+        AND NOT EXISTS (SELECT 1 FROM steps WHERE job_id = record.id AND steps.is_imported
+                        AND steps.start BETWEEN record.start AND record.end)
+        AND NOT EXISTS (SELECT 1 FROM power_series AS power WHERE job_id = record.id AND power.is_imported
+                        AND power.start BETWEEN record.start AND record.end)",
+    ..Rows::gathered("jobs", "arrival", "end < ?1")
+};
+
+/// The network learns a label from the power of its job.
+const POWER: Rows = Rows::of_run(
+    "power_series",
+    "rowid",
+    "NOT is_imported AND NOT EXISTS (
+         SELECT 1 FROM labels JOIN jobs ON id = job_id AND jobs.start = labels.start
+         WHERE job_id = record.job_id AND record.start BETWEEN jobs.start AND jobs.end)",
+);
+
+const RECORDS: [Rows; 16] = [
+    POWER,
+    Rows::of_run("steps", "job_id, start, number", "NOT is_imported"),
+    Rows::of_run("polled", "job_id, start, step", "NOT is_imported"),
+    Rows::of_run("hangs", "job_id, start, since", "true"),
+    Rows::of_run("labels", "job_id, start", "false"),
+    Rows::of_run("opinions", "job_id, start, by_admin", "NOT by_admin"),
+    Rows::acts_on_job("kind = 'decision' AND at < ?1 - 60 AND outcome NOT IN ('grace', 'acting')"),
+    Rows::acts_on_job("kind IN ('intervention', 'written') AND at < ?1"),
+    Rows::gathered("acts", "id", "kind IN ('hold', 'node') AND ended < ?1"),
+    Rows::gathered("submissions", "uid, at, name, level", "at < max(?1, unixepoch() - 60 * 86400)"),
+    Rows::gathered("node_faults", "rowid", "at < max(?1, unixepoch() - 90 * 86400)"),
+    Rows::gathered("coverage", "day, user, basis", "day < ?1 / 86400"),
+    Rows::gathered("node_events", "node, start, state", "end < ?1"),
+    Rows::gathered("node_downs", "at, node", "at < ?1"),
+    Rows::gathered("node_health", "node", "at < ?1"),
     // A node's last change before the limit still says how it stood after it.
-    (
+    Rows::gathered(
         "node_concern",
         "node, at",
         "EXISTS (SELECT 1 FROM node_concern AS later
-                 WHERE later.node = node_concern.node AND later.at > node_concern.at AND later.at < ?1)",
+                 WHERE later.node = record.node AND later.at > record.at AND later.at < ?1)",
     ),
 ];
 
+/// Which of the old rows go.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Everything,
+    OnlyGathered,
+}
+
 impl Store {
-    /// Forgets the jobs that ended before a time, and the records of that period. It gives up early
-    /// once `may_go_on` says no. Gives how many jobs they were.
+    /// Forgets all the jobs that ended before a time, imported ones too, and the records of that
+    /// period. It gives up early once `may_go_on` says no. Gives how many jobs they were.
     pub fn forget_before(&self, time: Timestamp, may_go_on: impl Fn() -> bool) -> Result<usize> {
-        let forget = |rows, limit| self.forget(rows, limit, &may_go_on);
-        let jobs = forget(OLD_JOBS, time)?;
-        let query = "SELECT min(?1, coalesce(min(submit), ?1)) FROM jobs";
-        let oldest = self.value(query, [time])?;
-        OLD_RECORDS.into_iter().try_for_each(|table| forget(table, oldest).map(drop))?;
-        Ok(jobs)
+        self.forget_period(time, Reach::Everything, may_go_on)
     }
 
-    /// Forgets the power of steps that began before a time, and says how many they were.
-    pub fn forget_power_before(&self, time: Timestamp) -> Result<usize> {
-        self.forget(("power_series", "rowid", "start < ?1"), time, || true)
+    /// The same for what the agent has gathered by itself. What an admin has imported or labelled
+    /// stays, with the records of those jobs.
+    pub fn forget_gathered_before(
+        &self,
+        time: Timestamp,
+        may_go_on: impl Fn() -> bool,
+    ) -> Result<usize> {
+        self.forget_period(time, Reach::OnlyGathered, may_go_on)
+    }
+
+    /// Forgets the power that the agent has gathered of steps that began before a time, though their
+    /// jobs stay. Gives how many steps they were.
+    pub fn forget_gathered_power_before(
+        &self,
+        time: Timestamp,
+        may_go_on: impl Fn() -> bool,
+    ) -> Result<usize> {
+        self.forget(Rows { has_job: "false", ..POWER }, time, Reach::OnlyGathered, may_go_on)
+    }
+
+    /// How many jobs this store has forgotten, which tells a reader when some have gone.
+    pub fn jobs_forgotten(&self) -> Result<usize> {
+        Ok(self.json_fact(FORGOTTEN_FACT)?.unwrap_or(0))
+    }
+
+    fn forget_period(
+        &self,
+        time: Timestamp,
+        reach: Reach,
+        may_go_on: impl Fn() -> bool,
+    ) -> Result<usize> {
+        let jobs = self.forget(JOBS, time, reach, &may_go_on)?;
+        if jobs > 0 {
+            self.set_json_fact(FORGOTTEN_FACT, &(self.jobs_forgotten()? + jobs))?;
+        }
+        for rows in RECORDS {
+            self.forget(rows, time, reach, &may_go_on)?;
+        }
+        Ok(jobs)
     }
 
     fn forget(
         &self,
-        (table, key, is_old): (&str, &str, &str),
+        rows: Rows,
         limit: Timestamp,
+        reach: Reach,
         may_go_on: impl Fn() -> bool,
     ) -> Result<usize> {
+        let Rows { table, key, is_old, has_job, is_gathered } = rows;
+        let is_reached = if reach == Reach::Everything { "true" } else { is_gathered };
         let mut delete = self.connection.prepare(&format!(
-                "DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE {is_old} LIMIT {BATCH})"
-            ))?;
-        let mut rows = 0;
+            "DELETE FROM {table} WHERE ({key}) IN (
+                 SELECT {key} FROM {table} AS record
+                 WHERE {is_old} AND {is_reached} AND NOT {has_job} LIMIT {BATCH})"
+        ))?;
+        let mut forgotten = 0;
         while may_go_on() {
             let batch = delete.execute([limit])?;
-            rows += batch;
+            forgotten += batch;
             if batch < BATCH {
                 break;
             }
             std::thread::sleep(std::time::Duration::from_millis(100));
         }
-        Ok(rows)
+        Ok(forgotten)
     }
 
-    /// Forgets all but so many of each policy's retired models, and as many of its discarded ones.
-    /// `remove` is first given each that has a file.
+    /// Of the models that `scull retrain` made, forgets all but so many of each policy's retired ones,
+    /// and as many of its discarded ones. `remove` is first given each that has a file.
     pub fn forget_models(&self, kept: usize, remove: impl Fn(&str) -> Result<()>) -> Result<()> {
-        let (records, mut old) = (self.models()?, Vec::<&ModelRecord>::new());
+        let query = "SELECT record FROM lineage WHERE is_retrained ORDER BY id";
+        let records: Vec<ModelRecord> = self.rows(query, [], |row| json_column(row, 0))?;
+        let mut old = Vec::<&ModelRecord>::new();
         for policy in [Policy::Static, Policy::Dynamic, Policy::Logs] {
             for states in
                 [&[ModelState::Retired][..], &[ModelState::Rejected, ModelState::RolledBack]]
@@ -121,13 +224,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path()).unwrap();
         // Each is trimmed as it is written, has a row for each user or node, or goes with its act.
-        let otherwise = "choices facts kept letters lineage log_lines nodes power_series predictions \
+        let otherwise = "choices facts kept letters lineage log_lines nodes predictions \
                          progress recordings sqlite_sequence static_models user_levels";
         let query = "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name";
         let mut select = store.connection.prepare(query).unwrap();
         let tables = select.query_map([], |row| row.get::<_, String>(0)).unwrap().flatten();
-        let left: Vec<_> =
-            tables.filter(|it| it != "jobs" && OLD_RECORDS.iter().all(|old| old.0 != it)).collect();
+        let left: Vec<_> = tables
+            .filter(|table| table != "jobs" && RECORDS.iter().all(|rows| rows.table != table))
+            .collect();
         assert_eq!(left.join(" "), otherwise);
     }
 
@@ -158,10 +262,10 @@ mod tests {
     }
 
     #[test]
-    fn models_that_did_no_better_never_push_out_the_one_that_a_rollback_needs() {
+    fn models_that_did_no_better_push_out_neither_an_admins_nor_the_one_that_a_rollback_needs() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path()).unwrap();
-        let states = [[ModelState::Active; 3], [ModelState::Rejected; 3]].concat();
+        let states = [&[ModelState::Active; 4][..], &[ModelState::Rejected; 3]].concat();
         for (number, state) in states.into_iter().enumerate() {
             let record = ModelRecord {
                 name: format!("m{number}"),
@@ -174,6 +278,9 @@ mod tests {
                 drift: None,
             };
             store.put_model_record(&record).unwrap();
+            if number > 0 {
+                store.mark_retrained(&record.name).unwrap();
+            }
         }
         let removed = RefCell::new(String::new());
         let remove = |name: &str| {
@@ -182,6 +289,6 @@ mod tests {
         };
         store.forget_models(1, remove).unwrap();
         let left: Vec<_> = store.models().unwrap().into_iter().map(|it| it.name).collect();
-        assert_eq!((left.join(" "), removed.take()), ("m1 m2 m5".into(), "m0m4m3".into()));
+        assert_eq!((left.join(" "), removed.take()), ("m0 m2 m3 m6".into(), "m1m5m4".into()));
     }
 }

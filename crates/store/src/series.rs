@@ -7,20 +7,44 @@ use rusqlite::params;
 use scull_cluster::{Accounting, Job, Timestamp};
 use scull_series::{Label, PackedSeries, StepPower, WatchedJob};
 
-use crate::{Store, sql::json_column};
+use crate::{Store, job_writes::Origin, sql::json_column};
 
 /// Stands for a job judged as a whole, since a key can't hold NULL.
 const WHOLE_JOB: i64 = -1;
 
 impl Store {
-    /// Keeps a step's power, before or after its job is stored. It belongs to the run of the job
-    /// during which it began.
+    /// Keeps a step's power that the agent has read, before or after its job is stored. It belongs
+    /// to the run of the job during which it began.
     pub fn put_step_power(&self, job_id: &str, power: &StepPower) -> Result<()> {
+        self.write_step_power(job_id, power, Origin::Agent)
+    }
+
+    /// The same for power that an admin imports, which the agent never replaces.
+    pub fn import_step_power(&self, job_id: &str, power: &StepPower) -> Result<()> {
+        self.write_step_power(job_id, power, Origin::Import)
+    }
+
+    fn write_step_power(&self, job_id: &str, power: &StepPower, origin: Origin) -> Result<()> {
         let step = power.step.map_or(WHOLE_JOB, i64::from);
         self.write(
-            "INSERT OR REPLACE INTO power_series VALUES (?, ?, ?, ?, ?)",
-            params![job_id, power.start, step, power.tick_s, power.series.0],
+            "INSERT INTO power_series VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
+             SET tick_s = ?4, series = ?5, is_imported = ?6 WHERE is_imported <= ?6",
+            params![
+                job_id,
+                power.start,
+                step,
+                power.tick_s,
+                power.series.0,
+                origin == Origin::Import
+            ],
         )
+    }
+
+    /// Has the power that is kept of this run count as imported, since an admin has given it too.
+    pub fn mark_power_imported(&self, job: &Job) -> Result<()> {
+        let statement = "UPDATE power_series SET is_imported = 1
+                         WHERE job_id = ? AND start BETWEEN ? AND ? AND is_imported = 0";
+        self.write(statement, params![&*job.id, job.start, job.end])
     }
 
     /// Whether any power of this run of a job is kept.
@@ -110,7 +134,7 @@ mod tests {
         };
         let [first, second] = runs;
         assert_eq!(watched(), [(first, Ending::Good), (second.clone(), Ending::Stalled)]);
-        assert_eq!(store.forget_power_before(5000).unwrap(), 1);
+        assert_eq!(store.forget_gathered_power_before(5000, || true).unwrap(), 1);
         assert_eq!(watched(), [(second, Ending::Stalled)]);
     }
 }

@@ -14,9 +14,9 @@ use crate::{
 impl Store {
     /// All the jobs, or one user's, with scull's own stops among them.
     pub fn job_table(&self, user: Option<&str>) -> Result<JobTable> {
-        let each = |query: &str, visit: &mut dyn FnMut(&Row<'_>) -> rusqlite::Result<()>| {
+        let each = |query: &str, visit: &mut dyn FnMut(&Row<'_>) -> Result<()>| {
             let mut select = self.connection.prepare(query)?;
-            select.query_map(params_from_iter(user), visit)?.collect::<rusqlite::Result<()>>()
+            select.query_and_then(params_from_iter(user), visit)?.collect::<Result<()>>()
         };
         let own = if user.is_some() { "user = ?" } else { "true" };
         let of_jobs = |columns: &str, rows: &str| match user {
@@ -26,9 +26,9 @@ impl Store {
             None => format!("SELECT {columns} FROM {rows}"),
         };
         let mut table = JobTable::default();
-        each(&format!("SELECT * FROM jobs WHERE {own}"), &mut |row| {
-            job_of(row).map(|it| table.add_job(&it))
-        })?;
+        let count = format!("SELECT count(*) FROM jobs WHERE {own}");
+        table.ensure_room_for(self.value::<u32>(&count, params_from_iter(user))? as usize)?;
+        each(&format!("SELECT * FROM jobs WHERE {own}"), &mut |row| table.add_job(&job_of(row)?))?;
         table.sort();
         let steps = "(SELECT steps.*, cpu_s, gpu_percent FROM steps LEFT JOIN polled
             ON (polled.job_id, polled.start, step) = (steps.job_id, steps.start, CAST(number AS TEXT))) WHERE true";
@@ -39,8 +39,7 @@ impl Store {
                 gpu_percent: row.get("gpu_percent")?,
                 ..step.usage()
             };
-            table.add_step(row.get_ref(0)?.as_str()?, &Step { usage: usage.if_any(), ..step });
-            Ok(())
+            table.add_step(row.get_ref(0)?.as_str()?, &Step { usage: usage.if_any(), ..step })
         })?;
         each(
             &of_jobs("job_id, start, cpu_s, gpu_percent", "polled WHERE step NOT GLOB '[0-9]*'"),
@@ -49,8 +48,7 @@ impl Store {
                 table.add_polled(
                     &id,
                     &Polled { step: Default::default(), start, cpu_s, gpu_percent },
-                );
-                Ok(())
+                )
             },
         )?;
         each(

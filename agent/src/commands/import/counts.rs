@@ -23,10 +23,18 @@ pub struct Counts {
     without_user: u64,
     shell_steps: u64,
     pub repeated: u64,
+    /// The rows that are of a stored job, but disagree on when, how or where it ended.
+    pub corrections: u64,
+    /// The steps whose job was not found. An import keeps such steps until their job comes.
+    #[serde(skip)]
+    pub steps_without_job: u64,
     never_started: u64,
     unfinished: u64,
     pub bad: u64,
     bad_rows: Vec<String>,
+    /// How much of all the files has been read, if their size is known.
+    #[serde(skip)]
+    pub share_read: Option<f64>,
     #[serde(skip)]
     #[default(Instant::now())]
     last_progress: Instant,
@@ -70,6 +78,8 @@ impl Counts {
             (self.unfinished, "row", "no ending is on record yet"),
             (self.never_started, "array task", "cancelled before they started"),
             (self.bad, "bad row", "see above"),
+            (self.repeated, "repeated row", "a job or step that is given twice counts once"),
+            (self.steps_without_job, "step", "no finished job in the history has that id and time"),
         ])
     }
 
@@ -81,10 +91,17 @@ impl Counts {
             count(self.steps, "srun step"),
             count(self.new_steps, ""),
         )];
-        lines.extend(self.left_out().chain(left_out([
-            (self.repeated, "repeated row", "each counts once"),
-            (self.shell_steps, "batch, extern or interactive step", "they only repeat their jobs"),
-        ])));
+        lines.extend(self.left_out().chain(left_out([(
+            self.shell_steps,
+            "batch, extern or interactive step",
+            "they only repeat their jobs",
+        )])));
+        if self.corrections > 0 {
+            lines.push(format!(
+                "Took {} for stored jobs that have the same id and start, but not quite the same ending. The later ending stands.",
+                count(self.corrections, "row")
+            ));
+        }
         if self.without_user > 0 {
             let jobs = count(self.without_user, "job");
             lines

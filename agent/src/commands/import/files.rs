@@ -51,6 +51,7 @@ impl HistoryFiles {
             date_order: self.date_order,
         };
         self.map.iter().filter_map(Renaming::doubt).for_each(|it| note!("{it}"));
+        let (all_bytes, mut bytes_before) = (self.bytes(), 0);
         for path in &self.paths {
             let name = if path.as_os_str() == "-" {
                 "stdin".to_owned()
@@ -61,8 +62,11 @@ impl HistoryFiles {
                 let ((input, bar), bad_before, mut is_readable) = (open(path)?, counts.bad, false);
                 let result = import::read(bar.wrap_read(input), &options, &mut |row| {
                     is_readable |= matches!(row, Row::Job(_) | Row::Step { .. });
+                    counts.share_read =
+                        all_bytes.map(|all| (bytes_before + bar.position()) as f64 / all as f64);
                     counts.sift(row, &name, &bar).map_or(Ok(()), |row| take(row, counts))
                 });
+                bytes_before += bar.position();
                 bar.finish_and_clear();
                 result?;
                 ensure!(
@@ -74,6 +78,16 @@ impl HistoryFiles {
             read().context(name.clone())?;
         }
         Ok(())
+    }
+
+    /// The size of all the files; `None` if one of them is a pipe.
+    fn bytes(&self) -> Option<u64> {
+        let size = |path: &PathBuf| {
+            let file =
+                path.metadata().ok().filter(|file| file.is_file() && path.as_os_str() != "-");
+            file.map(|file| file.len())
+        };
+        self.paths.iter().map(size).sum()
     }
 }
 

@@ -11,10 +11,10 @@ use std::{
 use anyhow::{Context, Result, bail};
 use scull_cluster::{Job, JobId, Polled, Step, Timestamp, hostlist::DistinctNodes, span};
 use scull_slurm::import::Row;
-use scull_store::{Arrival, Store};
+use scull_store::{Arrival, Match, Store, Written};
 use serde::{Deserialize, Serialize};
 
-use super::counts::Counts;
+use super::{counts::Counts, seen_jobs::SeenJobs};
 
 #[derive(Serialize, Deserialize)]
 enum Staged {
@@ -23,10 +23,20 @@ enum Staged {
     Polled(JobId, Polled),
 }
 
+/// Where the rows come from. Only the live sacct is sure to give each job an id of its own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    LiveSacct,
+    Files,
+}
+
 pub struct Importer<'a> {
     pub store: &'a Store,
+    source: Source,
     stored_before: Arrival,
-    /// Hashes of the runs and steps read so far, since overlapping exports repeat them.
+    /// The jobs of files that have been read so far, since overlapping exports repeat them.
+    seen_jobs: SeenJobs,
+    /// Hashes of the steps likewise, and of the live sacct's jobs.
     seen: HashSet<u64>,
     nodes: DistinctNodes,
     has_stored_nodes: bool,
@@ -40,9 +50,11 @@ pub struct Importer<'a> {
 
 impl<'a> Importer<'a> {
     /// Retention keeps the jobs that ended at or after `kept_from`.
-    pub fn new(store: &'a Store, kept_from: Timestamp) -> Result<Importer<'a>> {
+    pub fn new(store: &'a Store, source: Source, kept_from: Timestamp) -> Result<Importer<'a>> {
         Ok(Importer {
             store,
+            source,
+            seen_jobs: SeenJobs::default(),
             stored_before: store.last_arrival()?,
             seen: HashSet::new(),
             nodes: DistinctNodes::default(),
@@ -60,15 +72,19 @@ impl<'a> Importer<'a> {
             Row::Job(job) => {
                 self.refuse_twin(&job)?;
                 self.nodes.admit_input(&job.node_list)?;
-                let is_first = self.first_sight((&job.id, job.start.unwrap_or(-job.end)), counts);
-                counts.jobs += is_first;
-                self.overdue += is_first * u64::from(job.end < self.kept_from);
+                let is_first = match self.source {
+                    Source::LiveSacct => self.is_first((&job.id, job.start.unwrap_or(-job.end))),
+                    Source::Files => self.seen_jobs.note(&job),
+                };
+                *(if is_first { &mut counts.jobs } else { &mut counts.repeated }) += 1;
+                self.overdue += u64::from(is_first && job.end < self.kept_from);
                 self.first_end = Some(self.first_end.map_or(job.end, |it| it.min(job.end)));
                 Staged::Job(job)
             }
             Row::Step { job_id, step } => {
                 self.nodes.admit_input(&step.node_list)?;
-                counts.steps += self.first_sight((&job_id, step.start, step.number), counts);
+                let is_first = self.is_first((&job_id, step.start, step.number));
+                *(if is_first { &mut counts.steps } else { &mut counts.repeated }) += 1;
                 Staged::Step(job_id, step)
             }
             Row::ShellStep(Some((job_id, polled))) => Staged::Polled(job_id, polled),
@@ -82,22 +98,30 @@ impl<'a> Importer<'a> {
     /// Stores what has been taken since the last commit.
     pub fn commit(&mut self, counts: &mut Counts) -> Result<()> {
         self.add_stored_nodes().context("nothing more was stored; counting the stored jobs too")?;
-        let Importer { store, scratch, staged, .. } = self;
+        let Importer { store, source, seen_jobs, scratch, staged, .. } = self;
         scratch.rewind().context("can't write to the state folder")?;
         let mut rows = rmp_serde::Deserializer::new(BufReader::new(scratch.get_ref()));
         let put = |_| {
             match Staged::deserialize(&mut rows)? {
-                Staged::Job(job) => counts.new_jobs += u64::from(store.put_job(&job)?),
-                Staged::Step(id, step) => {
-                    counts.new_steps += u64::from(store.put_step(&id, &step)?)
+                Staged::Job(job) => {
+                    let when = match source {
+                        Source::LiveSacct => Match::Always,
+                        Source::Files if seen_jobs.shares_id_and_start(&job) => Match::IfEndAgrees,
+                        Source::Files => Match::IfEndIsClose,
+                    };
+                    let written = store.import_job(&job, when)?;
+                    counts.new_jobs += u64::from(written == Written::New);
+                    counts.corrections += u64::from(written == Written::Correction);
                 }
-                Staged::Polled(id, polled) => store.put_polled(&id, &polled)?,
+                Staged::Step(id, step) => {
+                    counts.new_steps += u64::from(store.import_step(&id, &step)?)
+                }
+                Staged::Polled(id, polled) => store.import_polled(&id, &polled)?,
             }
             Ok(())
         };
         (store.in_turns(0..std::mem::take(staged), put))
             .context("not all was stored; the same import again stores the rest")?;
-        store.forget_placeholders()?;
         Ok(scratch.rewind()?)
     }
 
@@ -109,10 +133,8 @@ impl<'a> Importer<'a> {
         self.store.node_lists()?.iter().try_for_each(|list| self.nodes.admit(list))
     }
 
-    fn first_sight(&mut self, key: impl Hash, counts: &mut Counts) -> u64 {
-        let is_first = self.seen.insert(self.seen.hasher().hash_one(key));
-        counts.repeated += u64::from(!is_first);
-        is_first.into()
+    fn is_first(&mut self, key: impl Hash) -> bool {
+        self.seen.insert(self.seen.hasher().hash_one(key))
     }
 
     fn refuse_twin(&self, job: &Job) -> Result<()> {

@@ -45,7 +45,7 @@ impl Round<'_> {
                     Model::learn(self.corpus(settings, Miner::default(), since)?, RECENT_S)?;
                 model_registry::save(&self.store, NewModel::Logs(&model), None, true)
             };
-            self.note_training(Policy::Logs, learn());
+            self.note_training(Policy::Logs, learn())?;
         }
         Ok(())
     }

@@ -106,8 +106,7 @@ impl Round<'_> {
         } else {
             train_dynamic::in_shadow(self.context)
         };
-        self.note_training(policy, trained);
-        Ok(())
+        self.note_training(policy, trained)
     }
 
     /// `latest` is the time of the newest data.
@@ -121,11 +120,15 @@ impl Round<'_> {
         }))
     }
 
-    pub fn note_training(&mut self, policy: Policy, trained: Result<String>) {
+    pub fn note_training(&mut self, policy: Policy, trained: Result<String>) -> Result<()> {
+        if let Ok(name) = &trained {
+            self.store.mark_retrained(name)?;
+        }
         self.events.push(match trained {
             Ok(name) => format!("{name} is trained, and runs in shadow"),
             Err(error) => format!("no {} model was trained: {error:#}", policy.name()),
         });
+        Ok(())
     }
 
     fn active_kind(&self) -> Kind {

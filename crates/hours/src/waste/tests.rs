@@ -30,9 +30,9 @@ fn batch(cpu_s: f64, gpu_percent: Option<f64>) -> Polled {
 
 fn analysis(jobs: &[Job], more: impl FnOnce(&mut JobTable)) -> Analysis {
     let mut table = JobTable::default();
-    jobs.iter().for_each(|it| table.add_job(it));
+    jobs.iter().for_each(|job| table.add_job(job).unwrap());
     more(&mut table);
-    Analysis::of(table, &HoldRule::default(), Accounting::default())
+    Analysis::of(table, &HoldRule::default(), Accounting::default()).unwrap()
 }
 
 /// Each job's findings, with their minutes.
@@ -54,8 +54,8 @@ fn a_killed_job_used_no_cpu_only_if_slurms_polls_say_so() {
     let jobs: Vec<_> =
         (1..).zip(states).map(|(id, state)| job(&id.to_string(), state, Some(1.0))).collect();
     let all = found(&jobs, |table| {
-        table.add_polled("3", &batch(2.0, None));
-        table.add_polled("4", &batch(20_000.0, None));
+        table.add_polled("3", &batch(2.0, None)).unwrap();
+        table.add_polled("4", &batch(20_000.0, None)).unwrap();
     });
     assert_eq!(all, [vec![(NoCpuUse, 120)], vec![], vec![(NoCpuUse, 120)], vec![]]);
     assert_eq!(
@@ -73,7 +73,7 @@ fn gpus_are_unused_only_where_another_job_shows_that_they_are_measured() {
         found(&jobs, |table| {
             [("1", 0.0), ("2", second)]
                 .iter()
-                .for_each(|it| table.add_polled(it.0, &batch(5000.0, Some(it.1))))
+                .for_each(|it| table.add_polled(it.0, &batch(5000.0, Some(it.1))).unwrap())
         })
     };
     assert_eq!([with(80.0), with(0.0)], [[vec![(NoGpuUse, 120)], vec![]], [vec![], vec![]]]);
@@ -84,21 +84,43 @@ fn the_time_after_a_failed_last_step_counts_once_and_not_if_the_script_worked_on
     let jobs = ["1", "2", "3", "3"].map(|id| job(id, State::Timeout, None));
     let step = |state, end| Step { start: HOUR, end, state, ..Step::default() };
     let all = found(&jobs, |table| {
-        ["3", "2", "1"].iter().for_each(|id| table.add_step(id, &step(State::Failed, 2 * HOUR)));
-        table.add_polled("2", &batch(3000.0, None));
-        table.add_step("3", &step(State::Completed, 2 * HOUR + 60));
+        ["3", "2", "1"]
+            .iter()
+            .for_each(|id| table.add_step(id, &step(State::Failed, 2 * HOUR)).unwrap());
+        table.add_polled("2", &batch(3000.0, None)).unwrap();
+        table.add_step("3", &step(State::Completed, 2 * HOUR + 60)).unwrap();
         table.sort();
         table.add_hang("1", HOUR, HOUR + 600, false);
     });
     assert_eq!(all, [vec![(AfterFailedStep, 60), (Idle, 10)], vec![], vec![]]);
 }
 
+/// Which of these failed jobs are repeats. Each has an id, a name and the hour of its start.
+fn repeats(jobs: &[(&str, &str, i64)]) -> Vec<bool> {
+    let failed = |&(id, name, hour): &(&str, &str, i64)| Job {
+        name: name.into(),
+        start: Some(hour * HOUR),
+        end: (hour + 2) * HOUR,
+        ..job(id, State::Failed, None)
+    };
+    let findings = found(&jobs.iter().map(failed).collect::<Vec<_>>(), |_| {});
+    findings.into_iter().map(|own| own == [(Repeat, 120)]).collect()
+}
+
 #[test]
-fn the_second_like_failure_is_a_repeat() {
-    assert_eq!(
-        found(&["1", "2"].map(|id| job(id, State::Failed, None)), |_| {}),
-        [vec![], vec![(Repeat, 120)]]
-    );
+fn a_failure_is_a_repeat_only_if_it_started_after_a_like_job_had_failed() {
+    assert_eq!(repeats(&[("1", "a", 1), ("2", "a", 3)]), [false, true]);
+    assert_eq!(repeats(&[("1+0", "a", 1), ("1+1", "a", 1)]), [false, false]);
+    assert_eq!(repeats(&[("1", "a", 1), ("2", "a", 2), ("3", "a", 3)]), [false, false, true]);
+    assert_eq!(repeats(&[("1", "a", 1), ("2_1", "a", 3), ("2_2", "a", 3)]), [false, true, true]);
+    assert_eq!(repeats(&[("1", "a", 1), ("2", "b", 3)]), [false, false]);
+}
+
+#[test]
+fn a_job_takes_120_bytes_and_a_history_past_the_limit_is_refused() {
+    assert_eq!(size_of::<Entry>(), 120);
+    let refusal = JobTable::default().ensure_room_for(50_000_001).unwrap_err().to_string();
+    assert!(refusal.contains("the limit of 50,000,000 jobs"), "{refusal}");
 }
 
 #[test]
