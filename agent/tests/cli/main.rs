@@ -18,6 +18,7 @@ mod real_histories;
 mod real_logs;
 mod real_nodes;
 mod released;
+mod released_1be9fba;
 mod retraining;
 mod shared_ids;
 #[allow(clippy::print_stdout)]

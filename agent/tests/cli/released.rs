@@ -20,7 +20,7 @@ fn admin_with_the_store() -> Admin {
 }
 
 /// Where `now` differs from `then`, other than by new keys.
-fn differences(place: &str, then: &Value, now: Option<&Value>) -> Vec<String> {
+pub fn differences(place: &str, then: &Value, now: Option<&Value>) -> Vec<String> {
     match (then, now) {
         (Value::Object(then), Some(Value::Object(now))) => (then.iter())
             .flat_map(|(key, then)| differences(&format!("{place}.{key}"), then, now.get(key)))
