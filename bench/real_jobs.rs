@@ -40,16 +40,13 @@ pub fn run(args: &Args) -> Result<Value> {
         fs::write(path, card.write_into(&fs::read(path)?)?)?;
         return Ok(json!(thresholds));
     }
-    let promised = IdleRule::promised(60);
     let mut rows = Vec::new();
     for (part, cores) in [("first two thirds", first), ("last third", last)] {
         for kind in [SeriesKind::Watts, SeriesKind::CpuUse] {
             let jobs = RealJobs::new(cores, kind)?;
-            for (name, detector) in [
-                (model.name(), &model as &dyn Scorer),
-                ("idle rule, by level", &promised),
-                ("idle rule, 30 minutes", &IdleRule::default()),
-            ] {
+            for (name, detector) in
+                [(model.name(), &model as &dyn Scorer), ("idle rule", &idle_rule(kind))]
+            {
                 let scored = Scored::new(detector, &jobs)?;
                 rows.extend(Level::STOPPING.map(|level| {
                     let threshold = detector.thresholds().of(level);
@@ -63,6 +60,11 @@ pub fn run(args: &Args) -> Result<Value> {
         }
     }
     Ok(json!({ "rows": rows }))
+}
+
+/// The rule as shipped. It judges power only by a limit in watts, here just over these nodes' idle 50 W.
+fn idle_rule(kind: SeriesKind) -> IdleRule {
+    IdleRule { below_watts: (kind == SeriesKind::Watts).then_some(51.0), ..IdleRule::default() }
 }
 
 /// For each level, the lowest threshold from its own up that keeps its share of the jobs, and twice
@@ -88,11 +90,13 @@ mod tests {
 
     #[test]
     #[ignore = "needs ../shared"]
-    fn the_shipped_model_and_the_offered_idle_times_keep_each_promise_on_the_last_third() {
+    fn the_shipped_model_and_the_idle_rules_defaults_keep_each_promise_on_the_last_third() {
         let cores = jobs::read(&scull_tests::public_data("activity/lisa.csv.gz")).unwrap();
-        let jobs = RealJobs::new(&cores[cores.len() * 2 / 3..], SeriesKind::Watts).unwrap();
-        let rule = IdleRule::promised(60);
-        for detector in [&Model::shipped().unwrap() as &dyn Scorer, &rule] {
+        let (model, rule) = (Model::shipped().unwrap(), IdleRule::default());
+        for (detector, kind) in
+            [(&model as &dyn Scorer, SeriesKind::Watts), (&rule, SeriesKind::CpuUse)]
+        {
+            let jobs = RealJobs::new(&cores[cores.len() * 2 / 3..], kind).unwrap();
             let scored = Scored::new(detector, &jobs).unwrap();
             for level in Level::STOPPING {
                 let share = level.budget().good_jobs_stopped;

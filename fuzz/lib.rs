@@ -56,8 +56,8 @@ fn requests(bytes: &[u8], text: &str) {
     Munge::credential_in(bytes).ok();
     Munge::opened_in(bytes).ok();
     serde_json::from_slice::<Request>(bytes).ok();
-    Levels::default().resolve(None, text, None);
-    scull_signal::SignalRequest::parse(text).ok();
+    Levels::default().resolve(scull_engine::named_level(None, text));
+    scull_submission::SignalRequest::parse(text).ok();
     idle_by_design(text);
     let words: Vec<_> = text.split(' ').take(100).map(str::to_owned).collect();
     for command in [Command::Sbatch, Command::Salloc, Command::Srun] {

@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_cluster::{ActiveJob, JobId, Level, RawJobId, Timestamp, printable, span};
-use scull_engine::{Cap, notice};
-use scull_progress::{Facilities, State};
-use scull_series::Judgement;
+use scull_cluster::{Timestamp, printable};
+use scull_engine::{Cap, Watched};
+use scull_progress::Facilities;
 use scull_store::Store;
 use scull_telemetry::Reports;
 use serde::{Deserialize, Serialize};
@@ -32,30 +31,6 @@ pub struct Snapshot {
     pub cannot_stop: Option<String>,
     pub caps_reached: Vec<Cap>,
     pub watched: Vec<Watched>,
-}
-
-/// One step, or one job that has none.
-#[derive(Serialize, Deserialize)]
-pub struct Watched {
-    pub job: JobId,
-    #[serde(default)]
-    pub raw_id: RawJobId,
-    pub step: Option<u32>,
-    pub user: String,
-    /// A rule's is 0 or 1.
-    pub p_failed: Option<f32>,
-    /// For a rule, how long the step has been idle.
-    pub lasted_s: Option<i64>,
-    /// Its job's, where that has a probe.
-    pub progress: Option<State>,
-    /// What its job's GPUs waste, in words.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gpus: Option<String>,
-    /// `None` for a job that is kept, exempt or at level `off`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub level: Option<Level>,
-    pub skipped: Option<String>,
-    pub has_notice: bool,
 }
 
 /// The nodes whose probes reported at the latest tick, with those that see the same together.
@@ -120,62 +95,5 @@ impl Snapshot {
 
     pub fn is_fresh(&self) -> bool {
         now() - self.at <= SILENT_TICKS * self.tick_s + 30
-    }
-}
-
-impl Watched {
-    pub fn of(job: &ActiveJob, step: Option<u32>) -> Watched {
-        Watched {
-            job: job.id.clone(),
-            raw_id: job.raw_id,
-            lasted_s: None,
-            step,
-            user: job.user.clone(),
-            p_failed: None,
-            progress: None,
-            gpus: None,
-            level: None,
-            skipped: None,
-            has_notice: false,
-        }
-    }
-
-    pub fn score(&mut self, judgement: Judgement, tick_s: i64) {
-        self.p_failed = judgement.probabilities().map(|it| it.failed);
-        self.lasted_s = judgement.lasted_ticks().map(|ticks| i64::from(ticks) * tick_s);
-    }
-
-    /// A model that reads power has nothing to add to that.
-    pub fn is_hung(&self) -> bool {
-        matches!(self.progress, Some(State::Stuck | State::Blocked))
-    }
-
-    /// Whether its finding gives a model's chance.
-    pub fn shows_chance(&self) -> bool {
-        self.p_failed.is_some() && self.lasted_s.is_none() && !self.is_hung()
-    }
-
-    /// What the probes see, and a model's chance of failure or what a rule has seen.
-    pub fn finding(&self) -> Option<String> {
-        let chance = self.p_failed.map(|p| format!("{} chance of failing", notice::chance(p)));
-        let by_series = chance.map(|chance| match self.lasted_s {
-            Some(0) => "not idle".to_owned(),
-            lasted => lasted.map_or(chance, |it| format!("idle for {}", span(it as f64))),
-        });
-        let all = self
-            .progress
-            .map(|it| it.name().to_owned())
-            .into_iter()
-            .chain(by_series.filter(|_| !self.is_hung()))
-            .chain(self.gpus.clone());
-        all.reduce(|first, second| format!("{first}; {second}"))
-    }
-
-    pub fn state(&self) -> String {
-        match (&self.skipped, self.has_notice) {
-            (Some(why), _) => format!("skipped: {why}"),
-            (None, true) => "has notice of a stop".to_owned(),
-            (None, false) => "watched".to_owned(),
-        }
     }
 }

@@ -1,6 +1,5 @@
 //! The TOML config. Every key has a default; docs/reference/configuration.md describes them.
 
-mod checkpoint;
 mod logs;
 mod nodes;
 mod operations;
@@ -15,7 +14,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use scull_cluster::{Accounting, Level, Thresholds};
 use scull_engine::{
-    Brakes, GpuRule, Levels, Moment, ProgressRule, Rule, Rulebook, Settings, hold::HoldRule,
+    Brakes, CheckpointRule, GpuRule, Levels, Moment, PredictionRule, ProgressRule, Rule, Rulebook,
+    Settings, hold::HoldRule,
 };
 use scull_history_model::StaticModel;
 use scull_input::MiB;
@@ -26,7 +26,7 @@ use scull_slurm::Client;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
-pub use self::{checkpoint::Checkpoint, logs::Logs, nodes::Nodes, operations::*, tables::*};
+pub use self::{logs::Logs, nodes::Nodes, operations::*, tables::*};
 
 const LARGEST: MiB = MiB(16);
 pub const DEFAULT_PATH: &str = "/etc/scull/scull.toml";
@@ -69,7 +69,7 @@ pub struct Config {
     pub power: Option<scull_telemetry::Config>,
     pub nodes: Option<Nodes>,
     pub logs: Logs,
-    pub checkpoint: Checkpoint,
+    pub checkpoint: CheckpointRule,
     pub rates: Rates,
     pub metrics: Metrics,
     pub digest: Digest,
@@ -179,7 +179,18 @@ impl Config {
             sparing: None,
             grace: self.stop.grace,
             tick: self.tick,
-            checkpoint_cost: self.checkpoint.cost,
+            judges_running_jobs: self.dynamic.enabled,
+            progress: self.progress,
+            hold: self.hold,
+            accounting: self.hours,
+            checkpoint: self.checkpoint,
+            predictions: PredictionRule {
+                drains: self.logs.drain,
+                drain_for: self.logs.drain_for,
+                requeues: self.logs.requeue,
+                many_nodes: self.logs.predict.mass_shutdown,
+            },
+            nodes: self.nodes.as_ref().map(Nodes::rules).unwrap_or_default(),
             has_plugin: self.plugin.is_some(),
             has_commands: self.access.agent.is_some(),
             is_shadow: !self.enforces(),

@@ -20,6 +20,7 @@ mod recorder;
 mod retraining;
 mod schedule;
 pub mod series;
+mod submit_records;
 mod systemd;
 mod verdicts;
 mod watch;
@@ -42,12 +43,13 @@ use self::{
     retraining::Retraining,
     schedule::{Schedule, Threads},
     verdicts::Verdicts,
-    watch::{Scoring, Watch},
+    watch::Watch,
 };
 use crate::{
+    agent_status::Snapshot,
     config::Config,
     context::{Context, now},
-    logging,
+    detectors, logging,
     notify::Notifier,
 };
 
@@ -60,17 +62,26 @@ pub fn run(context: &Context) -> Result<()> {
     let schedule = Schedule::until_signalled(config.tick)?;
     let agent = Arc::new(Agent::new(context)?);
     let reader = agent.open_store()?;
+    // An agent leaves both, so one without the other means that the store was copied in, or lost.
+    let seems_moved =
+        context.state_dir.join(LOCK_FILE).exists() != (Snapshot::load(&reader)?.at > 0);
     let _sole_agent = lock_state(context)?;
     ensure!(
         !reader.is_simulated()?,
         "{} holds a simulated history; give the agent a folder of its own",
         context.state_dir.display()
     );
+    if reader.notice_restore(seems_moved, now())? {
+        agent.notifier().alert(
+            "The store is a copy, as after a restore, and may lack what users have told scull since",
+            "Jobs that were submitted before now are only warned. Ask users to repeat any recent `scull level` or `scull label`.",
+        );
+    }
     let decider = Arc::new(Decider::new(agent.clone())?);
     let mut watch = Watch::new(decider.clone())?;
     let (mut follower, mut retraining) =
         (Follower::new(agent.clone(), agent.open_store()?), Retraining::new(agent.clone()));
-    let mut nodes = NodeLoop::new(agent.clone(), agent.open_store()?)?;
+    let mut nodes = NodeLoop::new(decider.clone())?;
     let housekeeping = Housekeeping {
         agent: agent.clone(),
         store: agent.open_store()?,
@@ -140,8 +151,9 @@ fn reload(agent: &Agent, watch: &mut Watch) -> Result<()> {
     if let Some(key) = agent.config().fixed_difference(&config) {
         bail!("a change to {key} needs a restart");
     }
-    let (notifier, scoring) = (Notifier::open(&config)?, Scoring::load(&config, &agent.state_dir)?);
-    watch.replace(&config, scoring)?;
+    let (notifier, scorers) =
+        (Notifier::open(&config)?, detectors::of_site(&config, &agent.state_dir)?);
+    watch.replace(&config, scorers)?;
     agent.configure(config, notifier);
     Ok(())
 }

@@ -1,10 +1,10 @@
 //! Which detectors a site runs, and whether anything at all may stop a job there.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
 use scull_cluster::{Level, Thresholds};
-use scull_engine::{Action, SiteDetector};
+use scull_engine::{Action, Detector, GpuDetector, SeriesDetector, SiteScorer};
 use scull_history_model::StaticModel;
 use scull_inference::Model;
 use scull_series::Scorer;
@@ -14,26 +14,37 @@ use crate::{
     dynamic_model,
 };
 
-/// In the config's order. With none named, the idle rule takes the place of the CNN.
-pub fn of_site(config: &Config, state_dir: &Path) -> Result<Vec<SiteDetector>> {
+/// What the agent runs on each job: the probes' rule, the GPUs' rule, and these scorers.
+pub fn with_rules(config: &Config, scorers: &[SiteScorer]) -> Vec<Box<dyn Detector>> {
+    let gpus = GpuDetector { rule: config.gpu, hangs: config.progress };
+    let mut all: Vec<Box<dyn Detector>> = vec![Box::new(config.progress), Box::new(gpus)];
+    for scorer in scorers {
+        all.push(Box::new(SeriesDetector::new(scorer.clone(), config.tick)));
+    }
+    all
+}
+
+/// The scorers in the config's order. With none named they are the CNN, and the idle rule if it has a table.
+pub fn of_site(config: &Config, state_dir: &Path) -> Result<Vec<SiteScorer>> {
     let dynamic = &config.dynamic;
-    let alone =
-        [if dynamic.idle_rule.is_some() { DetectorName::IdleRule } else { DetectorName::Cnn }];
+    let usual = [DetectorName::Cnn, DetectorName::IdleRule];
+    let usual = &usual[..1 + usize::from(dynamic.idle_rule.is_some())];
     let load = |name: &DetectorName| {
         Ok(match name {
             DetectorName::Cnn => set_up(config, dynamic_model::in_force(config, state_dir)?),
             DetectorName::IdleRule => {
                 // A threshold set by hand is a probability, which a rule has none of.
-                let rule = dynamic.idle_rule.unwrap_or_default();
-                SiteDetector {
+                let rule =
+                    dynamic.idle_rule.unwrap_or_default().for_tick(config.tick.as_secs() as i64);
+                SiteScorer {
                     thresholds: rule.thresholds(),
-                    detector: Box::new(rule),
+                    scorer: Arc::new(rule),
                     is_trusted: true,
                 }
             }
         })
     };
-    dynamic.detectors.as_deref().unwrap_or(&alone).iter().map(load).collect()
+    dynamic.detectors.as_deref().unwrap_or(usual).iter().map(load).collect()
 }
 
 /// The site's, or the model in `file` alone.
@@ -41,17 +52,17 @@ pub fn of_site_or(
     file: Option<&Path>,
     config: &Config,
     state_dir: &Path,
-) -> Result<Vec<SiteDetector>> {
+) -> Result<Vec<SiteScorer>> {
     match file {
         Some(file) => Ok(vec![set_up(config, Model::load(file)?)]),
         None => of_site(config, state_dir),
     }
 }
 
-fn set_up(config: &Config, model: Model) -> SiteDetector {
+fn set_up(config: &Config, model: Model) -> SiteScorer {
     let thresholds = config.dynamic.thresholds.or(model.thresholds());
     let is_trusted = config.dynamic.trust_model.as_deref() == Some(model.name());
-    SiteDetector { detector: Box::new(model), thresholds, is_trusted }
+    SiteScorer { scorer: Arc::new(model), thresholds, is_trusted }
 }
 
 /// Its name, and its origin where that is a simulation.
@@ -63,7 +74,7 @@ pub fn title(detector: &dyn Scorer) -> String {
 /// In enforce mode, why no job can be stopped, if none can.
 pub fn why_nothing_can_stop(
     config: &Config,
-    detectors: &[SiteDetector],
+    detectors: &[SiteScorer],
     static_model: Option<&(String, StaticModel)>,
 ) -> Option<String> {
     let (rules, Config { brakes, sparing, .. }) = (config.rulebook(), config);
@@ -85,7 +96,7 @@ pub fn why_nothing_can_stop(
             }
             None => Some("no dynamic model with a threshold is loaded".to_owned()),
             Some(it) => (!it.is_armed()).then(|| {
-                format!("{} only warns until dynamic.trust_model names it", it.detector.name())
+                format!("{} only warns until dynamic.trust_model names it", it.scorer.name())
             }),
         };
     let waiting = match static_model {
@@ -119,18 +130,22 @@ pub fn why_nothing_can_stop(
 mod tests {
     use super::*;
 
-    fn site(text: &str) -> (Config, Vec<SiteDetector>) {
+    fn site(text: &str) -> (Config, Vec<SiteScorer>) {
         let config: Config = toml::from_str(&format!("power.source = 'slurm'\n{text}")).unwrap();
         let detectors = of_site(&config, Path::new("/nonexistent")).unwrap();
         (config, detectors)
     }
 
     #[test]
-    fn the_idle_rule_replaces_the_cnn_unless_both_are_named() {
-        let names =
-            |text| site(text).1.iter().map(|it| it.detector.name().to_owned()).collect::<Vec<_>>();
-        assert_eq!([names(""), names("dynamic.idle_rule = {}")], [["shipped-2"], ["idle-rule"]]);
-        assert_eq!(names("dynamic.detectors = ['cnn', 'idle_rule']"), ["shipped-2", "idle-rule"]);
+    fn the_idle_rule_runs_beside_the_cnn_unless_it_is_named_alone() {
+        let names = |text| {
+            site(text).1.iter().map(|site| site.scorer.name().to_owned()).collect::<Vec<_>>()
+        };
+        assert_eq!(
+            [names(""), names("dynamic.detectors = ['idle_rule']")],
+            [["shipped-2"], ["idle-rule"]]
+        );
+        assert_eq!(names("dynamic.idle_rule = {}"), ["shipped-2", "idle-rule"]);
     }
 
     #[test]

@@ -53,11 +53,12 @@ impl Notifier {
         })
     }
 
-    pub fn raise(&self, Alert { headline, advice }: &Alert) {
-        match advice {
-            Some(advice) => _ = self.alert(&printable(headline), advice),
-            None => info!("{headline}"),
+    /// Says whether an email went.
+    pub fn raise(&self, Alert { headline, advice }: &Alert) -> bool {
+        if advice.is_none() {
+            info!("{headline}");
         }
+        advice.as_ref().is_some_and(|advice| self.alert(&printable(headline), advice))
     }
 
     fn attempt(&self, way: usize, send: impl FnOnce() -> Result<()>) -> bool {

@@ -102,6 +102,7 @@ enable_and_stop_a_job() {
 plugin.listen = "127.0.0.1:7450"
 access.agent = "127.0.0.1:7450"
 power = { source = "prometheus", url = "http://127.0.0.1:9090", query = "simulated_node_power_watts" }
+dynamic.detectors = ["idle_rule"]
 dynamic.idle_rule = { ticks = 4, below_watts = 100 }
 stop.grace = "2s"
 sparing.share = 0

@@ -3,7 +3,7 @@
 use std::{env, io::IsTerminal, mem, path::Path};
 
 use anyhow::{Result, ensure};
-use scull_protocol::{Answer, Moment};
+use scull_protocol::{Answer, Moment, Submission, work_digest};
 use slurm_spank::SpankHandle;
 
 use crate::{
@@ -33,10 +33,22 @@ impl Allocator {
             _ => return Ok(()),
         };
         let (given, operand) = Options::parse(command, &words);
-        let in_script = match command {
-            Command::Sbatch if given.get("wrap").is_none() => script::directives(operand),
-            _ => Vec::new(),
+        let (text, in_script) = match (command, given.get("wrap")) {
+            (Command::Sbatch, None) => {
+                let text = script::read(operand);
+                let directives = text.as_deref().map(script::directives).unwrap_or_default();
+                (text, directives)
+            }
+            (Command::Sbatch, Some(wrapped)) => (Some(wrapped.to_owned()), Vec::new()),
+            _ => (Some(format!("{program} {}", words.join(" "))), Vec::new()),
         };
+        // The operand is one of the words themselves, and the script's arguments follow it.
+        let is_script = |word: &&String| {
+            command == Command::Sbatch && operand.is_some_and(|path| std::ptr::eq(path, &***word))
+        };
+        let arguments = words.iter().skip_while(|word| !is_script(word)).skip(1);
+        let arguments = arguments.map(String::as_str).collect::<Vec<_>>().join(" ");
+        let work = text.map(|text| work_digest(&text, &arguments));
         let options = Options::parse(command, &in_script)
             .0
             .overridden_by(Options::from_variables(command, |name| env::var(name).ok()))
@@ -46,7 +58,8 @@ impl Allocator {
         }
         ensure!(!cluster::is_elsewhere(&options, None), "it may go to another cluster");
 
-        let moment = Moment::Submit(submission::describe(command, &options, operand));
+        let moment =
+            Moment::Submit(Submission { work, ..submission::describe(command, &options, operand) });
         let reply = ask_agent(spank, &choice::request(spank, moment))?;
         let refused = matches!(reply.answer, Answer::Stop { .. });
         // Programs parse what sbatch prints. salloc's stderr is already the job's output.

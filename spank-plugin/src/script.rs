@@ -1,8 +1,8 @@
-//! The `#SBATCH` lines of a batch script.
+//! A batch script, and its `#SBATCH` lines.
 
 use std::{
     fs::{self, File},
-    io::{BufRead, BufReader, Read},
+    io::Read,
 };
 
 /// Slurm's default limit on a whole script.
@@ -18,15 +18,17 @@ pub fn exists(path: &str) -> bool {
     open(path).is_some_and(|mut file| file.read_exact(&mut start).is_ok() && start == *b"#!")
 }
 
-/// The options in the script at `path` or on stdin, as words. Empty if it can't be read.
-pub fn directives(path: Option<&str>) -> Vec<String> {
-    open(path.unwrap_or("/dev/stdin")).map(read_directives).unwrap_or_default()
+/// The script at `path` or on stdin, if it can be read.
+pub fn read(path: Option<&str>) -> Option<String> {
+    let mut bytes = Vec::new();
+    open(path.unwrap_or("/dev/stdin"))?.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn read_directives(script: impl Read) -> Vec<String> {
+/// The options in a script, as words.
+pub fn directives(script: &str) -> Vec<String> {
     let mut words = Vec::new();
-    for line in BufReader::new(script.take(MAX_BYTES)).split(b'\n').map_while(Result::ok) {
-        let line = String::from_utf8_lossy(&line);
+    for line in script.lines() {
         if let Some(options) = line.strip_prefix("#SBATCH") {
             words.extend(shlex::Shlex::new(options));
         } else if line.trim_start().starts_with(|first| first != '#') {
@@ -44,6 +46,6 @@ mod tests {
     fn directives_end_at_the_first_command() {
         let script = "#!/bin/sh\n#SBATCH -N 2 -J 'a b' # it's big\n\n  # note\n##SBATCH -N 3\n \
             #SBATCH -N 4\n#SBATCH\t--time=5\nmodule load x\n#SBATCH -N 5\n";
-        assert_eq!(read_directives(script.as_bytes()), ["-N", "2", "-J", "a b", "--time=5"]);
+        assert_eq!(directives(script), ["-N", "2", "-J", "a b", "--time=5"]);
     }
 }

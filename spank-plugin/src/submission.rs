@@ -33,6 +33,7 @@ pub fn describe(command: Command, options: &Options, operand: Option<&str>) -> S
             .or_else(|| on_all_tasks(gpus("gpus-per-task")?)),
         cpu_khz: cpu_khz(options),
         array: options.get("array").is_some(),
+        work: None,
     }
 }
 

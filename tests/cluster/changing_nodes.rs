@@ -8,7 +8,7 @@ const TWO_COMPONENTS: &str = "-N1 --exclusive : -N1 --exclusive";
 
 fn wait_until_judged_busy(agent: &Agent, job_id: &str, step: Option<u64>) {
     agent.wait_for_row(job_id, "judged busy", |row| {
-        row["step"].as_u64() == step && row["p_failed"] == 0.0
+        row["step"].as_u64() == step && row["lasted_s"] == 0
     });
 }
 

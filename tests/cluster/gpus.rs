@@ -123,7 +123,7 @@ fn by_exporters_a_cpu_phase_is_only_warned_and_a_shard_is_not_judged_by_its_idle
 fn a_fall_in_node_power_is_not_held_against_a_gpu_job_whose_cpus_work() {
     let cluster = Cluster::shared();
     // By this limit every node is near idle.
-    let series = "power.job_cpu.preset = \"jobstats\"\npower.job_gpu.preset = \"jobstats\"\ndynamic.idle_rule = { ticks = 5, below_watts = 999 }";
+    let series = "power.job_cpu.preset = \"jobstats\"\npower.job_gpu.preset = \"jobstats\"\ndynamic.detectors = [\"idle_rule\"]\ndynamic.idle_rule = { ticks = 5, below_watts = 999, below_percent = 5 }";
     let agent = Agent::enforcing(&cluster, series);
     let on_cpus = cluster.submit("alice", "-w n3 --exclusive -G1", "srun simulated-rank");
     on_cpus.part(".0").wait_until_running();

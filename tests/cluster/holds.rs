@@ -124,3 +124,20 @@ fn shadow_mode_holds_nothing_and_reports_what_it_would_have_saved() {
     });
     assert_eq!(held(&cluster, &array), 0);
 }
+
+#[test]
+fn with_no_plugin_in_the_config_an_array_at_off_and_a_job_with_a_deadline_are_not_held() {
+    let cluster = Cluster::shared();
+    let agent = Agent::configure(
+        &cluster,
+        "mode = \"enforce\"\nhold.enabled = true\nlevels.default = \"aggressive\"",
+    );
+    agent.start();
+    let off = cluster.submit("bob", &format!("{ARRAY} --scull=off"), FAILS);
+    let urgent = cluster.submit("carol", &format!("{ARRAY} --time=1 --deadline=now+1hour"), FAILS);
+    let plain = cluster.submit("alice", ARRAY, FAILS);
+    wait_until("the hold", || held(&cluster, &plain) > 20);
+    [&off, &urgent].iter().for_each(|array| drop(array.part("_4").ending()));
+    agent.wait_for_tick();
+    assert_eq!([held(&cluster, &off), held(&cluster, &urgent)], [0, 0]);
+}

@@ -5,7 +5,8 @@ use serde_json::json;
 
 /// Needs to have seen the node busy.
 const FALL_RULE: &str = r#"
-    dynamic.idle_rule = { nodes = "any", ticks = 4 }
+    dynamic.detectors = ["idle_rule"]
+    dynamic.idle_rule = { nodes = "any", ticks = 4, below_share = 0.6 }
     levels.default = "aggressive"
 "#;
 

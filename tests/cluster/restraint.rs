@@ -10,7 +10,9 @@ fn shadow_mode_counts_no_stop_of_a_job_that_would_have_recovered_in_its_grace_pe
     agent.start();
     let recovers = format!("srun {HANGS} --recover-on $HOME/go");
     let dips = cluster.submit("alice", "--exclusive", &recovers);
-    wait_until("it to look hung", || agent.json("status")["steps"][0]["p_failed"] == 1.0);
+    wait_until("it to look hung", || {
+        agent.json("status")["steps"][0]["lasted_s"].as_i64() >= Some(4)
+    });
     cluster.write("home/alice/go", "");
     let hung = cluster.hang("bob", "");
     agent.wait_for_stop(&hung.id, "shadow");

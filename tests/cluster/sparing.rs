@@ -3,7 +3,7 @@
 use scull_tests::{Agent, Cluster, HANGS, IDLE_RULE, wait_until};
 
 #[test]
-fn spared_jobs_are_told_nothing_and_put_a_level_that_is_wrong_back_to_notify() {
+fn spared_jobs_are_only_warned_and_put_a_level_that_is_wrong_back_to_notify() {
     let cluster = Cluster::shared();
     let agent =
         Agent::enforcing(&cluster, &format!("{IDLE_RULE}sparing.share = 1\nstop.grace = \"0s\""));
@@ -25,7 +25,11 @@ fn spared_jobs_are_told_nothing_and_put_a_level_that_is_wrong_back_to_notify() {
     cluster.wait_until_idle();
     wait_until("every ending", || agent.json("report")["spared"]["ended"] == 12);
     assert_eq!(agent.json("report")["spared"]["jobs"], 12);
-    assert_eq!(array.part("_4").output(), "rank 0 hangs\n");
+    let output = array.part("_4").output();
+    assert!(
+        output.matches("scull:").count() == 1 && output.contains("It is left to run"),
+        "{output}"
+    );
 
     let later = cluster.hang("bob", "");
     later.wait_for_output("this level has lately been wrong too often");

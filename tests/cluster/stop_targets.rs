@@ -13,6 +13,8 @@ fn the_step_alone_is_stopped_if_its_owner_says_so_or_another_step_runs() {
         "srun -N1 -r0 simulated-rank --until done &\nsrun -N1 -r1 {HANGS}\ntouch done\nwait $!"
     );
     let accompanied = cluster.submit("carol", "-N2 --exclusive", &script);
+    let follower =
+        cluster.submit("carol", &format!("--dependency=afterok:{}", accompanied.id), "true");
 
     assert_eq!([chosen.ending(), chosen.part(".0").ending()], ["COMPLETED", "CANCELLED"]);
     let output = chosen.output();
@@ -27,6 +29,7 @@ fn the_step_alone_is_stopped_if_its_owner_says_so_or_another_step_runs() {
     let mut steps = [".0", ".1"].map(|step| accompanied.part(step).ending());
     steps.sort();
     assert_eq!(steps, ["CANCELLED", "COMPLETED"]);
+    follower.wait_until_pending_for("JobHeldUser");
 }
 
 #[test]
@@ -82,17 +85,16 @@ fn a_heterogeneous_job_is_stopped_whole_when_one_component_hangs() {
 fn a_warning_signal_reaches_each_component_of_a_step_once() {
     let cluster = Cluster::shared();
     // Above any reading, or the handler's own CPU use would sometimes pass for a recovery.
-    let rule = "dynamic.idle_rule = { nodes = 'any', ticks = 4, below_watts = 1000 }";
+    let rule = "dynamic.detectors = ['idle_rule']\ndynamic.idle_rule = { nodes = 'any', ticks = 4, below_watts = 1000 }";
     let _agent = Agent::enforcing(&cluster, rule);
     let task = "trap 'echo signal on $SLURMD_NODENAME' USR1; sleep 600 & wait; sleep 1; exit 1";
     cluster.write("home/alice/task.sh", task);
     let options = "--comment=scull-signal=USR1 -w n1 --exclusive : -w n2 --exclusive";
-    let job = cluster.submit("alice", options, "srun bash task.sh : bash task.sh; echo went on");
+    let job = cluster.submit("alice", options, "srun bash task.sh : bash task.sh; sleep 600");
 
     assert_eq!([job.part("+0").ending(), job.part("+1").ending()], ["CANCELLED"; 2]);
-    let counts =
-        ["signal on n1", "signal on n2", "went on"].map(|it| job.output().matches(it).count());
-    assert_eq!(counts, [1, 1, 0], "{}", job.output());
+    let counts = ["signal on n1", "signal on n2"].map(|line| job.output().matches(line).count());
+    assert_eq!(counts, [1, 1], "{}", job.output());
 }
 
 #[test]

@@ -8,7 +8,8 @@ use crate::{Cluster, Job, Ran, wait_for, wait_until};
 
 /// Takes the shipped model's place in tests of what a stop does, which retraining must not break.
 pub const IDLE_RULE: &str = r#"
-    dynamic.idle_rule = { nodes = "any", ticks = 4, below_watts = 100 }
+    dynamic.detectors = ["idle_rule"]
+    dynamic.idle_rule = { nodes = "any", ticks = 4, below_watts = 100, below_percent = 5 }
 "#;
 
 /// A program that works for a moment, and then hangs on its first node.

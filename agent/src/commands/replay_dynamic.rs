@@ -54,12 +54,12 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let jobs = if args.all { history.iter().collect() } else { Periods::of(&history).test };
     let simulated = store.is_simulated()?;
     let has_seen =
-        |job: &&WatchedJob| site.iter().any(|it| it.detector.has_learned_from(job.start()));
+        |job: &&WatchedJob| site.iter().any(|it| it.scorer.has_learned_from(job.start()));
     let warning = (!simulated && jobs.iter().any(has_seen))
         .then_some("Warning: the model was trained or tuned on this period, which flatters it.");
     warning.inspect(|warning| note!("{warning}"));
     let (detectors, thresholds): (Vec<_>, Vec<_>) =
-        site.iter().map(|it| (&*it.detector, it.thresholds)).unzip();
+        site.iter().map(|it| (&*it.scorer, it.thresholds)).unzip();
     let settings = config.engine_settings().for_replay(args.brakes);
     let replay = dynamic_model::replay(&detectors, &jobs)?;
     let levels = Level::STOPPING
@@ -97,15 +97,15 @@ fn replay_idle_rules(
         for below_share in IDLE_SHARES {
             rules.extend(IDLE_TICKS.map(|ticks| IdleRule {
                 nodes,
-                ticks: ticks.into(),
-                below_share,
-                below_watts: None,
+                ticks: Some(ticks.into()),
+                below_share: Some(below_share),
+                ..IdleRule::default()
             }));
         }
     }
     let at_each_level = |rule: IdleRule| {
-        let ticks = Level::STOPPING.into_iter().filter_map(move |level| rule.ticks.of(level));
-        ticks.dedup().map(move |ticks| IdleRule { ticks: ticks.into(), ..rule })
+        let ticks = Level::STOPPING.into_iter().filter_map(move |level| rule.ticks().of(level));
+        ticks.dedup().map(move |ticks| IdleRule { ticks: Some(ticks.into()), ..rule })
     };
     let configured = context.config.dynamic.idle_rule.into_iter().flat_map(at_each_level);
     let configured = configured.filter(|rule| !rules.contains(rule)).collect_vec();

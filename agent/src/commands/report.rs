@@ -70,8 +70,8 @@ fn write_files(
         .extend(report.holds.text(config.hours.unit).split("\n\n").skip(1).map(String::from));
     let detectors = detectors::of_site(config, &context.state_dir)?;
     let title = |name| {
-        let in_force = detectors.iter().find(|it| it.detector.name() == name);
-        in_force.map_or(String::from(name), |it| detectors::title(&*it.detector))
+        let in_force = detectors.iter().find(|it| it.scorer.name() == name);
+        in_force.map_or(String::from(name), |it| detectors::title(&*it.scorer))
     };
     let models = entries.iter().map(|entry| entry.decision.model.as_str()).unique().sorted();
     let models = models.map(title).join(", ");

@@ -1,15 +1,15 @@
 //! `scull score`: one step's power, minute by minute.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use scull_cluster::{Level, NOTIFY_ABOVE, Thresholds, Verdict, printable};
 use scull_input::DateOrder;
-use scull_series::{Judgement, PowerSeries, describe};
+use scull_series::{Class, Judgement, PowerSeries, describe};
 use scull_telemetry::power_file;
 use serde::Serialize;
 
-use crate::{context::Context, detectors};
+use crate::{config::Config, context::Context, detectors};
 
 const MINUTE_S: u32 = 60;
 
@@ -43,38 +43,64 @@ struct Scores<'a> {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let series =
         power_file::read(&args.file, MINUTE_S, args.metric.as_deref(), args.date_order)?.series;
-    let mut all =
-        detectors::of_site_or(args.model.as_deref(), &context.config, &context.state_dir)?;
-    let model = all.remove(0).detector;
-    let (judgements, thresholds) = (model.judge_every_tick(&series)?, model.thresholds());
-    let scored = || judgements.iter().map(Judgement::probabilities);
-    let first_stop = |level| {
-        let is_it = |score| thresholds.verdict(level, score) == Verdict::Stop;
-        judgements.iter().position(|it| it.stop_score().is_some_and(is_it))
+    // The file has a reading for each minute, whatever the agent's tick.
+    let config = Config { tick: Duration::from_secs(MINUTE_S.into()), ..context.config.clone() };
+    let all = detectors::of_site_or(args.model.as_deref(), &config, &context.state_dir)?;
+    let judged: Vec<_> = all
+        .iter()
+        .map(|site| Ok((site.scorer.judge_every_tick(&series)?, site.scorer.thresholds())))
+        .collect::<Result<_>>()?;
+    let (model, (judgements, thresholds)) = (&all[0].scorer, &judged[0]);
+    let is_rule = Level::STOPPING.iter().any(|&level| model.ticks_allowed(level).is_some());
+    let first = |is_it: &dyn Fn(f32, &Thresholds) -> bool| {
+        let of_scorer = |(judgements, thresholds): &(Vec<Judgement>, Thresholds)| {
+            judgements.iter().position(|judgement| {
+                judgement.stop_score().is_some_and(|score| is_it(score, thresholds))
+            })
+        };
+        judged.iter().filter_map(of_scorer).min()
     };
+    let first_stop =
+        |level| first(&|score, thresholds| thresholds.verdict(level, score) == Verdict::Stop);
     let scores = Scores {
         model: model.name(),
         trained_on_simulated_power: model.is_simulated(),
         nodes: series.nodes().len(),
-        thresholds,
-        warn_minute: scored().position(|it| it.is_some_and(|it| it.stop_score() > NOTIFY_ABOVE)),
+        thresholds: if is_rule { Thresholds::default() } else { *thresholds },
+        warn_minute: judged
+            .iter()
+            .filter_map(|(judgements, _)| judgements.iter().position(warns))
+            .min(),
         stop_minute: Level::STOPPING.map(|level| (level, first_stop(level))).into(),
-        p_failed: scored().map(|p| Some(p?.failed)).collect(),
+        p_failed: judgements
+            .iter()
+            .map(|judgement| Some(judgement.probabilities()?.failed))
+            .collect(),
     };
     context.print(&scores, |scores| {
-        let mut lines = vec![format!("Model {}.", detectors::title(&*model))];
-        lines.push(overview(scores, judgements.last()));
-        lines.extend(verdicts(scores, &series));
+        let titles: Vec<_> = all.iter().map(|site| detectors::title(&*site.scorer)).collect();
+        let mut lines = vec![format!("Model {}.", titles.join(" beside "))];
+        lines.push(overview(scores, judgements));
+        let can_stop = |level| judged.iter().any(|(_, thresholds)| thresholds.of(level).is_some());
+        lines.extend(verdicts(scores, &series, can_stop));
         lines.join("\n")
     })
 }
 
-fn overview(scores: &Scores, last: Option<&Judgement>) -> String {
+/// A model warns of a failure that is likelier than not, and a rule once it is too long for any level.
+fn warns(judgement: &Judgement) -> bool {
+    judgement.classified().is_some_and(|(class, score)| {
+        class == Class::Failed && (score > NOTIFY_ABOVE || judgement.lasted_ticks().is_some())
+    })
+}
+
+fn overview(scores: &Scores, judgements: &[Judgement]) -> String {
     let scored = || scores.p_failed.iter().zip(0..).filter_map(|(p, minute)| Some(((*p)?, minute)));
     let (minutes, nodes) = (scores.p_failed.len(), scores.nodes);
-    let size = format!("Nodes: {nodes}. Minutes scored: {} of {minutes}.", scored().count());
-    match (scored().max_by(|a, b| a.0.total_cmp(&b.0)), last) {
-        (Some(_), Some(Judgement::Lasted { .. })) => size + "\n",
+    let judged = judgements.iter().filter(|judgement| judgement.stop_score().is_some()).count();
+    let size = format!("Nodes: {nodes}. Minutes scored: {judged} of {minutes}.");
+    match (scored().max_by(|a, b| a.0.total_cmp(&b.0)), judgements.last()) {
+        (_, Some(Judgement::Lasted { .. })) => size + "\n",
         (Some((p, minute)), _) => {
             format!("{size} Highest chance of failing: {p:.3}, at minute {minute}.\n")
         }
@@ -83,18 +109,20 @@ fn overview(scores: &Scores, last: Option<&Judgement>) -> String {
     }
 }
 
-fn verdicts(scores: &Scores, series: &PowerSeries) -> Vec<String> {
+fn verdicts(
+    scores: &Scores,
+    series: &PowerSeries,
+    can_stop: impl Fn(Level) -> bool,
+) -> Vec<String> {
     let at = |minute: usize| {
         let words = describe(&series.prefix(minute + 1), MINUTE_S.into());
         format!("at minute {minute}: {}", printable(&words))
     };
     let warning = scores.warn_minute.map_or("never warns".into(), |m| format!("warns {}", at(m)));
-    let stops = scores.stop_minute.iter().map(|(&level, minute)| {
-        match (scores.thresholds.of(level), minute) {
-            (None, _) => format!("{level:<10}  only notifies: this model has no threshold for it"),
-            (Some(_), None) => format!("{level:<10}  never stops it"),
-            (Some(_), Some(minute)) => format!("{level:<10}  stops it {}", at(*minute)),
-        }
+    let stops = scores.stop_minute.iter().map(|(&level, minute)| match (can_stop(level), minute) {
+        (false, _) => format!("{level:<10}  only notifies: this model has no threshold for it"),
+        (true, None) => format!("{level:<10}  never stops it"),
+        (true, Some(minute)) => format!("{level:<10}  stops it {}", at(*minute)),
     });
     [format!("{:<10}  {warning}", Level::Notify)].into_iter().chain(stops).collect()
 }

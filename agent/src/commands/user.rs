@@ -131,7 +131,7 @@ pub fn serve_by_agent(request: &Request, context: &Context) -> Result<String> {
     }
 }
 
-/// Not by opening the store: that would migrate it, and an older agent would then miss a pause.
+/// Not by opening the store, which a pause must not wait for.
 fn has_had_agent(state_dir: &Path) -> bool {
     state_dir.join(daemon::LOCK_FILE).exists()
 }

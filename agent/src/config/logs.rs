@@ -3,10 +3,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use scull_engine::CheckpointRule;
 use serde::Deserialize;
 use smart_default::SmartDefault;
-
-use super::checkpoint::Checkpoint;
 
 #[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,7 +26,7 @@ pub struct Logs {
 }
 
 impl Logs {
-    pub(super) fn validate(&self, checkpoint: &Checkpoint) -> Result<()> {
+    pub(super) fn validate(&self, checkpoint: &CheckpointRule) -> Result<()> {
         ensure!(
             !self.requeue || (self.drain && checkpoint.enabled),
             "logs.requeue needs checkpoint.enabled, and logs.drain so that the job starts elsewhere"

@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
+use scull_engine::NodeRules;
 use scull_nodes::{
     Placement, Sieve,
     withholding::{Brakes, Quarantine},
@@ -53,6 +54,16 @@ impl Nodes {
             compile(&self.blade_pattern).context("nodes.blade_pattern")?,
             compile(&self.cabinet_pattern).context("nodes.cabinet_pattern")?,
         ])
+    }
+
+    pub fn rules(&self) -> NodeRules {
+        NodeRules {
+            quarantine: self.quarantine,
+            placement: self.placement,
+            brakes: self.brakes,
+            leaves_out_outliers: self.leave_out_outliers,
+            tells_of_outliers: self.tell,
+        }
     }
 
     pub fn reserves(&self) -> bool {

@@ -115,6 +115,11 @@ impl DynamicPolicy {
             !names.is_empty() && names.iter().enumerate().all(is_unique),
             "dynamic.detectors must name at least one, and each only once"
         );
+        ensure!(
+            self.trust_model.as_deref() != Some("shipped-1"),
+            "dynamic.trust_model names shipped-1, which stopped too many good jobs and is gone; \
+             name shipped-2, or take the key out"
+        );
         self.idle_rule.map_or(Ok(()), |rule| rule.validate())
     }
 }

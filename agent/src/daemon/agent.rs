@@ -11,12 +11,19 @@ use log::warn;
 use scull_cluster::{ActiveJob, Allocation, Change, Inventory, RawJobId, Timestamp, printable};
 use scull_engine::Choices;
 use scull_history_model::{History, StaticModel};
-use scull_slurm::Client;
+use scull_slurm::{Client, SubmitSite};
 use scull_store::Store;
 use scull_telemetry::Probes;
 
 use super::choices::{Submissions, Unverified};
-use crate::{config::Config, context::Context, notify::Notifier};
+use crate::{
+    config::Config,
+    context::{Context, now},
+    notify::Notifier,
+};
+
+/// An admin may install the plugin while the agent runs.
+const SUBMIT_SITE_LASTS_S: i64 = 60;
 
 pub struct Agent {
     /// What SIGHUP replaces.
@@ -28,6 +35,8 @@ pub struct Agent {
     recent_jobs: Mutex<HashMap<RawJobId, ActiveJob>>,
     /// The latest tick's listing, and that tick's time.
     listing: Mutex<(Timestamp, Arc<[Allocation]>)>,
+    /// With the time at which it was read.
+    submit_site: Mutex<Option<(Timestamp, SubmitSite)>>,
     pub unverified: Mutex<Unverified>,
     pub submissions: Mutex<Submissions>,
     pub probes: Arc<Probes>,
@@ -57,6 +66,7 @@ impl Agent {
             knowledge: RwLock::default(),
             recent_jobs: Mutex::default(),
             listing: Mutex::default(),
+            submit_site: Mutex::default(),
             unverified: Mutex::default(),
             submissions: Mutex::default(),
             probes: Arc::default(),
@@ -102,11 +112,21 @@ impl Agent {
         Ok(listing.1.clone())
     }
 
-    /// All that the plugin has reported of running jobs.
-    pub fn choices(&self, store: &Store) -> Result<Choices> {
+    /// All that the plugin has reported of one running job, or of every one.
+    pub fn choices(&self, store: &Store, job: Option<RawJobId>) -> Result<Choices> {
         // In this order, since a tick moves them from the first to the second.
         let latest = lock(&self.unverified).all();
-        Ok(store.choices()?.into_iter().chain(latest).collect())
+        Ok(store.choices(job)?.into_iter().chain(latest).collect())
+    }
+
+    pub fn submit_site(&self) -> Result<SubmitSite> {
+        let mut known = lock(&self.submit_site);
+        known.take_if(|(read_at, _)| (now() - *read_at).abs() > SUBMIT_SITE_LASTS_S);
+        let site = match known.take() {
+            Some(site) => site,
+            None => (now(), self.slurm.submit_site(self.config().plugin.is_some())?),
+        };
+        Ok(known.insert(site).1.clone())
     }
 
     /// Makes a change whose failure is only worth a line in the log, and says whether Slurm took it.

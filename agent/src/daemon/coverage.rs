@@ -16,8 +16,9 @@ impl Coverage {
     pub fn of(targets: &[Target<'_>], traces: &Traces) -> Coverage {
         let mut nodes = HashMap::new();
         for target in targets {
-            if let Some(evidence) = traces.evidence(&target.id()) {
-                let key = (target.allocation.leader().raw_id, evidence.basis);
+            if let Some(evidence) = traces.evidence(&target.id()).first() {
+                let basis = if evidence.is_own { Basis::Job } else { Basis::Nodes };
+                let key = (target.allocation.leader().raw_id, basis);
                 *nodes.entry(key).or_default() += evidence.series.nodes().len();
             }
         }

@@ -3,19 +3,20 @@
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
-use log::warn;
-use scull_cluster::{Change, Outcome, Run, State, Verdict, printable};
+use log::{info, warn};
+use scull_cluster::{Change, Outcome, Run, Verdict, printable};
 use scull_engine::{
-    Effect, Engine, EntryId, Moment, Observations, Reply, Scope, StopOrder,
+    Effect, Engine, EntryId, Message, Moment, Observations, Reply, Scope, StopOrder, Subject,
     notice::{Notice, for_owner},
 };
 use scull_notify::{Email, Kind};
 use scull_protocol::{Answer, Exchange};
 use scull_report::date_and_time;
-use scull_store::ActId;
+use scull_store::{ActId, Store};
 
 use super::{
     agent::{Agent, lock},
@@ -25,6 +26,9 @@ use crate::context::now;
 
 /// For so long, an array's first email stands for all its tasks.
 const ARRAY_EMAIL_S: i64 = 7 * 86_400;
+
+/// Each list of dependent jobs has slurmctld pack its whole queue.
+const LIST_LASTS: Duration = Duration::from_secs(1);
 
 /// The engine, for every thread.
 pub struct Decider {
@@ -47,13 +51,22 @@ impl Decider {
         std::mem::take(&mut lock(&self.recorder).by_probes)
     }
 
-    /// Has the engine decide, and sees each decision through before the next. `plugin` is the one
-    /// that waits for a verdict, and is taken once it has one.
+    /// Has the engine decide, and sees each act through before the next. `call` may read the store,
+    /// as it stands in the transaction that records those acts.
     pub fn run(
         &self,
         occasion: Occasion<'_>,
+        call: impl FnOnce(&mut Engine, &Observations<'_>, &Store) -> Result<Vec<Effect>>,
+    ) -> Result<()> {
+        self.run_for(occasion, &mut None, call)
+    }
+
+    /// The same for a `plugin` that waits for a verdict. It is taken once it has one.
+    pub fn run_for(
+        &self,
+        occasion: Occasion<'_>,
         plugin: &mut Option<Exchange>,
-        call: impl FnOnce(&mut Engine, &Observations<'_>) -> Vec<Effect>,
+        call: impl FnOnce(&mut Engine, &Observations<'_>, &Store) -> Result<Vec<Effect>>,
     ) -> Result<()> {
         let mut recorder = lock(&self.recorder);
         let mut queue = VecDeque::from(recorder.decide(&self.agent.config(), occasion, call)?);
@@ -62,16 +75,19 @@ impl Decider {
         // The plugin waits on the open exchange, so its script can't go on before a cancel.
         let mut waiting =
             plugin.take_if(|_| queue.iter().any(|it| matches!(it, Effect::Answer(..))));
+        let mut dependents = None;
         while let Some(effect) = queue.pop_front() {
             let is_answer = matches!(effect, Effect::Answer(..));
-            let Some((id, reply)) = self.carry_out(effect, &mut waiting) else { continue };
+            let Some((id, reply)) = self.carry_out(effect, &mut waiting, &mut dependents) else {
+                continue;
+            };
             was_late |= is_answer && matches!(reply, Reply::Delivered(false));
             let (mut recorder, config) = (lock(&self.recorder), self.agent.config());
             if recorder.generation != generation || !recorder.serves(&config) {
                 break;
             }
-            let next =
-                recorder.decide(&config, occasion, |engine, seen| engine.reply(seen, id, reply))?;
+            let next = recorder
+                .decide(&config, occasion, |engine, seen, _| Ok(engine.reply(seen, id, reply)))?;
             next.into_iter().rev().for_each(|effect| queue.push_front(effect));
         }
         ensure!(
@@ -81,7 +97,13 @@ impl Decider {
         Ok(())
     }
 
-    fn carry_out(&self, effect: Effect, plugin: &mut Option<Exchange>) -> Option<(EntryId, Reply)> {
+    /// `dependents` is the latest list of those, which effects share for a moment.
+    fn carry_out(
+        &self,
+        effect: Effect,
+        plugin: &mut Option<Exchange>,
+        dependents: &mut Option<(Instant, Reply)>,
+    ) -> Option<(EntryId, Reply)> {
         let agent = &self.agent;
         let complain =
             |job: &str, error| warn!("stopping job {job}: {}", printable(&format!("{error:#}")));
@@ -97,8 +119,7 @@ impl Decider {
                 ));
             }
             Effect::Answer(id, notice) => {
-                let (message, stops) =
-                    (for_owner(&notice).join("\n"), notice.decision.verdict == Verdict::Stop);
+                let (message, stops) = (for_owner(&notice).join("\n"), notice.decision.stopped());
                 let answer =
                     if stops { Answer::Stop { message } } else { Answer::Warn { message } };
                 return Some((
@@ -110,11 +131,26 @@ impl Decider {
                 let found = agent.slurm.allocation_of(&job).map_err(|error| complain(&job, error));
                 return Some((id, found.map_or(Reply::NoAnswer, Reply::Found)));
             }
-            Effect::AskEnding(id, job, number) => {
-                let steps = agent.slurm.finished_steps(&[&job]).map_err(|it| complain(&job.id, it));
-                let own = steps.into_iter().flatten().find(|(_, step)| step.number == number);
-                let succeeded = own.map(|(_, step)| step.state == State::Completed);
-                return Some((id, Reply::Succeeded(succeeded)));
+            Effect::Tell(id, message) => return Some((id, Reply::Delivered(self.tell(message)))),
+            Effect::TellAdmin(id, alert) => {
+                return Some((id, Reply::Delivered(agent.notifier().raise(&alert))));
+            }
+            Effect::ListDependents(id) => {
+                let list = || {
+                    let listed = agent
+                        .slurm
+                        .dependents()
+                        .map_err(|error| warn!("listing dependent jobs: {error:#}"));
+                    let reply =
+                        listed.map_or(Reply::NoAnswer, |listed| Reply::Dependents(listed.into()));
+                    (Instant::now(), reply)
+                };
+                dependents.take_if(|(listed_at, _)| listed_at.elapsed() > LIST_LASTS);
+                return Some((id, dependents.get_or_insert_with(list).1.clone()));
+            }
+            Effect::AskEnding(id, run) => {
+                let ending = agent.slurm.ending_of(&run).map_err(|error| complain(&run.id, error));
+                return Some((id, Reply::Ending(ending.unwrap_or_default())));
             }
             Effect::Stop(id, order) => {
                 let job = &order.run.id;
@@ -132,13 +168,10 @@ impl Decider {
                     None => (id, Reply::Ended(ended.unwrap_or(Outcome::Failed))),
                 });
             }
-            Effect::Signal(id, job, changes) => {
-                let may_signal = agent.slurm.is_cron_job(&job).is_ok_and(|is_cron| !is_cron);
-                _ = may_signal && changes.iter().all(|change| agent.try_to(change));
-                return Some((id, Reply::Delivered(may_signal)));
-            }
-            Effect::Resume(id, change) => {
-                return Some((id, Reply::Delivered(agent.try_to(&change))));
+            Effect::Apply(id, changes) => {
+                let applied = changes.iter().try_for_each(|change| agent.slurm.apply(change));
+                let applied = applied.map_err(|error| printable(&format!("{error:#}")));
+                return Some((id, Reply::Applied(applied.inspect_err(|why| warn!("{why}")))));
             }
             Effect::Email(_, notice) => {
                 plugin.take();
@@ -147,10 +180,35 @@ impl Decider {
                     false
                 });
             }
-            Effect::Apply(_, change) => _ = agent.try_to(&change),
-            Effect::Alert(alert) => agent.notifier().raise(&alert),
+            Effect::Try(_, change) => _ = agent.try_to(&change),
+            Effect::Alert(alert) => _ = agent.notifier().raise(&alert),
+            Effect::Log(line) => info!("{line}"),
         }
         None
+    }
+
+    /// Whether it reached its owner in any way.
+    fn tell(&self, message: Message) -> bool {
+        let Message { subject, jobs, user, name, reason, text, action, output, prefers_mail } =
+            message;
+        let kind = match subject {
+            Subject::Dependents => Kind::Dependents,
+            Subject::Hold => Kind::Hold,
+            Subject::Nodes => Kind::Nodes,
+        };
+        let email = Email {
+            kind,
+            job: jobs,
+            user,
+            name,
+            reason,
+            message: text,
+            action: action.into(),
+            ..Email::default()
+        };
+        let is_mailed = self.agent.notifier().send(&email);
+        let output = output.filter(|_| !(is_mailed && prefers_mail));
+        output.is_some_and(|output| self.agent.try_to(&output)) || is_mailed
     }
 
     /// What would keep a job that is about to be requeued off its suspect node.
@@ -168,6 +226,7 @@ impl Decider {
             return Ok(false);
         };
         let kind = match (decision.verdict, decision.moment) {
+            _ if decision.outcome == Outcome::Spared => Kind::Warning,
             (Verdict::Stop, Moment::Tick) => Kind::Notice,
             (Verdict::Stop, _) => Kind::Stopped,
             _ => Kind::Warning,

@@ -1,12 +1,9 @@
-//! From a warning in a log to saved work. The reader predicts, the responder acts on that, and the
-//! planner sends the signals that need no prediction. Each has a thread, so none waits for another.
+//! From a warning in a log to saved work. The reader predicts, the responder takes that to the engine,
+//! and the planner does so with the jobs that may be due a checkpoint anyway. Each has a thread, so none waits for another.
 
-mod acting;
-mod drains;
 mod faults;
 mod planner;
 mod reader;
-mod requeues;
 mod responder;
 
 use std::sync::{Arc, mpsc};
@@ -30,7 +27,7 @@ pub fn start(decider: &Arc<Decider>, threads: &mut Threads) -> Result<()> {
     let responder = Responder::new(decider.clone(), agent.open_store()?, news);
     threads.spawn("acts on predictions", |schedule| responder.run(schedule));
     let (mut planner, mut errors) =
-        (Planner::new(agent.clone(), agent.open_store()?), ErrorLog::new("planning checkpoints"));
+        (Planner::new(decider.clone(), agent.open_store()?), ErrorLog::new("planning checkpoints"));
     threads.each_tick("plans checkpoints", move |schedule| errors.report(planner.tick(schedule)));
     Ok(())
 }

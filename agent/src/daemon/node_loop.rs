@@ -1,45 +1,42 @@
-//! Each tick, ranks the nodes, works out which acts that calls for, and brings Slurm
-//! and the record into line with them. It keeps nothing that a restart could lose.
+//! Each tick, ranks the nodes and gathers what the engine needs to act on them.
 
-mod apply;
-mod notify;
-mod reconcile;
-mod slurm_state;
 mod survey;
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use scull_engine::{JobPolicy, Outage, OutageBrake};
-use scull_nodes::{Act, Grade, Health, Scene, Waiting, withholding};
-use scull_store::Store;
+use itertools::Itertools;
+use scull_cluster::HOUR_S;
+use scull_engine::{NodeRules, NodeScene, Outage, QueuedJob};
+use scull_nodes::{Act, Grade, NodeAction};
+use scull_store::{ActId, Store};
 
-use self::{
-    reconcile::Reconciler,
-    slurm_state::SlurmState,
-    survey::{Survey, Surveyor},
+use self::survey::{Survey, Surveyor};
+use super::{
+    effects::Decider,
+    error_log::ErrorLog,
+    recorder::{Occasion, entries},
+    submit_records::RecordReader,
 };
-use super::{agent::Agent, error_log::ErrorLog};
-use crate::{
-    agent_status::MANY_NODES_SICK,
-    config::{Config, Nodes},
-    context::now,
-};
+use crate::{agent_status::MANY_NODES_SICK, context::now};
 
 pub struct NodeLoop {
-    agent: Arc<Agent>,
+    decider: Arc<Decider>,
     store: Store,
     surveyor: Surveyor,
-    outage: OutageBrake,
+    reader: RecordReader,
     error_log: ErrorLog,
 }
 
 impl NodeLoop {
-    pub fn new(agent: Arc<Agent>, store: Store) -> Result<NodeLoop> {
-        let outage =
-            OutageBrake::new(Outage::Sensors, store.json_fact(MANY_NODES_SICK)?.unwrap_or(false));
-        let error_log = ErrorLog::new("tending the nodes");
-        Ok(NodeLoop { agent, store, surveyor: Surveyor::new(), outage, error_log })
+    pub fn new(decider: Arc<Decider>) -> Result<NodeLoop> {
+        Ok(NodeLoop {
+            store: decider.agent.open_store()?,
+            decider,
+            surveyor: Surveyor::new(),
+            reader: RecordReader::default(),
+            error_log: ErrorLog::new("tending the nodes"),
+        })
     }
 
     pub fn tend(&mut self) {
@@ -48,70 +45,85 @@ impl NodeLoop {
     }
 
     fn round(&mut self) -> Result<()> {
-        let (config, mut open) = (self.agent.config(), self.store.open_acts()?);
+        let (agent, open) = (self.decider.agent.clone(), self.store.open_acts()?);
+        let config = agent.config();
         if config.nodes.is_none() && open.is_empty() {
             return Ok(());
         }
         // With [nodes] gone from the config, nothing is called for and so all is lifted.
-        let nodes = &config.nodes.clone().unwrap_or_default();
-        let slots = self.agent.slurm.slots()?;
-        let survey = match config.nodes {
-            Some(_) => self.surveyor.survey(&self.agent, &self.store, nodes, &slots)?,
+        let (rules, slots) = (config.engine_settings().nodes, agent.slurm.slots()?);
+        let Survey { failures, fleet, ranking } = match &config.nodes {
+            Some(nodes) => self.surveyor.survey(&agent, &self.store, nodes, &slots)?,
             None => Survey::default(),
         };
-        self.watch_for_outage(nodes, &survey.ranking)?;
+        let recent = self.store.acts_standing_since(now() - rules.quarantine.longest_term_s())?;
+        let mut called_for = rules.to_withhold((&failures, &fleet), &ranking, &recent, now());
+        let mut scene = NodeScene::new(now(), ranking, slots);
+        self.ask_slurm(&mut scene, &rules, &called_for, &open)?;
 
-        let recent = self.store.acts_standing_since(now() - nodes.quarantine.longest_term_s())?;
-        let mut called_for =
-            nodes.quarantine.called_for(&survey.failures, &survey.fleet, &recent, now());
-        if nodes.leave_out_outliers {
-            called_for.extend(withholding::outliers_to_leave_out(&survey.ranking, now()));
+        let occasion = Occasion { records: &self.reader.records, ..Occasion::default() };
+        let saw_outage = self.store.json_fact(MANY_NODES_SICK)?.unwrap_or(false);
+        self.decider.run(occasion, |engine, seen, store| {
+            let effects = engine.review_nodes(
+                seen,
+                (&scene, saw_outage),
+                entries(store.open_acts()?),
+                &mut called_for,
+            );
+            if engine.sees(Outage::Sensors) != saw_outage {
+                store.set_json_fact(MANY_NODES_SICK, &!saw_outage)?;
+            }
+            Ok(effects)
+        })?;
+        self.decider.run(occasion, |engine, seen, store| {
+            let since = seen.now.time - HOUR_S;
+            let (acts, drains) =
+                (store.acts_standing_since(since)?, store.drains_standing_since(since)?);
+            let withheld = engine.withheld(&acts, &drains, scene.slots.len());
+            Ok(engine.act_on_nodes(
+                seen,
+                (&scene, withheld),
+                entries(store.open_acts()?),
+                called_for,
+            ))
+        })
+    }
+
+    /// Only what some act could need is asked for.
+    fn ask_slurm(
+        &mut self,
+        scene: &mut NodeScene,
+        rules: &NodeRules,
+        withholding: &[Act],
+        open: &[(ActId, Act)],
+    ) -> Result<()> {
+        let (agent, placement) = (&*self.decider.agent, rules.placement);
+        let is_open = |is_it: fn(&Act) -> bool| open.iter().any(|(_, act)| is_it(act));
+        let worst = scene.ranking.last().map(|health| health.standing);
+        if !withholding.is_empty() || is_open(Act::withholds) {
+            scene.reservations = agent.slurm.reservations()?;
         }
-        let state =
-            SlurmState::take(&self.agent, nodes, &survey.ranking, slots, &called_for, &open)?;
-        called_for.extend(notify::called_for(nodes, &survey.ranking, &state.running, now()));
-        let round =
-            Reconciler::new(&self.agent, &self.store, &config, &state, self.outage.is_on())?;
-        round.review(&mut open)?;
-        called_for.extend(self.placement(
-            &config,
-            nodes,
-            &survey,
-            &state,
-            open.iter().map(|it| &it.1),
-        )?);
-        round.reconcile(open, called_for)
-    }
-
-    /// Judged on the queue and the weights as they would be without scull.
-    fn placement<'a>(
-        &self,
-        config: &Config,
-        nodes: &Nodes,
-        survey: &Survey,
-        state: &SlurmState,
-        open: impl Iterator<Item = &'a Act>,
-    ) -> Result<Vec<Act>> {
-        let (slots, pending) = state.without(open.filter(|act| act.is_live()));
-        let (rules, instructions) = (config.rulebook(), self.store.instructions(None, now())?);
-        let waiting: Vec<Waiting> = (pending.into_iter())
-            .filter(|it| {
-                JobPolicy::of(&rules, &instructions, &it.facts(), Some(&it.waiting.job.id), None)
-                    .is_ok()
-            })
-            .map(|it| it.waiting)
-            .collect();
-        let scene = Scene { ranking: &survey.ranking, slots: &slots, now: now() };
-        Ok(nodes.placement.called_for(&scene, &waiting))
-    }
-
-    fn watch_for_outage(&mut self, nodes: &Nodes, ranking: &[Health]) -> Result<()> {
-        let outliers = ranking.iter().filter(|health| health.standing == Grade::Outlier).count();
-        let Some(alert) = self.outage.observe(outliers, nodes.brakes.many_sick(ranking.len()))
-        else {
-            return Ok(());
-        };
-        self.agent.notifier().raise(&alert);
-        self.store.set_json_fact(MANY_NODES_SICK, &self.outage.is_on())
+        let may_delay = placement.min_time_to_interrupt.is_some()
+            || is_open(|act| act.action == NodeAction::Delay);
+        let may_steer = placement.enabled && worst >= Some(Grade::Weak);
+        if may_delay || may_steer || is_open(|act| matches!(act.action, NodeAction::Steer { .. })) {
+            let pending = agent.slurm.pending_jobs()?;
+            let large = pending
+                .iter()
+                .map(|job| &job.waiting)
+                .filter(|job| placement.is_large(job.nodes, job.time_limit_s));
+            let users = large.clone().map(|waiting| &*waiting.job.user).unique().collect_vec();
+            let ids: std::collections::HashSet<_> = large.map(|waiting| &waiting.job.id).collect();
+            let is_large = |queued: &QueuedJob| ids.contains(&queued.job.id);
+            scene.queue = self.reader.queue_of((agent, &self.store), &users, is_large)?;
+            if may_delay && !pending.is_empty() {
+                scene.begin_times = agent.slurm.begin_times()?;
+            }
+            scene.set_pending(pending);
+        }
+        if rules.tells_of_outliers && worst == Some(Grade::Outlier) {
+            scene.running = agent.recent_jobs().values().cloned().collect();
+        }
+        Ok(())
     }
 }

@@ -1,13 +1,17 @@
 //! Keeps the engine and the store in step. Each call reads the latest instructions and writes its
 //! records in one transaction, so an objection is either seen or told that it came too late.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
 
 use anyhow::Result;
 use log::info;
 use scull_cluster::{Allocation, Outcome, Run};
 use scull_engine::{
-    Choices, Effect, Engine, EntryId, Observations, Settings, Sparing, notice::summary,
+    Choices, Effect, Engine, Entry, EntryId, Observations, Settings, Sparing, SubmitRecords,
+    notice::summary,
 };
 use scull_store::{ActId, Store};
 
@@ -20,7 +24,20 @@ pub struct Occasion<'a> {
     /// `None` for everyone.
     pub user: Option<&'a str>,
     pub choices: &'a Choices,
+    pub records: &'a SubmitRecords,
     pub allocations: &'a [Allocation],
+}
+
+impl Default for Occasion<'_> {
+    fn default() -> Self {
+        static NOTHING: LazyLock<(Choices, SubmitRecords)> = LazyLock::new(Default::default);
+        Occasion { user: None, choices: &NOTHING.0, records: &NOTHING.1, allocations: &[] }
+    }
+}
+
+/// Records as the engine takes them.
+pub fn entries<T>(stored: Vec<(ActId, T)>) -> Vec<(EntryId, T)> {
+    stored.into_iter().map(|(id, act)| (EntryId::Stored(id.0), act)).collect()
 }
 
 pub struct Recorder {
@@ -36,8 +53,8 @@ pub struct Recorder {
 struct Loaded {
     engine: Engine,
     config: Arc<Config>,
-    /// The real decisions that are still open, and their outcomes so far.
-    records: HashMap<EntryId, (ActId, Outcome)>,
+    /// The acts that are still open, with the outcome so far of each that is a decision.
+    records: HashMap<EntryId, (ActId, Option<Outcome>)>,
 }
 
 impl Recorder {
@@ -55,36 +72,41 @@ impl Recorder {
     }
 
     /// Has the engine decide, and gives the effects that are left once their records are on disk.
-    /// In shadow mode those are only the admin's.
+    /// In shadow mode those only tell the admin, or undo what was done before.
     pub fn decide(
         &mut self,
         config: &Arc<Config>,
         occasion: Occasion<'_>,
-        call: impl FnOnce(&mut Engine, &Observations<'_>) -> Vec<Effect>,
+        call: impl FnOnce(&mut Engine, &Observations<'_>, &Store) -> Result<Vec<Effect>>,
     ) -> Result<Vec<Effect>> {
         let Loaded { mut engine, mut records, .. } = self.load(config)?;
         let (store, mut news, mut by_probes) = (&self.store, Vec::new(), Vec::new());
         let effects = store.atomically(|| {
-            let now = engine_now();
-            let instructions = &store.instructions(occasion.user, now.time)?;
-            let seen = &Observations { now, instructions, choices: occasion.choices };
-            let mut effects = call(&mut engine, seen);
-            if !config.enforces() {
-                effects = engine
-                    .rehearse(seen, occasion.allocations, effects, |id| records.contains_key(&id));
-            }
-            for record in effects.extract_if(.., |it| matches!(it, Effect::Record(..))) {
-                let Effect::Record(entry, decision) = record else { continue };
+            let (now, Occasion { user, choices, allocations, .. }) = (engine_now(), occasion);
+            let instructions = &store.instructions(user, now.time)?;
+            let seen = &Observations { now, instructions, choices, records: occasion.records };
+            let effects = call(&mut engine, seen, store)?;
+            let mut effects = engine.in_its_mode(seen, allocations, effects);
+            for record in effects.extract_if(.., |effect| matches!(effect, Effect::Record(..))) {
+                let Effect::Record(entry, act) = record else { continue };
                 let earlier = records.get(&entry).copied();
-                let id = match earlier {
-                    Some((id, _)) => store.amend(id, &decision).map(|()| id)?,
-                    None => store.record(&decision)?,
+                let stored =
+                    if let EntryId::Stored(number) = entry { Some(ActId(number)) } else { None };
+                let known = earlier.map(|(id, _)| id).or(stored);
+                let id = store.put_entry(known, &act)?;
+                let Entry::Decision(decision) = act else {
+                    records.insert(entry, (id, None));
+                    continue;
                 };
-                if earlier.is_none() && decision.progress.is_some() {
+                if known.is_none() && decision.progress.is_some() {
                     by_probes.extend(decision.job.clone().map(|run| (id, run)));
                 }
-                records.insert(entry, (id, decision.outcome));
-                news.extend(earlier.is_none_or(|it| it.1 != decision.outcome).then_some(decision));
+                records.insert(entry, (id, Some(decision.outcome)));
+                news.extend(
+                    earlier
+                        .is_none_or(|(_, outcome)| outcome != Some(decision.outcome))
+                        .then_some(decision),
+                );
             }
             Ok(effects)
         })?;
@@ -95,7 +117,7 @@ impl Recorder {
                 info!("{}", summary(&decision));
             }
         }
-        records.retain(|&entry, (_, outcome)| *outcome != Outcome::Shadow && engine.is_open(entry));
+        records.retain(|&entry, _| engine.is_open(entry));
         self.loaded = Some(Loaded { engine, config: config.clone(), records });
         Ok(effects)
     }
@@ -115,12 +137,8 @@ impl Recorder {
             return Ok(loaded);
         }
         self.generation += 1;
-        let (mut engine, mut records) = (Engine::new(settings()?), HashMap::new());
-        self.store.each_to_recall(engine_now().time, |id, decision| {
-            let outcome = decision.outcome;
-            let entry = decision.recalled(config.enforces()).map(|it| engine.recall(it));
-            records.extend(entry.filter(|&it| engine.is_open(it)).map(|it| (it, (id, outcome))));
-        })?;
-        Ok(Loaded { engine, config: config.clone(), records })
+        let mut engine = Engine::new(settings()?);
+        self.store.each_to_recall(engine_now().time, |id, entry| engine.recall(id.0, entry))?;
+        Ok(Loaded { engine, config: config.clone(), records: HashMap::new() })
     }
 }

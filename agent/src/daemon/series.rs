@@ -4,17 +4,14 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use scull_cluster::{Target, TargetId, Timestamp};
+use scull_engine::{ON_CPUS, Readings};
 use scull_series::{Occupancy, PackedSeries, PowerSeries, StepPower, evidence_at};
-use scull_store::Basis;
 use scull_telemetry::{Owner, Source, Subject, Ticks};
 
 use super::job_use::{JobReadings, JobUse};
 
 /// How far back power is fetched, after a restart or an outage.
 pub const MOST_TICKS_FETCHED: i64 = 360;
-pub const ON_CPUS: &str =
-    "its GPUs are idle while its CPUs may be at work, which is for [gpu] to judge";
-
 struct Trace {
     node_lists: Vec<String>,
     /// Since when the target has had just these nodes.
@@ -25,14 +22,6 @@ struct Trace {
     /// `None` where the site has no series labelled with the job.
     job: Option<JobUse>,
     is_shared: bool,
-}
-
-/// The series that a target is judged by.
-pub struct ChosenSeries<'a> {
-    pub series: &'a PowerSeries,
-    pub basis: Basis,
-    /// The time of its first tick, which changes if the trace begins afresh.
-    pub first: Timestamp,
 }
 
 pub struct Traces {
@@ -178,17 +167,14 @@ impl Traces {
     }
 
     /// What a target can be judged by now. Its nodes' power comes first while it has them to itself.
-    pub fn evidence(&self, key: &TargetId) -> Option<ChosenSeries<'_>> {
-        let trace = self.traces.get(key)?;
-        let first = trace.first;
-        let nodes = Some(ChosenSeries { series: &trace.nodes, basis: Basis::Nodes, first });
-        let job = trace.job.as_ref().filter(|job| !job.is_on_cpus()).map(|job| ChosenSeries {
-            series: &job.series,
-            basis: Basis::Job,
-            first,
-        });
+    pub fn evidence(&self, key: &TargetId) -> Vec<Readings<'_>> {
+        let Some(trace) = self.traces.get(key) else { return Vec::new() };
+        let nodes = Some(Readings { series: &trace.nodes, is_own: false, first: trace.first });
+        let job = trace.job.as_ref().filter(|job| !job.is_on_cpus());
+        let job = job.map(|job| Readings { series: &job.series, is_own: true, first: trace.first });
         let in_order = if trace.is_shared { [job, nodes] } else { [nodes, job] };
-        in_order.into_iter().flatten().find(|by| evidence_at(by.series, by.series.ticks()).is_ok())
+        let has_evidence = |by: &Readings<'_>| evidence_at(by.series, by.series.ticks()).is_ok();
+        in_order.into_iter().flatten().filter(has_evidence).collect()
     }
 }
 

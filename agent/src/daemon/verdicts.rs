@@ -4,13 +4,18 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{Uid, User};
-use scull_cluster::{ActiveJob, Allocation, Level, RawJobId, Resources, Verdict, hostlist};
-use scull_engine::{Choices, Facts, Finding, Instructions, JobPolicy, Moment, Script};
+use scull_cluster::{
+    ActiveJob, Allocation, Level, RawJobId, Resources, Target, Verdict, WholeStep, hostlist,
+};
+use scull_engine::{
+    Asked, Choices, Facts, Finding, Instructions, JobPolicy, Moment, Needed, Rulebook,
+    SubmitRecords, hold::Submitted, policy_of,
+};
 use scull_history_model::{MomentModel, StepSubject, Subject};
 use scull_protocol::{self as protocol, Exchange, Request, StepStart, Submission};
 use scull_store::Store;
 
-use super::{agent::lock, effects::Decider, recorder::Occasion};
+use super::{agent::lock, effects::Decider, recorder::Occasion, submit_records::RecordReader};
 use crate::context::now;
 
 pub struct Verdicts {
@@ -25,7 +30,8 @@ pub struct Case {
     job: ActiveJob,
     step: Option<u32>,
     allocation: Option<Allocation>,
-    script: Script,
+    choices: Choices,
+    records: SubmitRecords,
     was_warned: bool,
     finding: Finding,
 }
@@ -57,7 +63,10 @@ impl Verdicts {
             _ => return Ok(None),
         };
         let instructions = lock(&self.reader).instructions(Some(&job.user), now())?;
-        let Some(policy) = self.policy(&instructions, &job, request) else { return Ok(None) };
+        let rules = &config.rulebook();
+        let Some(policy) = as_requested(rules, &instructions, &job, request) else {
+            return Ok(None);
+        };
         let finding = self
             .finding(moment, &job, step)?
             .filter(|it| it.verdict(policy.level) != Verdict::Pass);
@@ -73,22 +82,21 @@ impl Verdicts {
             };
             job = fresh.clone();
         }
-        let script = if stops && policy.script_may_exempt {
-            agent.slurm.script_of(&job)
-        } else {
-            Script::Unread
-        };
+        let (mut choices, mut reader) = (Choices::new(), RecordReader::default());
+        if moment != Moment::Submit {
+            // An srun whose environment was cleared reports no level, though its job has one.
+            let whole = allocation.clone().unwrap_or_else(|| alone(&job));
+            choices =
+                agent.choices(&lock(&self.reader), allocation.is_none().then_some(job.raw_id))?;
+            let needed = Needed::of(&Allocation { steps: Vec::new(), ..whole.clone() }, &choices);
+            if stops || needed == Needed::Accounts && request.level.is_none() {
+                reader.read(agent, [(whole.leader(), needed)].into_iter());
+            }
+        }
         let was_warned =
             moment == Moment::Launch && lock(&self.reader).was_warned_at_submit(&job)?;
-        Ok(Some(Case {
-            moment,
-            job,
-            step: step.map(|it| it.number),
-            allocation,
-            script,
-            was_warned,
-            finding,
-        }))
+        let (step, records) = (step.map(|step| step.number), reader.records);
+        Ok(Some(Case { moment, job, step, allocation, choices, records, was_warned, finding }))
     }
 
     pub fn decide(
@@ -97,63 +105,41 @@ impl Verdicts {
         request: &Request,
         plugin: &mut Option<Exchange>,
     ) -> Result<()> {
-        let Case { moment, ref job, step, ref allocation, script, was_warned, finding } = case;
-        let occasion =
-            Occasion { user: Some(&job.user), choices: &Choices::new(), allocations: &[] };
-        self.decider.run(occasion, plugin, |engine, seen| {
-            let allocation = allocation.as_ref();
-            let Some(policy) = self.policy(seen.instructions, job, request) else {
-                return Vec::new();
+        let Case {
+            moment,
+            ref job,
+            step,
+            ref allocation,
+            ref choices,
+            ref records,
+            was_warned,
+            finding,
+        } = case;
+        let settings = &self.decider.agent.config().engine_settings();
+        let occasion = Occasion { user: Some(&job.user), choices, records, allocations: &[] };
+        self.decider.run_for(occasion, plugin, |engine, seen, _| {
+            let whole = &Allocation {
+                steps: Vec::new(),
+                ..allocation.clone().unwrap_or_else(|| alone(job))
             };
-            engine.request(
-                seen,
-                scull_engine::Request {
-                    moment,
-                    job,
-                    allocation,
-                    step,
-                    policy,
-                    script,
-                    was_warned,
-                    finding,
-                },
-            )
+            let own = step.map(|number| WholeStep::of(&job.id, number));
+            let policy = match moment {
+                Moment::Submit => as_requested(&settings.rules, seen.instructions, job, request),
+                _ => policy_of(&Target { allocation: whole, step: own.as_ref() }, settings, seen)
+                    .ok(),
+            };
+            let allocation = allocation.as_ref();
+            let request = policy.map(|policy| scull_engine::Request {
+                moment,
+                job,
+                allocation,
+                step,
+                policy,
+                was_warned,
+                finding,
+            });
+            Ok(request.map(|request| engine.request(seen, request)).unwrap_or_default())
         })
-    }
-
-    fn policy(
-        &self,
-        instructions: &Instructions,
-        job: &ActiveJob,
-        request: &Request,
-    ) -> Option<JobPolicy> {
-        let (facts, id) = match &request.moment {
-            protocol::Moment::Submit(submission) => {
-                let (nodes, cpus) =
-                    (Some(job.resources.nodes).filter(|&it| it > 0), submission.cpus);
-                let [partition, account] = [&job.partition, &job.account]
-                    .map(|it| Some(&**it).filter(|it| !it.is_empty()));
-                let Facts { user, name, comment, .. } = Facts::of(job);
-                (
-                    Facts {
-                        user,
-                        name,
-                        comment,
-                        partition,
-                        account,
-                        nodes,
-                        cpus,
-                        ..Facts::default()
-                    },
-                    None,
-                )
-            }
-            _ => (Facts::of(job), Some(&job.id)),
-        };
-        let rules = &self.decider.agent.config().rulebook();
-        JobPolicy::of(rules, instructions, &facts, id, request.level.as_deref())
-            .ok()
-            .map(|policy| JobPolicy { step_only: policy.step_only || request.step_only, ..policy })
     }
 
     fn finding(
@@ -228,6 +214,33 @@ impl Verdicts {
     fn with_model<T>(&self, moment: Moment, read: impl FnOnce(&MomentModel) -> T) -> Option<T> {
         self.decider.agent.knowledge().model.as_ref()?.1.moments.get(&moment).map(read)
     }
+}
+
+fn alone(job: &ActiveJob) -> Allocation {
+    Allocation { components: vec![job.clone()], steps: Vec::new() }
+}
+
+/// What applies to a job by the plugin's request alone.
+fn as_requested(
+    rules: &Rulebook,
+    instructions: &Instructions,
+    job: &ActiveJob,
+    request: &Request,
+) -> Option<JobPolicy> {
+    let asked = Asked { flag: request.level.as_deref(), ..Asked::default() };
+    let protocol::Moment::Submit(submission) = &request.moment else {
+        return JobPolicy::of(rules, instructions, &Facts::of(job), Some(&job.id), asked).ok();
+    };
+    let (nodes, cpus) = (Some(job.resources.nodes).filter(|&nodes| nodes > 0), submission.cpus);
+    let [partition, account] =
+        [&job.partition, &job.account].map(|name| Some(&**name).filter(|name| !name.is_empty()));
+    let Facts { user, name, comment, .. } = Facts::of(job);
+    let facts = Facts { user, name, comment, partition, account, nodes, cpus, ..Facts::default() };
+    let policy = JobPolicy::of(rules, instructions, &facts, None, asked).ok()?;
+    Some(JobPolicy {
+        work: submission.work.as_deref().map(|digest| Submitted::clipped(digest).into()),
+        ..policy
+    })
 }
 
 /// What is known of a job before it exists. What isn't is empty, or 0.

@@ -1,27 +1,30 @@
 //! One tick of the dynamic policy: list what runs, read its series and the probes' reports, run the detectors, and hand
 //! all that to the engine.
 
-mod assessing;
 mod fetching;
 mod gpus;
 mod looks;
 mod progress;
 mod recordings;
-mod scoring;
-mod scripts;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use log::{error, info, warn};
-use scull_cluster::{ActiveJob, Allocation, Run, Target, TargetId, Timestamp, by_raw_id};
-use scull_engine::{Choices, Engine, GpuWatch, Tick};
+use scull_cluster::{Allocation, Run, Target, TargetId, Timestamp, by_raw_id};
+use scull_engine::{
+    Assessor, Choices, Detector, Engine, GpuWatch, Observations, Outage, Power, RunningJob,
+    SiteScorer, Tick,
+};
 use scull_progress::State;
 use scull_store::{Policy, Store};
 
-use self::{assessing::Assessor, fetching::Fetcher, gpus::Gpus, progress::Jobs, scripts::Scripts};
+use self::{fetching::Fetcher, gpus::Gpus, progress::Jobs};
+use super::submit_records::RecordReader;
 
-pub use self::{recordings::latest_look, scoring::Scoring};
+pub use self::recordings::latest_look;
+use scull_engine::Watched;
+
 use super::{
     agent::{Agent, lock},
     coverage::Coverage,
@@ -30,7 +33,7 @@ use super::{
     recorder::Occasion,
 };
 use crate::{
-    agent_status::{Snapshot, Watched},
+    agent_status::Snapshot,
     config::Config,
     context::{engine_now, now},
     detectors,
@@ -45,12 +48,13 @@ pub struct Watch {
     store: Store,
     /// `None` where the site has named no source of power.
     fetcher: Option<Fetcher>,
-    /// `None` if the model could not be loaded.
-    scoring: Option<Scoring>,
+    /// Empty if the model could not be loaded.
+    scorers: Vec<SiteScorer>,
+    detectors: Vec<Box<dyn Detector>>,
     /// The site's trained model when the detectors were loaded.
     trained: Option<String>,
     had_steps: HashSet<Run>,
-    scripts: [Scripts; 2],
+    reader: RecordReader,
     jobs: Jobs,
     gpus: Gpus,
     snapshot: Snapshot,
@@ -62,12 +66,13 @@ impl Watch {
         let mut watch = Watch {
             store: agent.open_store()?,
             fetcher: Fetcher::open(&agent.config(), &agent.probes)?,
+            detectors: detectors::with_rules(&agent.config(), &[]),
             agent,
             decider,
-            scoring: None,
+            scorers: Vec::new(),
             trained: None,
             had_steps: HashSet::new(),
-            scripts: Default::default(),
+            reader: RecordReader::default(),
             jobs: Jobs::default(),
             gpus: Gpus::default(),
             snapshot: Snapshot::default(),
@@ -81,12 +86,25 @@ impl Watch {
     }
 
     /// Takes up a new config's source and detectors, or neither.
-    pub fn replace(&mut self, new: &Config, scoring: Scoring) -> Result<()> {
+    pub fn replace(&mut self, new: &Config, scorers: Vec<SiteScorer>) -> Result<()> {
         if format!("{:?}", new.power) != format!("{:?}", self.agent.config().power) {
             self.fetcher = Fetcher::open(new, &self.agent.probes)?;
         }
-        self.scoring.insert(scoring).announce();
+        self.take_up(new, scorers);
         Ok(())
+    }
+
+    fn take_up(&mut self, config: &Config, scorers: Vec<SiteScorer>) {
+        for site in &scorers {
+            info!("the dynamic model is {}", detectors::title(&*site.scorer));
+            if !site.is_armed() {
+                let name = site.scorer.name();
+                info!(
+                    "it is not validated on this site's data, so it only warns; dynamic.trust_model = {name:?} overrides that"
+                );
+            }
+        }
+        (self.detectors, self.scorers) = (detectors::with_rules(config, &scorers), scorers);
     }
 
     /// At once, since the next tick may be far off.
@@ -103,9 +121,10 @@ impl Watch {
     }
 
     fn load_detectors(&mut self) {
-        match Scoring::load(&self.agent.config(), &self.agent.state_dir) {
-            Ok(scoring) => self.scoring.insert(scoring).announce(),
-            Err(error) if self.scoring.is_some() => {
+        let config = self.agent.config();
+        match detectors::of_site(&config, &self.agent.state_dir) {
+            Ok(scorers) => self.take_up(&config, scorers),
+            Err(error) if !self.scorers.is_empty() => {
                 error!("the old dynamic model stays: {error:#}")
             }
             Err(error) => error!(
@@ -122,15 +141,15 @@ impl Watch {
         let was_cut_short = watched.is_err();
         let watched = watched.flatten();
 
-        let (snapshot, detectors) =
-            (&mut self.snapshot, self.scoring.as_ref().map_or(&[][..], Scoring::detectors));
+        let (snapshot, detectors) = (&mut self.snapshot, &self.scorers);
         for row in snapshot.watched.iter_mut().filter(|_| was_cut_short) {
-            (row.p_failed, row.skipped) =
-                (None, Some("the agent's last look at it failed".to_owned()));
+            (row.p_failed, row.lasted_s, row.skipped) =
+                (None, None, Some("the agent's last look at it failed".to_owned()));
         }
         (snapshot.at, snapshot.tick_s, snapshot.enforces) =
             (began.time, config.tick.as_secs() as i64, config.enforces());
-        let brakes = self.decider.with_engine(|it| (it.sees_outage(), it.caps_reached(now())));
+        let brakes =
+            self.decider.with_engine(|it| (it.sees(Outage::Steps), it.caps_reached(now())));
         (snapshot.many_sick, snapshot.caps_reached) = brakes.unwrap_or_default();
         snapshot.trouble = watched.as_ref().err().map(|error| format!("{error:#}"));
         snapshot.cannot_stop = detectors::why_nothing_can_stop(
@@ -158,18 +177,20 @@ impl Watch {
         if std::mem::replace(&mut self.trained, trained) != self.trained {
             self.load_detectors();
         }
-        let choices = &self.agent.choices(&self.store)?;
+        let choices = &self.agent.choices(&self.store, None)?;
         self.remember(allocations)?;
+        self.reader.keep_only(allocations.iter().map(Allocation::leader));
         self.note_steps(allocations, choices);
-        let targets: Vec<_> =
-            allocations.iter().flat_map(|it| Target::all(it, &self.had_steps)).collect();
+        let by_job: Vec<Vec<_>> =
+            allocations.iter().map(|job| Target::all(job, &self.had_steps).collect()).collect();
+        let targets = by_job.concat();
         let fetch =
             |it: &mut Fetcher| it.fetch(&config, &self.store, &targets, (time, allocations));
         let read = self.fetcher.as_mut().map_or(Ok(()), fetch);
         let traces = self.fetcher.as_ref().map(|it| &it.traces);
 
         let reports = self.agent.probes.fresh(config.tick);
-        let blames = self.decider.with_engine(|it| it.sees_outage()) != Some(true);
+        let blames = self.decider.with_engine(|it| it.sees(Outage::Steps)) != Some(true);
         self.jobs.follow((&config, &self.store), (allocations, &reports), engine_now(), blames)?;
         let series = traces.filter(|_| read.is_ok()).map(|it| &it.of_jobs);
         self.gpus.follow(allocations, (series, &reports), (time, config.tick));
@@ -181,40 +202,59 @@ impl Watch {
             self.agent.notifier().raise(&alert);
         }
 
-        let running =
-            allocations.iter().flat_map(|it| &it.components).map(ActiveJob::run).collect();
-        self.scripts.iter_mut().for_each(|it| it.begin_tick(&running));
-        self.scoring.iter_mut().for_each(Scoring::begin_tick);
-        let mut assessor = Assessor {
-            config: &config,
-            settings: &config.engine_settings(),
-            slurm: &self.agent.slurm,
-            instructions: &self.store.instructions(None, now())?,
-            choices,
-            traces,
-            is_power_down: read.is_err(),
-            scoring: self.scoring.as_mut(),
-            had_steps: &mut self.had_steps,
-            scripts: &mut self.scripts,
+        self.detectors.iter_mut().for_each(|detector| detector.begin_tick());
+        let series_of = |target: &Target<'_>| {
+            let (traces, id) = (traces.ok_or("it has no readings")?, target.id());
+            Some(traces.evidence(&id))
+                .filter(|all| !all.is_empty())
+                .ok_or_else(|| traces.why_no_evidence(&id))
         };
-        let (assessments, rows): (Vec<_>, Vec<_>) = allocations
-            .iter()
-            .flat_map(|it| assessor.assess(it, self.jobs.of(it), self.gpus.of(it)))
-            .unzip();
+        let instructions = &self.store.instructions(None, now())?;
+        let mut assessor = Assessor {
+            settings: &config.engine_settings(),
+            seen: Observations {
+                now: engine_now(),
+                instructions,
+                choices,
+                records: &self.reader.records,
+            },
+            power: match traces {
+                None => Power::NotSetUp,
+                Some(_) if read.is_err() => Power::Down,
+                Some(_) => Power::Read(&series_of),
+            },
+            detectors: &mut self.detectors,
+        };
+        let looks = allocations.iter().zip(&by_job).flat_map(|(allocation, targets)| {
+            let probed = self.jobs.of(allocation).map(|followed| &followed.probed);
+            assessor.assess(RunningJob {
+                allocation,
+                targets,
+                probed,
+                gpus: self.gpus.of(allocation),
+            })
+        });
+        let (assessments, rows): (Vec<_>, Vec<_>) = looks.unzip();
         let ids: Vec<_> = assessments.iter().map(|it| Some(it.as_ref()?.target.id())).collect();
         let assessments: Vec<_> = assessments.into_iter().flatten().collect();
 
+        let needed = assessments.iter().filter_map(|assessment| {
+            Some((
+                assessment.target.allocation.leader(),
+                assessment.needs_record(choices, &self.reader.records)?,
+            ))
+        });
+        let needed: Vec<_> = needed.collect();
+        self.reader.read(&self.agent, needed.into_iter());
+
         let tick = Tick { began, slurm_took, allocations, assessments: &assessments };
         let mut is_stale = false;
-        let decided = self.decider.run(
-            Occasion { user: None, choices, allocations },
-            &mut None,
-            |engine, seen| {
-                let effects = engine.tick(seen, tick);
-                is_stale = engine.is_stale();
-                effects
-            },
-        );
+        let occasion = Occasion { user: None, choices, records: &self.reader.records, allocations };
+        let decided = self.decider.run(occasion, |engine, seen, _| {
+            let effects = engine.tick(seen, tick);
+            is_stale = engine.is_stale();
+            Ok(effects)
+        });
         for (decision, run) in self.decider.take_probes_decisions() {
             if let Err(error) =
                 recordings::keep(&self.store, (decision, &run), allocations, &reports)
@@ -224,8 +264,7 @@ impl Watch {
         }
         decided?;
 
-        let under_notice =
-            self.decider.with_engine(|it| it.under_notice()).filter(|_| config.enforces());
+        let under_notice = self.decider.with_engine(|it| it.under_notice());
         let has_notice = |id: &TargetId| under_notice.as_ref().is_some_and(|all| all.contains(id));
         let with_notice = |(row, id): (Option<Watched>, Option<TargetId>)| {
             let whole = id.clone().map(|id| TargetId { step: None, ..id });
@@ -235,7 +274,7 @@ impl Watch {
         let coverage = traces.filter(|_| read.is_ok()).map(|it| Coverage::of(&targets, it));
         let mut coverage = coverage.unwrap_or_default();
         let is_known = |it: &&Allocation| {
-            self.jobs.of(it).is_some_and(|it| it.progress.answer.state != State::Unknown)
+            self.jobs.of(it).is_some_and(|it| it.probed.progress.answer.state != State::Unknown)
                 || self.gpus.of(it).and_then(GpuWatch::waste).is_some()
         };
         allocations.iter().filter(is_known).for_each(|it| coverage.add_whole(it));
@@ -270,6 +309,11 @@ impl Watch {
         let has_had_steps = |it: &&Allocation| {
             !it.steps.is_empty()
                 || self.had_steps.contains(&it.leader().run())
+                || self
+                    .reader
+                    .records
+                    .of(&it.leader().id)
+                    .is_some_and(|record| record.steps.iter().flatten().next().is_some())
                 || it.components.iter().any(|job| reported.contains(&(job.raw_id, job.uid)))
         };
         self.had_steps =
@@ -278,8 +322,7 @@ impl Watch {
 
     /// Nobody is left waiting for a stop that won't come, and no level is lost.
     pub fn close(self) -> Result<()> {
-        let occasion = Occasion { user: None, choices: &Choices::new(), allocations: &[] };
-        self.decider.run(occasion, &mut None, |engine, seen| engine.close(seen.now))?;
+        self.decider.run(Occasion::default(), |engine, seen, _| Ok(engine.close(seen.now)))?;
         let has_news = !lock(&self.agent.unverified).all().is_empty();
         if has_news { self.remember(&self.agent.slurm.allocations()?) } else { Ok(()) }
     }

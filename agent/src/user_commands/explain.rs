@@ -83,6 +83,9 @@ impl Session<'_> {
         parts.extend(checkpoints.iter().map(scull_report::checkpoints::explain));
         parts.extend(written.iter().map(scull_report::checkpoints::written));
         parts.extend(hold.clone());
+        let dependents =
+            self.dependents_holds(id)?.pop().map(|hold| printable(&hold.message(true)));
+        parts.extend(dependents.clone());
         for row in &now {
             let score = row.finding().map_or(String::new(), |finding| format!(" ({finding})"));
             let level = row.level.map_or(String::new(), |it| format!(", at level {it}"));
@@ -109,7 +112,7 @@ impl Session<'_> {
             }
         });
         Ok((
-            json!({ "job": id, "decisions": decisions, "opinions": opinions, "node_acts": node_acts, "checkpoints": checkpoints, "written": written, "hold": hold, "now": now }),
+            json!({ "job": id, "decisions": decisions, "opinions": opinions, "node_acts": node_acts, "checkpoints": checkpoints, "written": written, "hold": hold, "dependents": dependents, "now": now }),
             parts.join("\n"),
         ))
     }

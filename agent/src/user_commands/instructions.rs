@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail, ensure};
 use nix::unistd::User;
 use scull_checkpoint::{Intervention, Kind};
-use scull_cluster::{Ending, JobId, Level, Outcome, Run};
-use scull_engine::{Decision, Scope, notice::subject};
+use scull_cluster::{Ending, JobId, Level, Outcome, Run, Timestamp};
+use scull_engine::{Decision, DependentsHold, Scope, notice::subject};
 use scull_series::Label;
 use scull_store::{Opinion, Store};
 use serde_json::json;
@@ -20,6 +20,9 @@ const STILL_LISTED_S: i64 = 10;
 
 impl Session<'_> {
     pub(super) fn keep(&self, spelling: &str) -> Result<Output> {
+        if let Some(output) = self.keep_ended(spelling)? {
+            return Ok(output);
+        }
         let (job, owner) = self.present_job(spelling).map_err(|error| {
             let past = self.past_job(spelling).and_then(|id| self.decisions_under(&id));
             match past.is_ok_and(|all| all.iter().any(Decision::stopped)) {
@@ -42,6 +45,29 @@ impl Session<'_> {
             json!({ "job": job, "kept": true }),
             format!("scull will leave job {job} alone.{caveat}"),
         ))
+    }
+
+    /// For a job that has ended while scull holds those that depend on it. Keeping it frees them.
+    fn keep_ended(&self, spelling: &str) -> Result<Option<Output>> {
+        if self.present_job(spelling).is_ok() {
+            return Ok(None);
+        }
+        let Ok(job) = self.past_job(spelling) else { return Ok(None) };
+        let holds = self.dependents_holds(&job)?;
+        let Some(hold) = holds.iter().find(|hold| hold.ended.is_none()) else { return Ok(None) };
+        self.store.keep(&hold.user, job.whole(), now())?;
+        let text = format!(
+            "Job {job} has ended. scull releases the jobs that wait for it ({}), usually within a minute.",
+            hold.ids()
+        );
+        Ok(Some((json!({ "job": job, "kept": true }), text)))
+    }
+
+    /// The holds on the jobs that depend on this one.
+    pub(super) fn dependents_holds(&self, job: &JobId) -> Result<Vec<DependentsHold>> {
+        let mut holds: Vec<DependentsHold> = self.store.acts_under(job, Timestamp::MIN)?;
+        holds.retain(|hold| self.caller.may_see(&hold.user) && !hold.held.is_empty());
+        Ok(holds)
     }
 
     /// The stops that were under way before an objection, and a sentence that says so. To be asked

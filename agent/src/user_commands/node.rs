@@ -38,7 +38,7 @@ impl Session<'_> {
         );
         text.extend(health.reasons.iter().map(|reason| format!("  {}\n", printable(reason))));
         text.extend(acts.iter().map(|act| format!("\n{}", act.text())));
-        let mut drains = self.store.drains_since(now() - DRAINS_SHOWN_S)?;
+        let mut drains = self.store.drains_standing_since(now() - DRAINS_SHOWN_S)?;
         drains.retain(|drain| drain.node.as_ref() == Some(&health.node));
         drains.drain(..drains.len().saturating_sub(MOST_ACTS));
         text.extend(

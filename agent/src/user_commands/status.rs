@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use scull_cluster::{count, printable};
-use scull_engine::OverBudget;
+use scull_engine::{OverBudget, Watched};
 use scull_report::{date_and_time, table};
 use scull_store::Store;
 use serde_json::json;
 
 use super::session::{Output, Session};
-use crate::agent_status::{Snapshot, Watched};
+use crate::agent_status::Snapshot;
 
 const MOST_ROWS_SENT: usize = 150;
 const MOST_HOLDS_SHOWN: usize = 20;

@@ -39,6 +39,20 @@ pub fn differences(place: &str, then: &Value, now: Option<&Value>) -> Vec<String
     }
 }
 
+/// Earlier releases gave each decision of a rule a chance of 1 and a threshold of 1, where there is now null.
+pub fn remove_chances_of_rules(output: &mut Value) {
+    match output {
+        Value::Object(keys) => {
+            if keys.get("model").is_some_and(|model| model == "idle-rule" || model == "progress") {
+                keys.extend(["p_failed", "threshold"].map(|key| (key.into(), Value::Null)));
+            }
+            keys.values_mut().for_each(remove_chances_of_rules);
+        }
+        Value::Array(items) => items.iter_mut().for_each(remove_chances_of_rules),
+        _ => {}
+    }
+}
+
 #[test]
 fn each_command_gives_all_that_it_gave() {
     let admin = admin_with_the_store();
@@ -62,6 +76,7 @@ fn each_command_gives_all_that_it_gave() {
             // It depends on how long ago the last tick was.
             keys.remove("now");
         }
+        remove_chances_of_rules(&mut then);
         found.extend(differences(command, &then, Some(&admin.json(command))));
     }
     assert!(found.is_empty(), "{found:#?}");
@@ -73,16 +88,4 @@ fn its_pause_lasts_until_a_resume() {
     assert_eq!(admin.json("status")["paused"], true);
     admin.text("resume");
     assert_eq!(admin.json("status")["paused"], false);
-}
-
-#[test]
-fn a_pause_reaches_an_agent_of_that_release_which_still_runs() {
-    let admin = admin_with_the_store();
-    let agents = rusqlite::Connection::open(admin.0.path().join("state/scull.db")).unwrap();
-    agents.execute("UPDATE facts SET value = 'null' WHERE name = 'paused_since'", []).unwrap();
-    admin.text("pause");
-    let query = "SELECT value, user_version FROM facts, pragma_user_version WHERE name = ?";
-    let (since, format): (String, u32) =
-        agents.query_one(query, ["paused_since"], |row| row.try_into()).unwrap();
-    assert_eq!((since.parse::<i64>().is_ok(), format), (true, 3));
 }

@@ -22,7 +22,10 @@ use scull_history_model::StaticModel;
 use scull_store::{Policy, Store};
 use serde_json::Value;
 
-use crate::{Admin, released::differences};
+use crate::{
+    Admin,
+    released::{differences, remove_chances_of_rules},
+};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/released_1be9fba");
 
@@ -32,20 +35,6 @@ fn admin_with_the_store() -> (Admin, Store) {
     fs::create_dir(&state).unwrap();
     fs::copy(Path::new(FOLDER).join("scull.db"), state.join("scull.db")).unwrap();
     (admin, Store::open(&state).unwrap())
-}
-
-/// That commit gave each decision of a rule a chance of 1 and a threshold of 1, which say nothing.
-fn remove_chances_of_rules(output: &mut Value) {
-    match output {
-        Value::Object(keys) => {
-            if keys.get("model").is_some_and(|model| model == "idle-rule" || model == "progress") {
-                keys.retain(|key, _| key != "p_failed" && key != "threshold");
-            }
-            keys.values_mut().for_each(remove_chances_of_rules);
-        }
-        Value::Array(items) => items.iter_mut().for_each(remove_chances_of_rules),
-        _ => {}
-    }
 }
 
 #[test]
@@ -81,7 +70,11 @@ fn its_model_and_its_owners_instructions_still_stand() {
     assert_eq!((name.as_str(), model.moments.len()), ("static-1", 2));
     let instructions = store.instructions(None, store.latest_end().unwrap()).unwrap();
     assert!(instructions.kept["bob"].contains("3"));
-    assert!(instructions.called_wrong["alice"].contains("idle"));
+    assert!(instructions.was_called_wrong(scull_engine::Work {
+        user: "alice",
+        name: "idle",
+        digest: Some("any")
+    }));
     assert_eq!(instructions.levels["dave"], Level::Cautious);
 }
 

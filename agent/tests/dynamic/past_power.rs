@@ -6,7 +6,7 @@ use crate::site::{Site, runs, table};
 
 /// 2026-01-01T00:00:00Z.
 const START: usize = 1_767_225_600;
-const RULE: &str = "[dynamic.idle_rule]\nnodes = \"any\"\nticks = 10";
+const RULE: &str = "dynamic.detectors = ['idle_rule']\n[dynamic.idle_rule]\nnodes = \"any\"\nticks = 10\nbelow_share = 0.6";
 
 #[test]
 fn a_timeout_with_an_idle_tail_is_found_in_a_table_and_counted_as_a_stall() {

@@ -17,7 +17,7 @@ pub trait Record: Serialize + DeserializeOwned {
 pub enum Outcome {
     /// Recorded in shadow mode; nothing was done.
     Shadow,
-    /// Drawn to be left alone, to show how such jobs end. Its owner is told nothing.
+    /// Drawn to be left alone, to show how such jobs end. Its owner is only warned.
     Spared,
     /// The owner has been told, and the grace period runs.
     Grace,
@@ -91,6 +91,12 @@ pub enum Change {
     /// Sets the time before which waiting jobs won't start; `None` for now. `job` may be a list, or a
     /// range of an array's tasks.
     Delay { job: JobId, until: Option<Timestamp> },
+    /// Holds waiting jobs so that their owner can release them. `job` may be a range of tasks.
+    Hold(JobId),
+    /// Undoes that.
+    Release(JobId),
+    /// Replaces what a waiting job depends on.
+    Depend { job: JobId, conditions: String },
     /// Adds to a job's AdminComment, unless that would harm what it holds.
     Annotate { job: JobId, note: String },
     /// Keeps new jobs off a node. This replaces any reason that it has.
@@ -122,5 +128,5 @@ pub struct Alert {
     /// What happened, with no final full stop.
     pub headline: String,
     /// What to do about it. `None` for good news, which only goes to the log.
-    pub advice: Option<&'static str>,
+    pub advice: Option<String>,
 }

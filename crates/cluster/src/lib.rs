@@ -6,13 +6,15 @@ mod inventory;
 mod job;
 mod job_id;
 mod level;
+mod node_state;
 mod queue;
 mod run_end;
 mod target;
 mod text;
 
 pub use self::{
-    act::*, inventory::*, job::*, job_id::*, level::*, queue::*, run_end::*, target::*, text::*,
+    act::*, inventory::*, job::*, job_id::*, level::*, node_state::*, queue::*, run_end::*,
+    target::*, text::*,
 };
 
 /// For look-ups made once a line or a sample, where the standard hasher would take most of the time.

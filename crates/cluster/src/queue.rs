@@ -44,6 +44,10 @@ pub struct ActiveJob {
     pub start: Timestamp,
     /// `None` if it has none.
     pub time_limit_s: Option<i64>,
+    /// Whether it has a `--deadline`, so that a delay or a requeue could cost it its run.
+    pub has_deadline: bool,
+    /// Its script's path and arguments, which are the owner's text.
+    pub command: String,
     /// What it holds.
     pub resources: Resources,
     /// What it asked for. `resources` has no shards, and GPUs only where Slurm accounts for them.

@@ -107,6 +107,18 @@ pub enum Brake {
     UserCap,
     /// One of the cluster's caps is reached.
     ClusterCap,
+    /// The job was drawn to be left alone, to show how such jobs end.
+    Spared,
+    /// The job is older than the store's restore, so its owner may have kept it unheard.
+    Restored,
+    /// Many nodes have unusual readings at once.
+    ManyOutliers,
+    /// Many nodes are predicted to fail at once.
+    ManyPredicted,
+    /// As many nodes are withheld as may be.
+    NodeShare,
+    /// Nodes have been withheld as often this hour as they may be.
+    NodeCap,
 }
 
 impl fmt::Display for Brake {
@@ -132,6 +144,12 @@ impl fmt::Display for Brake {
             }
             Brake::UserCap => "scull has stopped as many of your jobs this hour as it may",
             Brake::ClusterCap => "scull has stopped as many jobs this hour as it may",
+            Brake::Spared => "scull spares some such jobs at random, to learn how they end",
+            Brake::Restored => "scull's records were restored from a backup, and may lack a `scull keep` for it",
+            Brake::ManyOutliers => "many nodes have unusual readings at once",
+            Brake::ManyPredicted => "many nodes are predicted to fail at once",
+            Brake::NodeShare => "it would withhold more of the nodes than nodes.brakes.share allows",
+            Brake::NodeCap => "nodes were withheld as often this hour as nodes.brakes.per_hour allows",
         })
     }
 }

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use scull_cluster::{ActiveJob, Allocation, Change, Recipient, Timestamp, WholeStep, printable};
-use scull_signal::SignalRequest;
+use scull_submission::SignalRequest;
 
 use crate::{Choices, choice_of, comment_values};
 
 /// The steps that mpiexec and mpirun start. A signal to one may kill it, or never reach its ranks.
 const LAUNCHERS: [&str; 4] = ["hydra_pmi_proxy", "hydra_bstrap_proxy", "orted", "prted"];
 
-fn is_launcher(step: &WholeStep) -> bool {
+pub(crate) fn is_launcher(step: &WholeStep) -> bool {
     step.parts.iter().any(|part| LAUNCHERS.contains(&part.name.as_str()))
 }
 
@@ -49,7 +49,7 @@ pub fn unmet(allocation: &Allocation, choices: &Choices) -> Option<(String, Stri
 }
 
 /// A signal, with its step, or none for the script.
-type Signal<'a> = (Option<&'a WholeStep>, SignalRequest);
+pub(crate) type Signal<'a> = (Option<&'a WholeStep>, SignalRequest);
 
 /// Sends a job a signal that it asked for.
 pub fn signal_to(job: &ActiveJob, (step, asked): Signal<'_>) -> Change {

@@ -1,14 +1,16 @@
 //! The record of a warning or a stop, written before scull acts on it.
 
+use std::time::Duration;
+
 use scull_cluster::{
     ActiveJob, Level, Meter, Outcome, RawJobId, Record, Resources, Run, TargetId, Timestamp,
     Verdict,
 };
-use scull_progress::State;
+use scull_progress::{Answer, State};
 use scull_series::SeriesKind;
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Brake, Cap, Finding, GpuEvidence, JobPolicy, ProbeEvidence, Topic};
+use crate::{Action, Brake, Cap, Finding, GpuWaste, JobPolicy, Topic, Work};
 
 /// How long after the plugin asks a job may reach the queue.
 pub const SUBMIT_DELAY_S: i64 = 10;
@@ -70,6 +72,25 @@ impl Scope {
     }
 }
 
+/// The probe's evidence for a decision.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProbeEvidence {
+    /// The job's state, its suspects and its stacks.
+    #[serde(flatten)]
+    pub answer: Answer,
+    /// How long that state may last at the job's level. `None` if it is never stopped for it.
+    pub stop_after_s: Option<u64>,
+}
+
+/// The GPUs' evidence for a decision.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct GpuEvidence {
+    /// What was found.
+    pub waste: GpuWaste,
+    /// How long that may last at the job's level. `None` if it is never stopped for it.
+    pub stop_after_s: Option<u64>,
+}
+
 /// A warning or a stop, with all that is needed to explain it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
@@ -87,6 +108,9 @@ pub struct Decision {
     pub user: String,
     /// The job's name.
     pub name: String,
+    /// A digest of its script or command, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<String>,
     /// Empty if it isn't known, as at submit where Slurm will choose it.
     #[serde(default)]
     pub account: String,
@@ -101,14 +125,14 @@ pub struct Decision {
     pub level: Level,
     /// The name of the model or the rule.
     pub model: String,
-    /// The model's score. A rule has none, and this is 1.
-    pub p_failed: f32,
+    /// The model's score. A rule has none.
+    pub p_failed: Option<f32>,
     /// For a rule, how long what it looks for had lasted.
     pub lasted_s: Option<i64>,
     /// For the idle rule, the time that the level allows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stop_after_s: Option<u64>,
-    /// The level's threshold; `None` if it only notifies.
+    /// The level's threshold; `None` for a rule, and for a level that only notifies.
     pub threshold: Option<f32>,
     /// Never `Pass`: those aren't recorded.
     pub verdict: Verdict,
@@ -145,7 +169,7 @@ pub struct Decision {
     /// Whether the job was sent the warning signal that it asked for.
     #[serde(default)]
     pub signalled: bool,
-    /// Whether its batch shell is paused, so that it can't go on if that signal ends the step.
+    /// Whether its batch shell was paused for that, since the signal would have killed it.
     #[serde(default)]
     pub script_paused: bool,
     /// How far it got.
@@ -165,10 +189,16 @@ impl Decision {
         moment: Moment,
         job: &ActiveJob,
         step: Option<u32>,
-        policy: JobPolicy,
+        policy: &JobPolicy,
         finding: Finding,
     ) -> Decision {
-        let exists = moment != Moment::Submit;
+        let (exists, strength) = (moment != Moment::Submit, finding.strength);
+        let verdict = strength.verdict(policy.level);
+        // An owner is not threatened with a stop that a brake already rules out.
+        let stop_after = strength
+            .stop_after(policy.level)
+            .filter(|_| finding.held.is_none() || verdict == Verdict::Stop);
+        let stop_after_s = stop_after.map(|time| time.as_secs());
         Decision {
             at,
             moment,
@@ -177,24 +207,27 @@ impl Decision {
             step,
             user: job.user.clone(),
             name: job.name.clone(),
+            work: policy.work.as_deref().map(str::to_owned),
             account: job.account.clone(),
             partition: job.partition.clone(),
             resources: job.resources,
             time_limit_s: job.time_limit_s,
             level: policy.level,
             model: finding.detector.to_string(),
-            p_failed: finding.p_failed,
-            lasted_s: finding.lasted_s,
-            stop_after_s: finding.stop_after_s,
-            threshold: finding.thresholds.of(policy.level),
-            verdict: finding.verdict(policy.level),
+            p_failed: strength.p_failed(),
+            lasted_s: strength.lasted_s(),
+            stop_after_s: stop_after_s.filter(|_| finding.topic() == Topic::default()),
+            threshold: strength.threshold(policy.level),
+            verdict,
             scope: Scope::Job,
             action: policy.action,
             reason: finding.reason,
             inputs: finding.inputs,
             series: finding.series,
-            progress: finding.progress,
-            gpus: finding.gpus,
+            progress: finding
+                .progress
+                .map(|answer| Box::new(ProbeEvidence { answer: *answer, stop_after_s })),
+            gpus: finding.gpus.map(|waste| GpuEvidence { waste, stop_after_s }),
             excluded: None,
             held: None,
             cap: None,
@@ -220,6 +253,24 @@ impl Decision {
     /// Whether it rests on how long the whole job has been in some state, and not on a score.
     pub fn is_timed(&self) -> bool {
         self.topic() != Topic::default()
+    }
+
+    /// For a rule, the time after which its level stops a job.
+    pub fn stop_after(&self) -> Option<Duration> {
+        let of_probes = self.progress.as_ref().and_then(|evidence| evidence.stop_after_s);
+        let of_gpus = self.gpus.and_then(|evidence| evidence.stop_after_s);
+        of_probes.or(of_gpus).or(self.stop_after_s).map(Duration::from_secs)
+    }
+
+    /// Whose work it is about.
+    pub fn work(&self) -> Work<'_> {
+        Work { user: &self.user, name: &self.name, digest: self.work.as_deref() }
+    }
+
+    /// Whether a policy still calls for its action.
+    pub(crate) fn is_allowed_by(&self, policy: &JobPolicy) -> bool {
+        self.action == policy.action
+            || self.state().is_some_and(|state| self.action == policy.action_for(state))
     }
 
     /// Whether a stop restarts a stuck job.
@@ -253,8 +304,7 @@ impl Decision {
 
     /// As an engine in this mode recalls it: each mode goes by its own decisions alone.
     pub fn recalled(self, enforces: bool) -> Option<Decision> {
-        let is_open =
-            self.script_paused || matches!(self.outcome, Outcome::Grace | Outcome::Acting);
+        let is_open = matches!(self.outcome, Outcome::Grace | Outcome::Acting);
         match (self.outcome, enforces) {
             (Outcome::Shadow, false) => Some(Decision { outcome: Outcome::Done, ..self }),
             (Outcome::Shadow, true) => None,

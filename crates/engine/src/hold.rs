@@ -1,5 +1,6 @@
 //! Holding the queued jobs that are like some which have just failed in a row. It needs no model.
 
+mod failures;
 mod live;
 mod replay;
 mod streaks;
@@ -10,7 +11,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-pub use self::{live::*, replay::*, streaks::*};
+pub use self::{failures::*, live::*, replay::*, streaks::*};
 use scull_cluster::{Level, Timestamp};
 
 /// The first trial comes after the jobs' time limit, which is what it may cost, but within these.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use scull_cluster::{ActiveJob, JobId, Level, RawJobId, Timestamp};
+use scull_cluster::{ActiveJob, JobId, Level, RawJobId, Timestamp, is_named_by_slurm};
 use serde::{Deserialize, Serialize};
 
 use crate::Moment;
@@ -18,8 +18,10 @@ pub struct Instructions {
     pub levels: HashMap<String, Level>,
     /// Each user's jobs, tasks and arrays that are to be left running.
     pub kept: HashMap<String, HashSet<String>>,
-    /// Each user's job names that scull has lately been wrong about.
-    pub called_wrong: HashMap<String, HashSet<String>>,
+    /// The name and digest of each user's work that scull has lately been wrong about.
+    pub called_wrong: HashMap<String, Vec<(String, Option<String>)>>,
+    /// When an agent first ran on this store after its last restore from a backup.
+    pub restored_at: Option<Timestamp>,
     /// Whether the admin has paused all acts.
     pub is_paused: bool,
     /// The levels that only notify.
@@ -34,15 +36,20 @@ impl Instructions {
             .is_some_and(|it| it.contains(id.whole()) || it.contains(id.submission()))
     }
 
-    /// A job's id; or its raw id if it is kept under that, as release 0.1.0 would have it.
-    pub(crate) fn kept_as(&self, job: &ActiveJob) -> JobId {
-        let raw = self.kept.get(&job.user).and_then(|ids| ids.get(&job.raw_id.0.to_string()));
-        raw.map_or_else(|| job.id.clone(), |id| id.as_str().into())
+    /// Whether a verdict on its owner's jobs of this name has been called wrong. A name that Slurm
+    /// made up covers only the same script or command.
+    pub fn was_called_wrong(&self, work: Work<'_>) -> bool {
+        let covers = |(name, digest): &(String, Option<String>)| {
+            let is_other_work =
+                digest.as_deref().zip(work.digest).is_some_and(|(wrong, own)| wrong != own);
+            name == work.name && !(is_other_work && is_named_by_slurm(name))
+        };
+        self.called_wrong.get(work.user).is_some_and(|all| all.iter().any(covers))
     }
 
-    /// Whether a verdict on this user's work of this name has been called wrong.
-    pub fn was_called_wrong(&self, user: &str, name: &str) -> bool {
-        self.called_wrong.get(user).is_some_and(|names| names.contains(name))
+    /// Whether the store may have missed what was said about a job that was submitted then.
+    pub fn may_lack_words_on(&self, submit: Timestamp) -> bool {
+        self.restored_at.is_some_and(|restored_at| submit <= restored_at)
     }
 
     /// Whether this level only notifies with this model.
@@ -50,6 +57,26 @@ impl Instructions {
         self.over_budget
             .iter()
             .any(|it| (&*it.model, it.moment, it.level) == (model, moment, level))
+    }
+}
+
+/// What one user's job does.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Work<'a> {
+    pub user: &'a str,
+    pub name: &'a str,
+    /// Of its script or command, where that is known.
+    pub digest: Option<&'a str>,
+}
+
+impl Work<'_> {
+    /// Whether two of one user's jobs do the same: the same script or command, under the same name.
+    /// One script often serves a sweep, whose jobs differ only in their names and variables.
+    pub fn is_same_as(self, other: Work<'_>) -> bool {
+        let has_one_digest = self.digest.is_some() != other.digest.is_some();
+        self.name == other.name
+            && (self.digest == other.digest || has_one_digest && !is_named_by_slurm(self.name))
     }
 }
 

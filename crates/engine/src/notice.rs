@@ -5,7 +5,7 @@ use std::time::Duration;
 use scull_cluster::{Level, Outcome, Verdict, percent, printable, span};
 use scull_progress::{State, in_words};
 
-use crate::{Action, Decision, Moment, Scope};
+use crate::{Action, Brake, Decision, Moment, Scope};
 
 /// A warning, a stop before the work runs, or a coming one, for the owner.
 #[derive(Debug, Clone)]
@@ -18,8 +18,17 @@ pub struct Notice {
     pub may_opt_out: bool,
     /// Whether their commands reach the agent.
     pub has_commands: bool,
-    /// Whether their step is about to get a signal, and their script to be paused.
-    pub pauses_script: bool,
+    /// When the job gets the signal that it asked for, if it did.
+    pub signal: Option<SignalTime>,
+}
+
+/// When a job that has notice of a stop gets its signal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SignalTime {
+    /// With the notice.
+    Now,
+    /// After the grace period, since the signal would kill its batch shell.
+    AfterGrace,
 }
 
 /// What the owner is told.
@@ -32,8 +41,8 @@ pub fn for_owner(notice: &Notice) -> Vec<String> {
         _ => format!("{subject} looks likely to fail ({} chance): {reason}.", strength(decision)),
     };
     let (level, done) = (decision.level, act(decision).done());
-    if decision.verdict != Verdict::Stop {
-        let act = match (why_held(decision), stop_after(decision).map(in_words)) {
+    if decision.verdict != Verdict::Stop || decision.outcome == Outcome::Spared {
+        let act = match (why_held(decision), decision.stop_after().map(in_words)) {
             (Some(why), _) => format!("It is left to run: {why}."),
             (_, Some(time)) => format!(
                 "This is a warning: after {time} of this it may be stopped (level {level})."
@@ -59,10 +68,15 @@ pub fn for_owner(notice: &Notice) -> Vec<String> {
         Some(_) => String::new(),
         None => format!(", which stops a job from a chance of {}", threshold(decision)),
     };
-    let paused = " It now gets the signal that it asked for, and the script is paused until then, \
-                  even if the step ends.";
-    let paused = if notice.pauses_script { paused } else { "" };
-    let act = format!("{act} (level {level}{bar}).{paused}");
+    let signal = match notice.signal {
+        None => "",
+        Some(SignalTime::Now) => " It now gets the signal that it asked for.",
+        Some(SignalTime::AfterGrace) => {
+            " Its signal would kill the batch shell, so it gets that only then, and as long again to \
+             save. With srun, or a trap for the signal, it would get it now."
+        }
+    };
+    let act = format!("{act} (level {level}{bar}).{signal}");
     [finding, act].into_iter().chain(where_to_look(notice)).chain([way_out(notice)]).collect()
 }
 
@@ -72,15 +86,15 @@ pub fn why_only_warned(decision: &Decision) -> String {
     match (decision.threshold, decision.lasted_s) {
         (_, Some(_)) if level == Level::Notify => "level notify never stops a job".to_owned(),
         _ if level == Level::Notify => format!("{chance}, and level notify never stops a job"),
-        (None, Some(_)) => format!("level {level} stops no job for this"),
-        (Some(_), Some(_)) if decision.is_timed() && stop_after(decision).is_none() => {
-            "this site doesn't stop such a job".to_owned()
+        (_, Some(_)) if decision.stop_after().is_some() => {
+            format!("level {level} stops it only after {}", threshold(decision))
         }
-        (Some(_), Some(_)) => format!("level {level} stops it only after {}", threshold(decision)),
+        (_, Some(_)) if decision.is_timed() => "this site doesn't stop such a job".to_owned(),
+        (_, Some(_)) => format!("level {level} stops no job for this"),
         (None, None) => {
             format!("{chance}, and this model is never sure enough for level {level} to stop a job")
         }
-        (Some(least), None) if decision.p_failed < least => {
+        (Some(least), None) if decision.p_failed < Some(least) => {
             format!("{chance}, and level {level} stops a job only from {}", threshold(decision))
         }
         _ => "a stop would save too few hours to be worth the risk".to_owned(),
@@ -133,6 +147,33 @@ pub fn withdrawn(Notice { decision, .. }: &Notice) -> String {
         if decision.scope == Scope::Step { subject(decision) } else { whole_job(decision) },
         act(decision).done(),
         why_called_off(decision)
+    )
+}
+
+/// What the owner is told when the job gets its signal only after the grace period.
+pub fn saving(notice: &Notice) -> String {
+    format!(
+        "{} now gets the signal that it asked for, and will be {} in {}.",
+        whole_job(&notice.decision),
+        act(&notice.decision).done(),
+        span(notice.wait.as_secs_f64())
+    )
+}
+
+/// What the owner is told when the jobs that depend on theirs could not be held.
+pub fn no_signal(notice: &Notice) -> String {
+    format!(
+        "{} gets no signal after all, since the jobs that wait for it to succeed could not be held.",
+        whole_job(&notice.decision)
+    )
+}
+
+/// What the owner is told when their script has yet to submit a job that depends on it.
+pub fn no_signal_before_submit(notice: &Notice) -> String {
+    format!(
+        "{} gets no signal after all, since its script could then submit an afterok job on unfinished \
+         output. To get the signal, have the script submit that job before its work begins.",
+        whole_job(&notice.decision)
     )
 }
 
@@ -204,7 +245,7 @@ pub fn strength(decision: &Decision) -> String {
     let state = decision.state().map_or("idle", |it| it.name());
     let state = decision.gpus.map_or(state, |it| it.waste.words());
     let idle = |seconds| format!("{state} for {}", span(seconds as f64));
-    decision.lasted_s.map_or_else(|| chance(decision.p_failed), idle)
+    decision.lasted_s.map_or_else(|| chance(decision.p_failed.unwrap_or_default()), idle)
 }
 
 /// A model's score, which is never a certainty.
@@ -214,25 +255,15 @@ pub fn chance(p_failed: f32) -> String {
 
 /// Its level's threshold, or "none".
 pub fn threshold(decision: &Decision) -> String {
-    match (decision.threshold, decision.lasted_s) {
-        (None, _) => "none".to_owned(),
-        (_, Some(_)) => stop_after(decision).map_or("as configured".to_owned(), in_words),
-        (Some(threshold), _) => percent(threshold.into()),
-    }
+    let of_model = decision.threshold.map(|threshold| percent(threshold.into()));
+    of_model.or(decision.stop_after().map(in_words)).unwrap_or("none".to_owned())
 }
 
 /// Why a stop became a warning, if it did.
 pub fn why_held(decision: &Decision) -> Option<String> {
     let cap = decision.cap.map_or(String::new(), |cap| format!(" ({})", cap.key()));
-    decision.held.map(|brake| format!("{brake}{cap}"))
-}
-
-fn stop_after(decision: &Decision) -> Option<Duration> {
-    let of_probes = decision.progress.as_ref().and_then(|it| it.stop_after_s);
-    of_probes
-        .or(decision.gpus.and_then(|it| it.stop_after_s))
-        .or(decision.stop_after_s)
-        .map(Duration::from_secs)
+    let spared = (decision.outcome == Outcome::Spared).then_some(Brake::Spared);
+    decision.held.or(spared).map(|brake| format!("{brake}{cap}"))
 }
 
 fn why_called_off(decision: &Decision) -> String {

@@ -2,6 +2,8 @@
 
 use scull_cluster::{Alert, count};
 
+use crate::Brake;
+
 /// What looks sick. Each holds back the acts that rest on its own evidence.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outage {
@@ -29,6 +31,15 @@ impl OutageBrake {
     /// Whether acts are held back.
     pub fn is_on(&self) -> bool {
         self.looks_until_calm > 0
+    }
+
+    /// What it holds acts back as, while it is on.
+    pub fn brake(&self) -> Option<Brake> {
+        self.is_on().then_some(match self.outage {
+            Outage::Steps => Brake::ManySick,
+            Outage::Sensors => Brake::ManyOutliers,
+            Outage::Predictions => Brake::ManyPredicted,
+        })
     }
 
     /// Takes in how many look sick now, of which `many` make an outage. Gives an alert when the
@@ -61,7 +72,7 @@ impl OutageBrake {
             ),
         };
         match self.is_on() {
-            true => Alert { headline, advice: Some(advice) },
+            true => Alert { headline, advice: Some(advice.into()) },
             false => Alert { headline: all_clear.to_owned(), advice: None },
         }
     }

@@ -26,9 +26,7 @@ impl StopOrder {
             (Scope::Step, _) => (decision.step, Action::CancelStep),
             // A running step that has just ended is no reason to cancel its job.
             (Scope::Job, action) => (
-                decision
-                    .step
-                    .filter(|_| decision.moment == Moment::Tick && !decision.script_paused),
+                decision.step.filter(|_| decision.moment == Moment::Tick),
                 if action == Action::CancelStep { Action::CancelJob } else { action },
             ),
         };

@@ -93,8 +93,7 @@ impl<'a> Dataset<'a> {
         self.values.extend(evidence.row(&self.features));
         let may_stop = *self.may_stop[case.job].get_or_insert_with(|| {
             let thresholds = Thresholds::all(1.0);
-            let sure =
-                Finding { stop_score: 1.0, thresholds, is_armed: true, ..Finding::default() };
+            let sure = Finding::of_score(1.0, thresholds);
             let (mut engine, at) =
                 (Engine::new(settings.engine.clone()), (Moment::Launch, case.time));
             engine.replay_request(at, (job, None), Level::Aggressive, sure).is_ok()

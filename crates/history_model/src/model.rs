@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use scull_cluster::{Inventory, Level, NOTIFY_ABOVE, Thresholds, Timestamp, percent};
-use scull_engine::{Finding, Moment};
+use scull_engine::{Brake, Finding, Moment, Strength};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -98,12 +98,11 @@ impl Assessment {
     /// What it holds against the job, which is less, or nothing, where few hours are at stake.
     pub fn finding(self, model: &str, thresholds: Thresholds, is_armed: bool) -> Option<Finding> {
         let Assessment { p_failed, stake, reason, inputs } = self;
+        let stop_score = if stake.is_worth_stopping(p_failed) { p_failed } else { 0.0 };
         stake.is_worth_warning.then(|| Finding {
             detector: model.into(),
-            p_failed,
-            stop_score: if stake.is_worth_stopping(p_failed) { p_failed } else { 0.0 },
-            thresholds,
-            is_armed,
+            strength: Strength::Chance { p_failed, stop_score, thresholds },
+            held: (!is_armed).then_some(Brake::UntrustedModel),
             reason,
             inputs: inputs.into_iter().map(|(feature, value)| (feature, vec![value])).collect(),
             ..Finding::default()

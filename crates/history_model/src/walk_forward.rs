@@ -94,8 +94,7 @@ fn live_through(
             return Fate::Ran;
         }
         let (step, thresholds) = (case.step.map(|step| job.steps[step].number), *thresholds);
-        let finding =
-            Finding { stop_score: p_failed, thresholds, is_armed: true, ..Finding::default() };
+        let finding = Finding::of_score(p_failed, thresholds);
         if let Err(is_held) =
             engine.replay_request((moment, case.time), (job, step), level, finding)
         {

@@ -12,7 +12,7 @@ use scull_engine::{
     Settings,
     replay::{ScoredJob, replay},
 };
-use scull_series::{Class, Judgement, Probabilities, Scorer, StepPower, WatchedJob, describe};
+use scull_series::{Class, Judgement, Scorer, StepPower, WatchedJob, describe};
 
 use crate::{
     Chance, Crossing, Exposure, Tally,
@@ -46,7 +46,7 @@ impl Crossing {
 pub struct Replay<'a> {
     jobs: Vec<ScoredJob<'a>>,
     /// Each step's class, and its score at the last tick that had evidence.
-    whole_steps: Vec<(Class, Probabilities)>,
+    whole_steps: Vec<(Class, (Class, f32))>,
 }
 
 /// What one policy does to the jobs of a replay.
@@ -63,7 +63,7 @@ impl<'a> Replay<'a> {
             let (series, mut rows) = (power.series.unpack()?, Vec::new());
             for detector in detectors {
                 let judgements = detector.judge_every_tick(&series)?;
-                let last = judgements.iter().rev().find_map(Judgement::probabilities);
+                let last = judgements.iter().rev().find_map(Judgement::classified);
                 let last = last.filter(|_| rows.is_empty());
                 self.whole_steps.extend(last.map(|last| (watched.class(power), last)));
                 let score = |(judgement, age): (&Judgement, _)| {
@@ -125,15 +125,13 @@ impl<'a> Replay<'a> {
     /// How well the likeliest class of a whole series names this one: the paper's table 3.
     pub fn class_score(&self, class: Class) -> ClassScore {
         let steps = self.whole_steps.iter();
-        ClassScore::of(steps.map(|(actual, score)| (score.likeliest() == class, *actual == class)))
+        ClassScore::of(steps.map(|(actual, score)| (score.0 == class, *actual == class)))
     }
 
     /// Of P(failed) on whole series.
     pub fn auc(&self) -> Option<f64> {
         let steps = self.whole_steps.iter();
-        auc(&steps
-            .map(|(class, score)| (score.failed, *class == Class::Failed))
-            .collect::<Vec<_>>())
+        auc(&steps.map(|(class, score)| (score.1, *class == Class::Failed)).collect::<Vec<_>>())
     }
 }
 
@@ -223,8 +221,10 @@ mod tests {
         let hung = example(0, State::Timeout, &[(200.0, 25), (50.0, 75)]);
         let dips = example(0, State::Completed, &[(200.0, 6), (50.0, 3), (200.0, 11)]);
         let crashes = example(0, State::Failed, &[(200.0, 10)]);
-        let (rule, mut replay) =
-            (IdleRule { ticks: 1.into(), ..IdleRule::default() }, Replay::default());
+        let (rule, mut replay) = (
+            IdleRule { ticks: Some(1.into()), below_share: Some(0.6), ..IdleRule::default() },
+            Replay::default(),
+        );
         [&hung, &dips, &crashes].into_iter().for_each(|job| replay.add(job, &[&rule]).unwrap());
         let with_grace = |minutes: u64| {
             let settings =

@@ -28,7 +28,8 @@ pub struct EndedRun {
 impl EndedRun {
     /// Where in its run the stop would have come.
     pub fn crossing(&self, stop: &Decision) -> Crossing {
-        Crossing::of(&self.job, stop.outcome_at, stop.step, stop.p_failed, stop.scope == Scope::Job)
+        let score = stop.p_failed.unwrap_or_default();
+        Crossing::of(&self.job, stop.outcome_at, stop.step, score, stop.scope == Scope::Job)
     }
 
     /// What the stop would have come to.

@@ -272,7 +272,12 @@ mod tests {
         use proptest::{collection::vec, prelude::*, test_runner::*};
         use scull_series::{IdleRule, Scope};
 
-        let rule = |nodes| IdleRule { nodes, ticks: 3.into(), ..IdleRule::default() };
+        let rule = |nodes| IdleRule {
+            nodes,
+            ticks: Some(3.into()),
+            below_share: Some(0.6),
+            ..IdleRule::default()
+        };
         let [all, any] = [Scope::All, Scope::Any].map(rule);
         let shipped = Model::shipped().unwrap();
         // Each node has spells at a level, which may be a gap, with some noise.

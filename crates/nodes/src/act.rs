@@ -52,6 +52,9 @@ pub struct Act {
     /// The one of its nodes that failed, which is withheld alone where the cap leaves no more room.
     pub failed_node: Option<String>,
     pub job: Option<Concerned>,
+    /// The name of its reservation, if it makes one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reservation: String,
     /// When Slurm ends it by itself, even if the agent is down.
     pub until: Option<Timestamp>,
     /// Since when its job could have started but for the wait for nodes.
@@ -108,6 +111,11 @@ impl Act {
         self.stage.counts(false)
     }
 
+    /// How far it got, in words.
+    pub fn state(&self) -> String {
+        state_in_words(self.stage, self.note.as_deref())
+    }
+
     /// What it is, as in "scull would …".
     pub fn words(&self) -> String {
         let nodes = scull_cluster::hostlist::fold(&self.nodes);
@@ -132,4 +140,18 @@ impl Act {
             NodeAction::Tell => format!("tell the owner of job {job} about {nodes}"),
         }
     }
+}
+
+/// How far an act got, in words.
+pub fn state_in_words(stage: Outcome, note: Option<&str>) -> String {
+    let stage = match stage {
+        Outcome::Acting => "begun",
+        Outcome::InForce | Outcome::Done => "done",
+        Outcome::Shadow => "not done, in shadow mode",
+        Outcome::HeldBack => "held back",
+        Outcome::Overruled => "overruled",
+        Outcome::Lapsed => "lifted",
+        _ => "failed",
+    };
+    note.map_or(stage.to_owned(), |note| format!("{stage}: {note}"))
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use itertools::Itertools;
-use scull_cluster::{Timestamp, percent};
+use scull_cluster::Timestamp;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
@@ -127,23 +127,6 @@ impl Brakes {
         let after = withheld.len() + nodes.iter().filter(|node| !withheld.contains(*node)).count();
         after <= self.most_nodes(cluster)
     }
-
-    /// What holds back an act that would withhold `nodes`, given those that are withheld now and
-    /// the number of such acts in the last hour.
-    pub fn hold(
-        &self,
-        nodes: &[String],
-        withheld: &HashSet<String>,
-        in_last_hour: usize,
-        cluster: usize,
-    ) -> Option<String> {
-        if !self.has_room(nodes, withheld, cluster) {
-            Some(format!("it would withhold more than {} of the nodes", percent(self.share)))
-        } else {
-            (in_last_hour >= self.per_hour)
-                .then(|| format!("nodes were already withheld {} times this hour", self.per_hour))
-        }
-    }
 }
 
 #[cfg(test)]
@@ -168,13 +151,8 @@ mod tests {
     fn a_node_that_is_withheld_already_does_not_count_twice_against_the_cap() {
         let [a, b, c] = ["a", "b", "c"].map(String::from);
         let (brakes, withheld) = (Brakes { share: 0.02, per_hour: 3 }, HashSet::from([a.clone()]));
-        let is_held = |nodes: &[&String], in_last_hour| {
-            let nodes: Vec<_> = nodes.iter().copied().cloned().collect();
-            brakes.hold(&nodes, &withheld, in_last_hour, 100).is_some()
-        };
-        assert_eq!(
-            [is_held(&[&a, &b], 2), is_held(&[&b, &c], 0), is_held(&[&b], 3)],
-            [false, true, true]
-        );
+        let has_room =
+            |nodes: [&String; 2]| brakes.has_room(&nodes.map(String::clone), &withheld, 100);
+        assert_eq!([has_room([&a, &b]), has_room([&b, &c])], [true, false]);
     }
 }

@@ -21,6 +21,8 @@ pub enum Kind {
     Digest,
     /// Like jobs keep failing, and the queued ones are held or may fail too.
     Hold,
+    /// A job that scull cut short has ended COMPLETED, and the jobs that depend on it are held.
+    Dependents,
     /// One user's wasted hours, which an admin sends.
     Waste,
 }

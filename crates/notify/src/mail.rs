@@ -15,7 +15,7 @@ use serde::Deserialize;
 use crate::{Email, Kind, TIMEOUT};
 
 /// In the order of [`Kind`].
-const SHIPPED: [(&str, &str); 8] = [
+const SHIPPED: [(&str, &str); 9] = [
     ("notice.txt", include_str!("../templates/notice.txt")),
     ("stopped.txt", include_str!("../templates/stopped.txt")),
     ("warning.txt", include_str!("../templates/warning.txt")),
@@ -23,6 +23,7 @@ const SHIPPED: [(&str, &str); 8] = [
     ("nodes.txt", include_str!("../templates/nodes.txt")),
     ("digest.txt", include_str!("../templates/digest.txt")),
     ("hold.txt", include_str!("../templates/hold.txt")),
+    ("dependents.txt", include_str!("../templates/dependents.txt")),
     ("waste.txt", include_str!("../templates/waste.txt")),
 ];
 static FIELD: LazyLock<Regex> =

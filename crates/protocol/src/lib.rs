@@ -21,7 +21,7 @@ pub use client::{Agent, Reply};
 pub use message::{Answer, LEVELS, Moment, Request, StepStart, Submission};
 pub use munge::{Munge, Opened};
 pub use port::ReservedPort;
-pub use scull_signal::SignalRequest;
+pub use scull_submission::{SignalRequest, work_digest};
 pub use server::Exchange;
 pub use wire::MOST_BODY_BYTES;
 

@@ -91,6 +91,9 @@ pub struct Submission {
     pub cpu_khz: Option<u32>,
     /// The job is an array; the other fields describe one task.
     pub array: bool,
+    /// The [`work_digest`](crate::work_digest) of its script or command, if that could be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work: Option<String>,
 }
 
 /// A step that has its nodes and has not started. srun shows a plugin how many, but not which.

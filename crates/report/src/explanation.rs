@@ -30,7 +30,8 @@ pub fn explain(decision: &Decision) -> String {
             None => format!("  Verdict:   {} chance of failing", notice::strength(decision)),
         },
     ];
-    let limit = decision.threshold.map(|_| notice::threshold(decision));
+    let has_limit = decision.threshold.is_some() || decision.stop_after().is_some();
+    let limit = has_limit.then(|| notice::threshold(decision));
     lines.extend(limit.map(|it| format!("  Threshold: {it}, for level {}", decision.level)));
     let only_warned =
         || (decision.verdict != Verdict::Stop).then(|| notice::why_only_warned(decision));

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Judgement, PowerSeries, SeriesKind,
     follow::Shared,
+    kind::QUIET,
     tracker::{Tracker, typical_busy},
 };
 use crate::{Memory, Scorer};
@@ -46,7 +47,8 @@ pub enum IdleTicks {
 const PROMISED_MINUTES: [i64; 3] = [360, 180, 120];
 
 impl IdleTicks {
-    fn promised(tick_s: i64) -> IdleTicks {
+    /// Those that keep each level's promise, where readings come so often.
+    pub fn promised(tick_s: i64) -> IdleTicks {
         let [cautious, balanced, aggressive] =
             PROMISED_MINUTES.map(|it| NonZeroU32::new(((60 * it + tick_s - 1) / tick_s) as u32));
         IdleTicks::ByLevel { cautious, balanced, aggressive }
@@ -92,61 +94,83 @@ impl fmt::Display for IdleTicks {
     }
 }
 
+/// Less than one busy core of the largest node, which real jobs work on for days.
+const NO_USE_PERCENT: f32 = 0.1;
+/// A step that ends below this share of its busy reading has an idle tail.
+const TAIL_SHARE: f32 = 0.6;
+
 /// "All of a step's nodes, or any one of them, near idle for so many readings."
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct IdleRule {
     /// Which nodes.
     pub nodes: Scope,
-    /// For how many readings in a row.
-    pub ticks: IdleTicks,
-    /// Near idle is below this share of the node's own busy power in the step.
-    pub below_share: f32,
-    /// Near idle is also below this, which also catches a node that was never busy.
+    /// For how many readings in a row. `None` for the times that keep each level's promise.
+    pub ticks: Option<IdleTicks>,
+    /// CPU or GPU use is near idle below this.
+    pub below_percent: f32,
+    /// Power is near idle below this.
     pub below_watts: Option<f32>,
+    /// Either is near idle also below this share of the node's own busy reading in the step.
+    pub below_share: Option<f32>,
 }
 
 impl Default for IdleRule {
     fn default() -> Self {
-        IdleRule { nodes: Scope::All, ticks: 30.into(), below_share: 0.6, below_watts: None }
+        IdleRule {
+            nodes: Scope::All,
+            ticks: None,
+            below_percent: NO_USE_PERCENT,
+            below_watts: None,
+            below_share: None,
+        }
     }
 }
 
 impl IdleRule {
-    /// One that keeps each level's promise on real jobs. They work on one core for days, so near idle
-    /// is by watts alone: here just over the 50 W that no CPU use is drawn as.
-    pub fn promised(tick_s: i64) -> IdleRule {
-        IdleRule {
-            nodes: Scope::All,
-            ticks: IdleTicks::promised(tick_s),
-            below_share: 0.1,
-            below_watts: Some(51.0),
-        }
+    /// The same rule where readings come so often, with its times counted in those.
+    pub fn for_tick(self, tick_s: i64) -> IdleRule {
+        IdleRule { ticks: self.ticks.or(Some(IdleTicks::promised(tick_s))), ..self }
+    }
+
+    /// Its times, which are for a reading each minute until [`IdleRule::for_tick`] says otherwise.
+    pub fn ticks(&self) -> IdleTicks {
+        self.ticks.unwrap_or_else(|| IdleTicks::promised(60))
+    }
+
+    /// Whether a reading is near idle, for a node with this busy reading.
+    fn is_idle(&self, kind: SeriesKind, reading: f32, busy: f32) -> bool {
+        let own_limit = if kind.is_share() { Some(self.below_percent) } else { self.below_watts };
+        let by_share = self.below_share.map(|share| share * kind.value(busy));
+        own_limit.into_iter().chain(by_share).any(|limit| kind.value(reading) < limit)
     }
 
     /// At each tick, for how many readings the step has been near idle.
     pub fn idle_ticks(&self, series: &PowerSeries) -> Vec<u32> {
+        self.idle_ticks_as(series.kind(), series)
+    }
+
+    fn idle_ticks_as(&self, kind: SeriesKind, series: &PowerSeries) -> Vec<u32> {
         let (mut longest, typical) = (vec![0; series.ticks()], typical_busy(series));
+        let mut raise = |readings: &[f32]| {
+            let mut node = IdleNode::default();
+            for ((longest, &reading), &typical) in longest.iter_mut().zip(readings).zip(&typical) {
+                node.push(self, kind, reading, typical);
+                *longest = node.spell().max(*longest);
+            }
+        };
         match self.nodes {
             // All are near idle when the busiest is, even if one of them never had work.
-            Scope::All => self.raise(&mut longest, &series.highest(0..series.ticks()), &typical),
-            Scope::Any => series.rows().for_each(|row| self.raise(&mut longest, row, &typical)),
+            Scope::All => raise(&series.highest(0..series.ticks())),
+            Scope::Any => series.rows().for_each(raise),
         }
         longest
     }
 
-    fn raise(&self, longest: &mut [u32], readings: &[f32], typical_busy: &[f32]) {
-        let mut node = IdleNode::default();
-        for ((longest, &watts), &typical) in longest.iter_mut().zip(readings).zip(typical_busy) {
-            node.push(self, watts, typical);
-            *longest = node.spell().max(*longest);
-        }
-    }
-
     /// Fails if a limit makes no sense.
     pub fn validate(&self) -> Result<()> {
-        ensure!(self.ticks.all().next().is_some(), "the idle rule's ticks names no level");
-        let share = self.below_share;
+        ensure!(self.ticks().all().next().is_some(), "the idle rule's ticks names no level");
+        let share = self.below_share.unwrap_or(0.5);
         ensure!(
             share > 0.0 && share < 1.0,
             "the idle rule's below_share is {share}, not between 0 and 1"
@@ -156,14 +180,19 @@ impl IdleRule {
             watts > 0.0 && watts.is_finite(),
             "the idle rule's below_watts is {watts}, not above 0"
         );
+        let percent = self.below_percent;
+        ensure!(
+            percent > 0.0 && percent <= 100.0 * QUIET,
+            "the idle rule's below_percent is {percent}; it must be above 0 and at most 5"
+        );
         Ok(())
     }
 
     fn after(&self, ticks: u32) -> Judgement {
-        let is_too_long = self.ticks.all().any(|most| ticks >= most);
+        let is_too_long = self.ticks().all().any(|most| ticks >= most);
         Judgement::Lasted {
             ticks,
-            stop_score: if is_too_long { self.ticks.share(ticks) } else { 0.0 },
+            stop_score: if is_too_long { self.ticks().share(ticks) } else { 0.0 },
         }
     }
 }
@@ -176,12 +205,16 @@ impl Scorer for IdleRule {
 
     fn thresholds(&self) -> Thresholds {
         let [cautious, balanced, aggressive] =
-            Level::STOPPING.map(|level| Some(self.ticks.share(self.ticks.of(level)?)));
+            Level::STOPPING.map(|level| Some(self.ticks().share(self.ticks().of(level)?)));
         Thresholds { cautious, balanced, aggressive }
     }
 
     fn ticks_allowed(&self, level: Level) -> Option<u32> {
-        self.ticks.of(level)
+        self.ticks().of(level)
+    }
+
+    fn can_judge(&self, kind: SeriesKind) -> bool {
+        kind.is_share() || self.below_watts.or(self.below_share).is_some()
     }
 
     fn is_validated_for(&self, _: SeriesKind) -> bool {
@@ -211,7 +244,7 @@ impl IdleSpell {
         self.nodes.resize(if is_any { series.nodes().len() } else { 1 }, IdleNode::default());
         while let Some((tick, highest, typical)) = self.shared.next(series) {
             for (node, row) in self.nodes.iter_mut().zip(series.rows()) {
-                node.push(rule, if is_any { row[tick] } else { highest }, typical);
+                node.push(rule, series.kind(), if is_any { row[tick] } else { highest }, typical);
             }
         }
         self.nodes.iter().map(IdleNode::spell).max().unwrap_or(0)
@@ -226,12 +259,11 @@ struct IdleNode {
 }
 
 impl IdleNode {
-    pub fn push(&mut self, rule: &IdleRule, watts: f32, typical_busy: f32) {
-        self.tracker.push(watts, typical_busy);
-        if !watts.is_nan() {
-            let limit =
-                rule.below_watts.unwrap_or(0.0).max(rule.below_share * self.tracker.busy_watts);
-            self.spell = if watts < limit { self.spell + 1 } else { 0 };
+    pub fn push(&mut self, rule: &IdleRule, kind: SeriesKind, reading: f32, typical_busy: f32) {
+        self.tracker.push(reading, typical_busy);
+        if !reading.is_nan() {
+            let is_idle = rule.is_idle(kind, reading, self.tracker.busy_watts);
+            self.spell = if is_idle { self.spell + 1 } else { 0 };
         }
     }
 
@@ -245,18 +277,29 @@ impl IdleRule {
     /// Such as `any node under 60% for 30 min`.
     pub fn words(&self, tick_s: u64) -> String {
         let nodes = if self.nodes == Scope::All { "all nodes" } else { "any node" };
-        let watts = self.below_watts.map_or(String::new(), |watts| format!(" or {watts} W"));
-        let mut times: Vec<_> =
-            self.ticks.all().map(|it| scull_cluster::span(f64::from(it) * tick_s as f64)).collect();
+        let share = self.below_share.map(|share| format!("{:.0}%", share * 100.0));
+        let watts = self.below_watts.map(|watts| format!("{watts} W"));
+        let limits: Vec<_> = share.into_iter().chain(watts).collect();
+        let limits = if limits.is_empty() {
+            format!("{}% use", self.below_percent)
+        } else {
+            limits.join(" or ")
+        };
+        let mut times: Vec<_> = self
+            .ticks()
+            .all()
+            .map(|it| scull_cluster::span(f64::from(it) * tick_s as f64))
+            .collect();
         times.dedup();
-        format!("{nodes} under {:.0}%{watts} for {}", self.below_share * 100.0, times.join(" / "))
+        format!("{nodes} under {limits} for {}", times.join(" / "))
     }
 }
 
 /// For how many of its last ticks some node of the step was near idle.
 pub fn idle_tail(series: &PowerSeries) -> u32 {
-    let rule = IdleRule { nodes: Scope::Any, ..IdleRule::default() };
-    rule.idle_ticks(series).last().copied().unwrap_or(0)
+    let rule = IdleRule { nodes: Scope::Any, below_share: Some(TAIL_SHARE), ..IdleRule::default() };
+    // On the model's scale, so that a label means the same for every kind.
+    rule.idle_ticks_as(SeriesKind::Watts, series).last().copied().unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -273,12 +316,27 @@ mod tests {
 
     #[test]
     fn all_needs_every_node_idle_and_any_needs_one_that_fell() {
-        let all = IdleRule::default();
+        let all = IdleRule { below_share: Some(0.6), ..IdleRule::default() };
         let any = IdleRule { nodes: Scope::Any, ..all };
         assert_eq!((last(all, &[BUSY, HUNG]), last(any, &[BUSY, HUNG])), (0, 8));
         assert_eq!(last(all, &[NEVER_BUSY, HUNG]), 8);
         assert_eq!(last(any, &[NEVER_BUSY, BUSY]), 0);
         assert_eq!(last(IdleRule { below_watts: Some(60.0), ..any }, &[NEVER_BUSY, BUSY]), 20);
+    }
+
+    #[test]
+    fn by_default_only_no_use_at_all_is_idle_and_watts_never_speak_of_use() {
+        let of_cpus = |rule: IdleRule, share| {
+            let runs = [(200.0, 12), (crate::from_share(share), 8)];
+            rule.idle_ticks(&PowerSeries::of_runs(&[&runs]).of_kind(SeriesKind::CpuUse))[19]
+        };
+        let shipped = IdleRule::default();
+        assert_eq!([0.0, 1.0 / 512.0].map(|share| of_cpus(shipped, share)), [8, 0]);
+        assert_eq!(of_cpus(IdleRule { below_watts: Some(150.0), ..shipped }, 0.04), 0);
+        assert_eq!(last(shipped, &[HUNG]), 0);
+        let ticks =
+            |tick_s| Level::STOPPING.map(|level| shipped.for_tick(tick_s).ticks().of(level));
+        assert_eq!([60, 30].map(ticks), [[360, 180, 120].map(Some), [720, 360, 240].map(Some)]);
     }
 
     #[test]
@@ -289,7 +347,8 @@ mod tests {
 
     #[test]
     fn a_limit_in_watts_adds_to_the_share() {
-        let rule = IdleRule { below_watts: Some(30.0), ..IdleRule::default() };
+        let (below_watts, below_share, ticks) = (Some(30.0), Some(0.6), Some(30.into()));
+        let rule = IdleRule { below_watts, below_share, ticks, ..IdleRule::default() };
         assert_eq!(last(rule, &[HUNG]), 8);
         assert_eq!(rule.words(60), "all nodes under 60% or 30 W for 30 min");
     }

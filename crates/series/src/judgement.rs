@@ -67,14 +67,17 @@ pub enum Judgement {
 }
 
 impl Judgement {
-    /// The score, if there was evidence. Released figures count a rule's as 0 or 1.
+    /// A model's score, if there was evidence. A rule has none.
     pub fn probabilities(&self) -> Option<Probabilities> {
-        match self {
-            Judgement::Scored(probabilities) => Some(*probabilities),
-            &Judgement::Lasted { stop_score, .. } => {
-                let failed = f32::from(stop_score > 0.0);
-                Some(Probabilities { completed: 1.0 - failed, failed, cancelled: 0.0 })
-            }
+        if let Judgement::Scored(probabilities) = *self { Some(probabilities) } else { None }
+    }
+
+    /// The class that it names, and what it ranks the step by, if there was evidence.
+    pub fn classified(&self) -> Option<(Class, f32)> {
+        match *self {
+            Judgement::Scored(chances) => Some((chances.likeliest(), chances.failed)),
+            Judgement::Lasted { stop_score: 0.0, .. } => Some((Class::Completed, 0.0)),
+            Judgement::Lasted { stop_score, .. } => Some((Class::Failed, stop_score)),
             Judgement::NoEvidence(_) => None,
         }
     }

@@ -19,8 +19,7 @@ impl Memory {
     }
 }
 
-/// A way to tell that a running step is going to fail. To add one, implement this, give it a key
-/// in the agent's config, and list it in the agent's `detectors`.
+/// Scores each tick of a series. The engine runs one as a detector, and replay over whole jobs.
 pub trait Scorer: Send + Sync {
     /// What decisions call it.
     fn name(&self) -> &str;
@@ -41,6 +40,11 @@ pub trait Scorer: Send + Sync {
     /// Whether it was trained or tuned on the site's jobs of that time.
     fn has_learned_from(&self, _start: Timestamp) -> bool {
         false
+    }
+
+    /// Whether it could ever find anything in this kind of series.
+    fn can_judge(&self, _: SeriesKind) -> bool {
+        true
     }
 
     /// Whether it may stop a step by this kind of series though the admin has not named it.

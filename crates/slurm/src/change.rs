@@ -60,6 +60,11 @@ impl Client {
             Change::Delay { job, until: Some(time) } => {
                 update("JobId", job, &[&time_argument("StartTime", *time)?])
             }
+            Change::Hold(job) => self.run("scontrol", &["uhold", job]),
+            Change::Release(job) => self.run("scontrol", &["release", job]),
+            Change::Depend { job, conditions } => {
+                update("JobId", job, &[&format!("Dependency={conditions}")])
+            }
             Change::Annotate { job, note } => self.annotate(job, note),
             Change::Drain(node) => {
                 update("NodeName", node, &["State=DRAIN", &format!("Reason={REASON}")])
@@ -105,7 +110,7 @@ impl Client {
 
     /// Whether scrontab submitted it, which makes no arrays and no heterogeneous jobs. squeue has
     /// no field for this.
-    pub fn is_cron_job(&self, id: &JobId) -> Result<bool> {
+    fn is_cron_job(&self, id: &JobId) -> Result<bool> {
         let shown = || self.run("scontrol", &["--local", "show", "job", id]);
         Ok(id.submission() == &**id
             && shown()?.lines().any(|line| line.trim_start().starts_with("CronJob=Yes")))

@@ -59,7 +59,6 @@ impl Client {
             "SCANCEL_",
             "SCONTROL_",
             "SLURM_CLUSTERS",
-            "SLURM_BITSTR_LEN",
             "SLURM_TOPO_LEN",
         ];
         for (name, _) in env::vars_os() {
@@ -72,7 +71,8 @@ impl Client {
         }
         let child = command
             .args(args)
-            .envs([("SLURM_TIME_FORMAT", "%s"), ("TZ", "UTC")])
+            // Slurm would cut a long list of an array's tasks short.
+            .envs([("SLURM_TIME_FORMAT", "%s"), ("TZ", "UTC"), ("SLURM_BITSTR_LEN", "0")])
             .envs(self.conf.iter().map(|conf| ("SLURM_CONF", conf)))
             // So that a Ctrl-C meant for the agent doesn't cut an act short.
             .process_group(0)

@@ -1,26 +1,12 @@
 //! Whether a node is drained, and by whom.
 
 use anyhow::{Context, Result};
+use scull_cluster::NodeState;
 
 use crate::Client;
 
 /// Tells scull's drains from an admin's.
 pub(crate) const REASON: &str = "scull: failure predicted";
-
-/// As much of a node's state as bears on a drain.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum NodeState {
-    /// It takes jobs.
-    InService,
-    /// Up, and drained with scull's reason.
-    DrainedByScull,
-    /// Up, and drained with another.
-    DrainedByOther,
-    /// It doesn't answer, and isn't yet set down.
-    Silent,
-    /// Down.
-    Down,
-}
 
 impl Client {
     /// The state of one node.

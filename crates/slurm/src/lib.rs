@@ -20,12 +20,11 @@ mod sacct;
 mod setup;
 mod slots;
 mod stepmgr;
+mod submit_texts;
 mod values;
 mod windows;
 
 pub use client::{Client, while_this_thread_waits};
-pub use drain::NodeState;
-pub use pending::PendingJob;
-pub use reservation::Reservation;
 pub use setup::{Rights, Setup};
+pub use submit_texts::SubmitSite;
 pub use windows::Windows;

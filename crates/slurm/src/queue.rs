@@ -10,7 +10,7 @@ use crate::{
     values::{self, Tres},
 };
 
-const JOB_FIELDS: [&str; 22] = [
+const JOB_FIELDS: [&str; 24] = [
     "JobID",
     "JobArrayID",
     "UserID",
@@ -29,6 +29,8 @@ const JOB_FIELDS: [&str; 22] = [
     "Reservation",
     "BatchFlag",
     "Requeue",
+    "Deadline",
+    "Command",
     "tres-per-job",
     "tres-per-node",
     "tres-per-socket",
@@ -41,7 +43,7 @@ fn id_in_step_list(job: &ActiveJob) -> String {
     if job.id.leader().is_some() { job.raw_id.0.to_string() } else { job.id.to_string() }
 }
 
-fn parse_job(row: [&str; 22]) -> Result<ActiveJob> {
+fn parse_job(row: [&str; 24]) -> Result<ActiveJob> {
     let [
         raw_id,
         id,
@@ -61,6 +63,8 @@ fn parse_job(row: [&str; 22]) -> Result<ActiveJob> {
         reservation,
         batch,
         requeue,
+        deadline,
+        command,
         asked @ ..,
     ] = row;
     let tres = Tres::parse(tres)?;
@@ -81,6 +85,8 @@ fn parse_job(row: [&str; 22]) -> Result<ActiveJob> {
         // A requeued job that is still completing has already lost its start time.
         start: if state == "RUNNING" { start.parse()? } else { start.parse().unwrap_or_default() },
         time_limit_s: values::time_limit(limit)?,
+        has_deadline: deadline.parse::<i64>().is_ok(),
+        command: unless_blank(command),
         resources: Resources {
             nodes: tres.nodes.unwrap_or(0),
             cpus: tres.cpus.unwrap_or(0),

@@ -1,12 +1,12 @@
 //! Some users' waiting batch jobs, task by task, for holds.
 
 use anyhow::Result;
-use scull_cluster::{ActiveJob, Resources};
-use scull_engine::hold::QueuedJob;
+use scull_cluster::{ActiveJob, RawJobId, Resources};
+use scull_engine::QueuedJob;
 
 use crate::{Client, values};
 
-const FIELDS: [&str; 17] = [
+const FIELDS: [&str; 19] = [
     "JobArrayID",
     "UserID",
     "UserName",
@@ -24,11 +24,13 @@ const FIELDS: [&str; 17] = [
     "PriorityLong",
     "BatchFlag",
     "Dependency",
+    "Deadline",
+    "JobID",
 ];
 
-fn parse(row: [&str; 17]) -> Result<Option<QueuedJob>> {
+fn parse(row: [&str; 19]) -> Result<Option<QueuedJob>> {
     let [id, uid, user, name, comment, account, partition, qos, reservation, rest @ ..] = row;
-    let [nodes, cpus, limit, submit, begin, priority, batch, dependency] = rest;
+    let [nodes, cpus, limit, submit, begin, priority, batch, dependency, deadline, raw_id] = rest;
     // Someone waits at a terminal for the first, and an update would reach all of the second.
     if batch == "0" || id.contains('+') {
         return Ok(None);
@@ -45,7 +47,9 @@ fn parse(row: [&str; 17]) -> Result<Option<QueuedJob>> {
         partition: partition.to_owned(),
         qos: text(qos),
         reservation: text(reservation),
+        raw_id: RawJobId(raw_id.parse()?),
         can_requeue: true,
+        has_deadline: deadline.parse::<i64>().is_ok(),
         submit: submit.parse()?,
         time_limit_s: values::time_limit(limit)?,
         resources: Resources { nodes: least(nodes)?, cpus: least(cpus)?, ..Resources::default() },
@@ -55,7 +59,7 @@ fn parse(row: [&str; 17]) -> Result<Option<QueuedJob>> {
         job,
         begin: begin.parse().ok(),
         is_held: priority == "0",
-        has_dependency: !values::is_blank(dependency),
+        conditions: text(dependency),
     }))
 }
 

@@ -2,23 +2,9 @@
 //! admin.
 
 use anyhow::{Context, Result};
-use scull_cluster::{Timestamp, hostlist};
+use scull_cluster::{Reservation, Timestamp, hostlist};
 
 use crate::{Client, values};
-
-/// One of anyone's.
-#[derive(Debug, Clone, PartialEq)]
-#[allow(missing_docs)]
-pub struct Reservation {
-    pub name: String,
-    pub nodes: Vec<String>,
-    pub start: Timestamp,
-    pub end: Timestamp,
-    /// Its start keeps ahead of the clock, so no job ever runs in it.
-    pub floats: bool,
-    /// As scull makes its own.
-    pub is_for_root_alone: bool,
-}
 
 impl Client {
     /// All that have not been purged.

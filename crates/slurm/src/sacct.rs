@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
-use scull_cluster::{ActiveJob, JobId, RawJobId, Step, Timestamp};
+use scull_cluster::{ActiveJob, JobId, RawJobId, Run, State, Step, Timestamp};
 use scull_input::Clock;
 
 use crate::{
@@ -15,6 +15,9 @@ use crate::{
 const FINISHED: &str = "--state=BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO";
 /// More than end in a tick on the largest clusters, and under the kernel's 128 KiB for an argument.
 const JOBS_PER_QUERY: usize = 5000;
+
+/// The accounts may have a run's start a moment before squeue does.
+const START_DIFFERS_S: u64 = 5;
 
 /// Whether slurmdbd declined a query for its `MaxQueryTimeRange`, or for the size of the answer.
 pub(crate) fn asked_for_too_much(error: &anyhow::Error) -> bool {
@@ -61,6 +64,20 @@ impl Client {
             }
         }
         Ok(steps)
+    }
+
+    /// How a run ended. `None` if the accounts don't say yet.
+    pub fn ending_of(&self, run: &Run) -> Result<Option<State>> {
+        let rows = self.sacct(&["--allocations", &format!("--jobs={}", run.id.whole())])?;
+        let ending = |row: Row| match row {
+            Row::Job(job)
+                if job.id == run.id && job.start?.abs_diff(run.start) <= START_DIFFERS_S =>
+            {
+                Some(job.state)
+            }
+            _ => None,
+        };
+        Ok(rows.into_iter().find_map(ending))
     }
 
     /// The job, task or component that has or had this number.

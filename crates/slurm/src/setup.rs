@@ -41,6 +41,10 @@ pub struct Setup {
     pub has_slurmdbd: bool,
     /// See [`Setup::has_slurmdbd`].
     pub counts_gpus: bool,
+    /// Where slurmctld keeps its state.
+    pub state_folder: PathBuf,
+    /// Whether the accounts keep each batch job's environment.
+    pub keeps_environments: bool,
     /// munged's socket, where slurm.conf names one.
     pub munge_socket: Option<String>,
 }
@@ -67,6 +71,9 @@ impl Client {
             shares_nodes: value("SelectType").is_some_and(|it| it.contains("cons_")),
             has_slurmdbd: value("AccountingStorageType").is_some_and(|it| it.ends_with("slurmdbd")),
             counts_gpus: value("AccountingStorageTRES").is_some_and(|it| it.contains("gres/gpu")),
+            state_folder: value("StateSaveLocation").unwrap_or_default().into(),
+            keeps_environments: value("AccountingStoreFlags")
+                .is_some_and(|flags| flags.contains("job_env")),
             munge_socket: value("AuthInfo").and_then(|info| {
                 let mut paths = info.split(',').map(|it| it.trim_start_matches("socket="));
                 paths.find(|it| it.starts_with('/')).map(str::to_owned)

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use rusqlite::{Params, params};
 use scull_checkpoint::Intervention;
-use scull_cluster::{ActiveJob, JobId, RawJobId, Record, Timestamp};
-use scull_engine::{Decision, REPEAT_WINDOW_S, SUBMIT_DELAY_S};
+use scull_cluster::{ActiveJob, HOUR_S, JobId, RawJobId, Record, Timestamp};
+use scull_engine::{Decision, Entry, REPEAT_WINDOW_S, SUBMIT_DELAY_S, Saves};
 use scull_nodes::Act;
 
 use crate::{Store, sql::json_column};
@@ -23,12 +23,37 @@ impl Store {
         Ok(ActId(insert.insert([T::KIND, &serde_json::to_string(act)?])?))
     }
 
-    /// Records how it went on.
+    /// Records how it went on. An ending that someone has written meanwhile stands, as after `scull release`.
     pub fn amend(&self, id: ActId, act: &impl Record) -> Result<()> {
         self.write(
-            "UPDATE acts SET record = ? WHERE id = ?",
+            "UPDATE acts SET record = iif(ended IS NULL, ?1, json_set(?1, '$.ended', record -> 'ended'))
+             WHERE id = ?2",
             params![serde_json::to_string(act)?, id.0],
         )
+    }
+
+    /// Records an act of any kind, or how the one with this number went on.
+    pub fn put_entry(&self, id: Option<ActId>, entry: &Entry) -> Result<ActId> {
+        fn put(store: &Store, id: Option<ActId>, act: &impl Record) -> Result<ActId> {
+            id.map_or_else(|| store.record(act), |id| store.amend(id, act).map(|()| id))
+        }
+        match entry {
+            Entry::Decision(act) => put(self, id, act),
+            Entry::Dependents(act) => put(self, id, act),
+            Entry::Hold(act) => put(self, id, act),
+            Entry::Intervention(act) => put(self, id, act),
+            Entry::Node(act) => put(self, id, act),
+            Entry::Remark(act) => put(self, id, act),
+        }
+    }
+
+    /// What is on record of a job's checkpoints and requeues, as far back as bears on the next.
+    pub fn saves_of(&self, job: &ActiveJob, now: Timestamp) -> Result<Saves> {
+        let since = job.start.min(now) - REPEAT_WINDOW_S;
+        Ok(Saves {
+            acts: self.acts_under(&job.id, since)?,
+            written: self.acts_under(&job.id, since)?,
+        })
     }
 
     /// Those made at or after a time.
@@ -60,13 +85,26 @@ impl Store {
         Ok(latest.and_then(|decision| Some(decision.job?.id)))
     }
 
-    /// Visits the decisions that may still bear on a new one: the recent stops, and all about
-    /// jobs that have not ended.
-    pub fn each_to_recall(&self, now: Timestamp, visit: impl FnMut(ActId, Decision)) -> Result<()> {
+    /// Visits the acts that may still bear on a new one. Of decisions, those are the recent stops and
+    /// all about jobs that have not ended.
+    pub fn each_to_recall(
+        &self,
+        now: Timestamp,
+        mut visit: impl FnMut(ActId, Entry),
+    ) -> Result<()> {
+        let (since, hour) = ("kind = :kind AND at >= ?", [now - HOUR_S]);
+        self.each_act(since, hour, |id, act| visit(id, Entry::Hold(act)))?;
+        self.each_act(since, hour, |id, act| visit(id, Entry::Intervention(act)))?;
+        self.each_act(since, [now - REPEAT_WINDOW_S], |id, act| visit(id, Entry::Remark(act)))?;
+        self.each_act("kind = :kind AND ended IS NULL", [], |id, act| {
+            visit(id, Entry::Dependents(act))
+        })?;
         let filter = "kind = :kind AND (outcome IN ('grace', 'acting') OR verdict = 'stop' AND at >= ?1
             OR job IS NOT NULL AND at >= ?2 AND NOT EXISTS (
                 SELECT 1 FROM jobs WHERE jobs.id IN (acts.job, acts.job || '+0') AND jobs.end >= acts.at))";
-        self.each_act(filter, [now - REPEAT_WINDOW_S, now - 3 * REPEAT_WINDOW_S], visit)
+        self.each_act(filter, [now - REPEAT_WINDOW_S, now - 3 * REPEAT_WINDOW_S], |id, act| {
+            visit(id, Entry::Decision(act))
+        })
     }
 
     /// Whether a job's owner was warned as they submitted it.
@@ -108,9 +146,9 @@ impl Store {
         self.acts(filter, [node])
     }
 
-    /// Whether or not they were made.
-    pub fn drains_since(&self, time: Timestamp) -> Result<Vec<Intervention>> {
-        self.acts("kind = :kind AND +job IS NULL AND at >= ?", [time])
+    /// The drains that stand, or began at or after a time.
+    pub fn drains_standing_since(&self, time: Timestamp) -> Result<Vec<Intervention>> {
+        self.acts("kind = :kind AND +job IS NULL AND (at >= ? OR ended IS NULL AND outcome != 'held_back')", [time])
     }
 
     /// The drains that stand, or in shadow mode would.

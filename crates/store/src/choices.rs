@@ -29,9 +29,10 @@ impl Store {
         self.write("INSERT OR REPLACE INTO choices VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
     }
 
-    /// Every remembered choice.
-    pub fn choices(&self) -> Result<Choices> {
-        self.rows("SELECT * FROM choices", [], |row| {
+    /// Those about one job and its steps, or about every job.
+    pub fn choices(&self, job: Option<RawJobId>) -> Result<Choices> {
+        let range = job.map_or([0, u32::MAX], |job| [job.0; 2]);
+        self.rows("SELECT * FROM choices WHERE raw_job_id BETWEEN ? AND ?", range, |row| {
             let (job, step, uid, at, level, step_only, checkpoint, requeue, script_ignores_signal) =
                 row.try_into()?;
             let key = ChoiceKey { job: RawJobId(job), step: i64::try_into(step).ok(), uid };

@@ -4,8 +4,8 @@ use anyhow::Result;
 use rusqlite::params;
 use scull_cluster::{Job, Timestamp};
 use scull_engine::{
-    SUBMIT_DELAY_S,
-    hold::{Hold, QueuedJob, Submitted},
+    QueuedJob, SUBMIT_DELAY_S,
+    hold::{Hold, Submitted},
 };
 
 use crate::{ActId, Store, jobs::job_of};
@@ -17,12 +17,8 @@ impl Store {
     }
 
     /// All of one user's.
-    pub fn holds_of(&self, user: &str) -> Result<Vec<Hold>> {
-        Ok(self
-            .numbered_acts("+kind = :kind AND user = ?", [user])?
-            .into_iter()
-            .map(|it| it.1)
-            .collect())
+    pub fn holds_of(&self, user: &str) -> Result<Vec<(ActId, Hold)>> {
+        self.numbered_acts("+kind = :kind AND user = ?", [user])
     }
 
     /// The jobs that one covered, and that have ended since.
@@ -35,17 +31,6 @@ impl Store {
         )?;
         jobs.retain(|it| hold.submissions.contains(it.id.submission()));
         Ok(jobs)
-    }
-
-    /// Records how one went on, unless it has changed since it was read. Says whether it did.
-    pub fn amend_hold(&self, id: ActId, read: &Hold, new: &Hold) -> Result<bool> {
-        self.atomically(|| {
-            let is_same = self
-                .numbered_acts::<Hold>("id = ?", [id.0])?
-                .first()
-                .is_some_and(|it| it.1 == *read);
-            if is_same { self.amend(id, new).map(|()| true) } else { Ok(false) }
-        })
     }
 
     /// Remembers what the plugin has reported of a submission.

@@ -21,16 +21,24 @@ impl Store {
             )
         };
         let (is_paused, over_budget) = (self.paused_since()?.is_some(), self.over_budget()?);
-        let mut all = Instructions { is_paused, over_budget, ..Instructions::default() };
+        let mut all = Instructions {
+            is_paused,
+            over_budget,
+            restored_at: self.restored_at()?,
+            ..Instructions::default()
+        };
         for (user, level) in pairs("SELECT user, level FROM user_levels WHERE", &[&user])? {
             all.levels.insert(user, level.parse().unwrap_or(Level::Off));
         }
         for (user, id) in pairs("SELECT user, job_id FROM kept WHERE", &[&user])? {
             all.kept.entry(user).or_default().insert(id);
         }
-        let wrong = "SELECT user, name FROM opinions WHERE NOT was_right AND at >= ?2 AND";
-        for (user, name) in pairs(wrong, &[&user, &(now - REPEAT_WINDOW_S)])? {
-            all.called_wrong.entry(user).or_default().insert(name);
+        let query = "SELECT user, name, work FROM opinions
+                     WHERE NOT was_right AND at >= ?2 AND (?1 IS NULL OR user = ?1)";
+        let wrong: Vec<(String, String, Option<String>)> =
+            self.rows(query, params![user, now - REPEAT_WINDOW_S], |row| row.try_into())?;
+        for (user, name, work) in wrong {
+            all.called_wrong.entry(user).or_default().push((name, work));
         }
         Ok(all)
     }
@@ -58,17 +66,24 @@ impl Store {
 
     /// Sets a user's default level, or with `None` returns them to the site's.
     pub fn set_user_level(&self, user: &str, level: Option<Level>) -> Result<()> {
-        match level {
-            Some(level) => {
-                self.write("INSERT OR REPLACE INTO user_levels VALUES (?, ?)", [user, level.name()])
+        self.atomically(|| {
+            match level {
+                Some(level) => self.write(
+                    "INSERT OR REPLACE INTO user_levels VALUES (?, ?)",
+                    [user, level.name()],
+                )?,
+                None => self.write("DELETE FROM user_levels WHERE user = ?", [user])?,
             }
-            None => self.write("DELETE FROM user_levels WHERE user = ?", [user]),
-        }
+            self.stamp_word()
+        })
     }
 
     /// Has a user's job, task or array left running.
     pub fn keep(&self, user: &str, id: &str, at: Timestamp) -> Result<()> {
-        self.write("DELETE FROM kept WHERE at < ?", [at - KEPT_FOR_S])?;
-        self.write("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", params![id, user, at])
+        self.atomically(|| {
+            self.write("DELETE FROM kept WHERE at < ?", [at - KEPT_FOR_S])?;
+            self.write("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", params![id, user, at])?;
+            self.stamp_word()
+        })
     }
 }

@@ -21,6 +21,7 @@ mod pause;
 mod predictions;
 mod progress;
 mod recordings;
+mod restore;
 mod retention;
 mod series;
 mod sql;
@@ -62,7 +63,8 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("../migrations/007-waste.sql")),
     M::up(include_str!("../migrations/008-faults.sql")),
     M::up(include_str!("../migrations/009-recordings.sql")),
-    M::up(include_str!("../migrations/011-imports.sql")),
+    M::up(include_str!("../migrations/010-imports.sql")),
+    M::up(include_str!("../migrations/011-one-engine.sql")),
 ];
 const FILE_NAME: &str = "scull.db";
 const AFTER_DAMAGE: &str = "restore a backup, or move the file aside to start afresh";

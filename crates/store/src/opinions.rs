@@ -27,7 +27,7 @@ impl Store {
         at: Timestamp,
     ) -> Result<()> {
         self.write(
-            "INSERT OR REPLACE INTO opinions VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO opinions VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 &*run.id,
                 run.start,
@@ -35,9 +35,11 @@ impl Store {
                 decision.user,
                 decision.name,
                 opinion.was_right,
-                at
+                at,
+                decision.work
             ],
-        )
+        )?;
+        self.stamp_word()
     }
 
     /// The views of one run, the owner's first.

@@ -8,15 +8,14 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use rusqlite::Connection;
 use scull_cluster::Timestamp;
 
-use crate::{FILE_NAME, Store};
+use crate::Store;
 
 const PAUSED: &str = "paused";
 /// Renamed to [`PAUSED`] and back: a full disk may refuse even an empty new file.
 pub(crate) const NOT_PAUSED: &str = "not-paused";
-/// Where earlier releases keep a pause, and where a backup does.
+/// Where a backup keeps a pause.
 pub(crate) const FACT: &str = "paused_since";
 
 impl Store {
@@ -28,14 +27,6 @@ impl Store {
             File::create(&path).with_context(|| format!("can't make {}", path.display()))?;
         }
         File::open(state_dir)?.sync_all()?;
-        // The agent of a store that is still in format 3 looks only in the database.
-        match Connection::open(state_dir.join(FILE_NAME)) {
-            Ok(it) if it.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(3) => {
-                it.execute("REPLACE INTO facts VALUES (?, unixepoch())", [FACT])
-                    .context("paused, but not for an agent of the earlier release; restart that")?;
-            }
-            _ => {}
-        }
         Ok(())
     }
 

@@ -49,7 +49,7 @@ pub fn check_models(context: &Context) -> Result<Option<Finding>> {
     let load = || {
         let all = detectors::of_site(&context.config, &context.state_dir)?;
         let dynamic =
-            all.iter().map(|it| detectors::title(&*it.detector)).collect::<Vec<_>>().join(", ");
+            all.iter().map(|it| detectors::title(&*it.scorer)).collect::<Vec<_>>().join(", ");
         let Ok(store) = Store::open_existing(&context.state_dir) else {
             return Ok(format!("dynamic: {dynamic}"));
         };

@@ -44,7 +44,7 @@ pub struct Args {
 #[derive(clap::Args)]
 struct RecipeArgs {
     /// Compare all nodes, whatever their hardware; the engine is then descriptive and the scale classic
-    #[arg(long, alias = "no-group")]
+    #[arg(long)]
     no_grouping: bool,
     /// How the usual spread (σ) is measured [default: robust]
     #[arg(long, value_enum)]

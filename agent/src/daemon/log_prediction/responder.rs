@@ -1,4 +1,4 @@
-//! Records each prediction, and acts on those that may be acted on.
+//! Records each prediction, and gathers what the engine needs to act on it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -8,24 +8,31 @@ use std::{
 };
 
 use anyhow::Result;
+use itertools::Itertools;
 use log::{info, warn};
-use scull_checkpoint::{Intervention, Kind};
-use scull_cluster::{ActiveJob, Allocation, HOUR_S, Outcome, Timestamp, hostlist, printable, span};
-use scull_engine::{Choices, Outage, OutageBrake};
+use scull_checkpoint::Intervention;
+use scull_cluster::{
+    ActiveJob, Allocation, HOUR_S, NodeState, Outcome, Timestamp, hostlist, printable,
+};
+use scull_engine::{DrainedNode, Engine, Needed, Outage, RequeueFacts};
 use scull_logs::{NodeFault, Noted, Prediction};
 use scull_store::Store;
 
-use super::{acting::Actor, drains, reader::News, requeues::Requeues};
+use super::reader::News;
 use crate::{
-    config::Config,
-    context::now,
-    daemon::{agent::Agent, effects::Decider, error_log::ErrorLog, schedule::Schedule},
+    context::{engine_now, now},
+    daemon::{
+        agent::Agent,
+        effects::Decider,
+        error_log::ErrorLog,
+        recorder::{Occasion, entries},
+        schedule::Schedule,
+        submit_records::RecordReader,
+    },
     log_site,
 };
 
 const NAP: Duration = Duration::from_millis(50);
-/// Predictions within this of each other count towards many at once.
-const TOGETHER_S: i64 = 300;
 const MOST_FAULTS_MAILED: usize = 10;
 
 pub struct Responder {
@@ -33,29 +40,13 @@ pub struct Responder {
     decider: Arc<Decider>,
     store: Store,
     news: Receiver<News>,
-    /// When each node last had a vouched prediction.
-    warned: HashMap<String, Timestamp>,
     /// When the admin was mailed of each node's fault.
     told: HashMap<String, Timestamp>,
-    outage: OutageBrake,
-    /// The predictions whose window is still open, and whose node has not gone down.
-    standing: Vec<Noted>,
-    requeues: Requeues,
 }
 
 impl Responder {
     pub fn new(decider: Arc<Decider>, store: Store, news: Receiver<News>) -> Responder {
-        Responder {
-            agent: decider.agent.clone(),
-            decider,
-            store,
-            news,
-            warned: HashMap::new(),
-            told: HashMap::new(),
-            outage: OutageBrake::new(Outage::Predictions, false),
-            standing: Vec::new(),
-            requeues: Requeues::default(),
-        }
+        Responder { agent: decider.agent.clone(), decider, store, news, told: HashMap::new() }
     }
 
     pub fn run(mut self, schedule: &Schedule) {
@@ -71,76 +62,172 @@ impl Responder {
             if !news.is_empty() {
                 complain(self.hear(news));
             }
-            complain(self.requeues.carry_out_due(&self.decider, &self.store, self.outage.is_on()));
+            complain(self.follow_checkpoints());
             if tended.elapsed() >= self.agent.config().tick {
-                error_log.report(drains::tend(&self.agent, &self.store).and(self.follow_up()));
+                error_log.report(self.tend_drains().and(self.follow_up()));
                 tended = Instant::now();
             }
         }
     }
 
     fn hear(&mut self, news: Vec<News>) -> Result<()> {
-        let config = self.agent.config();
         let (mut noted, mut downs, mut faults) = (Vec::new(), Vec::new(), Vec::new());
         for item in news {
             match item {
-                News::Fault(it) => faults.push(it),
-                News::Prediction(it) => noted.push(it),
+                News::Fault(fault) => faults.push(fault),
+                News::Prediction(prediction) => noted.push(prediction),
                 News::Down { node, at } => downs.push((node, at)),
             }
         }
-        let mut fresh = self.watch_for_outage(&config, &noted);
-        let warrant = log_site::warrant(&self.store, &config.logs)?.map(drop);
-        let acts = warrant.is_ok() && !self.outage.is_on() && noted.iter().any(|it| it.vouched);
+        self.tell_engine(&noted)?;
+        let new = noted.iter().map(|noted| &noted.prediction);
+        let live = self.ask(|engine| {
+            new.filter(|&prediction| engine.acts_on(prediction)).cloned().collect_vec()
+        });
         // Where nothing is done, the last tick's jobs will serve.
-        let listed = if acts { self.agent.slurm.allocations() } else { Ok(self.last_ticks_jobs()) };
-        let tenants = tenants(listed.as_deref().unwrap_or_default(), &noted);
-        let tenants_of = |it: &Noted| tenants.get(&it.prediction.node).cloned().unwrap_or_default();
-        for it in &mut noted {
-            it.jobs = tenants_of(it).iter().map(|whole| whole.leader().id.to_string()).collect();
-            let caveat = it.caveat().map_or(String::new(), |why| format!("; {why}"));
-            info!("{}{caveat}", it.prediction.headline());
+        let listed = if live.is_empty() {
+            Ok(self.last_ticks_jobs())
+        } else {
+            self.agent.slurm.allocations()
+        };
+        let tenants = tenants(
+            listed.as_deref().unwrap_or_default(),
+            noted.iter().map(|noted| &noted.prediction),
+        );
+        for noted in &mut noted {
+            noted.jobs = tenants[&noted.prediction.node]
+                .iter()
+                .map(|job| job.leader().id.to_string())
+                .collect();
+            let caveat = noted.caveat().map_or(String::new(), |why| format!("; {why}"));
+            info!("{}{caveat}", noted.prediction.headline());
         }
         self.store.atomically(|| {
             downs.iter().try_for_each(|(node, at)| self.store.put_down(node, *at))?;
-            faults.iter().try_for_each(|it| self.store.put_fault(it))?;
-            noted.iter().try_for_each(|it| self.store.put_prediction(it))
+            faults.iter().try_for_each(|fault| self.store.put_fault(fault))?;
+            noted.iter().try_for_each(|noted| self.store.put_prediction(noted))
         })?;
 
-        self.standing
-            .extend(noted.iter().map(|it| Noted { vouched: it.vouched && acts, ..it.clone() }));
-        noted.retain(|it| it.vouched && !self.outage.is_on());
-        let mut results = Vec::new();
-        if acts && config.checkpoint.enabled {
-            let choices = self.agent.choices(&self.store)?;
-            for it in &noted {
-                results.extend(
-                    tenants_of(it).iter().map(|whole| {
-                        self.warn_job(whole, &it.prediction, it.prediction.at, &choices)
-                    }),
-                );
-            }
-        }
-        if acts && config.logs.drain {
-            results.extend(
-                noted.iter().map(|it| drains::begin(&self.agent, &self.store, &it.prediction)),
-            );
-        }
+        let warned = self.offer_jobs(&live, &tenants, true);
+        let drained =
+            live.iter().map(|prediction| self.offer_node(prediction)).fold(Ok(()), Result::and);
         // Last, since mail can be slow.
-        for Noted { prediction, .. } in &noted {
-            if fresh.remove(&prediction.node) {
-                let standing = warrant
-                    .as_ref()
-                    .err()
-                    .map_or(String::new(), |why| format!("Nothing is done, since {why}. "));
-                self.agent
-                    .notifier()
-                    .alert(&prediction.headline(), &format!("{standing}See `scull logs status`."));
-            }
-        }
+        let told = self
+            .decider
+            .run(Occasion::default(), |engine, _, _| Ok(engine.tell_of_predictions(&noted)));
         drop(tenants);
         self.tell_of(&faults);
-        results.into_iter().fold(listed.map(drop), Result::and)
+        listed.map(drop).and(warned).and(drained).and(told)
+    }
+
+    fn ask<T: Default>(&self, question: impl FnOnce(&mut Engine) -> T) -> T {
+        self.decider.with_engine(question).unwrap_or_default()
+    }
+
+    fn tell_engine(&self, noted: &[Noted]) -> Result<()> {
+        let objection = log_site::warrant(&self.store, &self.agent.config().logs)?.err();
+        self.decider
+            .run(Occasion::default(), |engine, seen, _| Ok(engine.hear(seen, noted, objection)))
+    }
+
+    /// Has the engine consider each job on a predicted node.
+    fn offer_jobs(
+        &self,
+        predictions: &[Prediction],
+        tenants: &Tenants<'_>,
+        are_new: bool,
+    ) -> Result<()> {
+        if predictions.is_empty() {
+            return Ok(());
+        }
+        let choices = &self.agent.choices(&self.store, None)?;
+        let offer = |(prediction, job): (&Prediction, &Allocation)| {
+            let occasion =
+                Occasion { user: Some(&job.leader().user), choices, ..Occasion::default() };
+            self.decider.run(occasion, |engine, seen, store| {
+                let saves = store.saves_of(job.leader(), seen.now.time)?;
+                Ok(engine.warn_job(seen, (job, &saves), prediction, are_new))
+            })
+        };
+        let pairs = predictions.iter().flat_map(|prediction| {
+            tenants[&prediction.node].iter().map(move |&job| (prediction, job))
+        });
+        pairs.map(offer).fold(Ok(()), Result::and)
+    }
+
+    /// Has the engine consider the predicted node itself.
+    fn offer_node(&self, prediction: &Prediction) -> Result<()> {
+        let (state, cluster_nodes) = (
+            self.agent.slurm.node_state(&prediction.node)?,
+            self.agent.knowledge().inventory.len(),
+        );
+        self.decider.run(Occasion::default(), |engine, seen, store| {
+            let since = seen.now.time - HOUR_S;
+            let withheld = engine.withheld(
+                &store.acts_standing_since(since)?,
+                &store.drains_standing_since(since)?,
+                cluster_nodes,
+            );
+            let open = store.open_drains()?.into_iter().map(|(_, drain)| drain).collect_vec();
+            Ok(engine.drain(seen, (prediction, state), &open, &withheld))
+        })
+    }
+
+    /// Takes the jobs that have saved, or have had their time, back to the engine.
+    fn follow_checkpoints(&self) -> Result<()> {
+        let follow = |signal: Intervention| {
+            let Some(job) = &signal.job else { return Ok(()) };
+            let written = self.store.acts_under(&job.run.id, signal.at).unwrap_or_default();
+            let due = self.ask(|engine| engine.take_due_requeue(engine_now(), &signal, &written));
+            due.map_or(Ok(()), |due| self.offer_requeue(due))
+        };
+        self.ask(|engine| engine.awaited_checkpoints())
+            .into_iter()
+            .map(follow)
+            .fold(Ok(()), Result::and)
+    }
+
+    fn offer_requeue(&self, due: Intervention) -> Result<()> {
+        let (slurm, Some(holder), Some(node)) = (&self.agent.slurm, &due.job, &due.node) else {
+            return Ok(());
+        };
+        let Some(job) = &slurm.allocation_of(&holder.run.id)? else { return Ok(()) };
+        let (leader, choices, mut reader) =
+            (job.leader(), &self.agent.choices(&self.store, None)?, RecordReader::default());
+        reader.read(&self.agent, [(leader, Needed::of(job, choices))].into_iter());
+        let (required_nodes, node_state) =
+            (&slurm.nodes_required_by(leader)?, slurm.node_state(node)?);
+        let occasion = Occasion {
+            user: Some(&leader.user),
+            choices,
+            records: &reader.records,
+            allocations: &[],
+        };
+        self.decider.run(occasion, |engine, seen, store| {
+            let saves = &store.saves_of(leader, seen.now.time)?;
+            Ok(engine.requeue(seen, due, RequeueFacts { job, saves, required_nodes, node_state }))
+        })
+    }
+
+    fn tend_drains(&self) -> Result<()> {
+        let tend = |(id, drain): (_, Intervention)| {
+            let node = drain.node.as_deref().unwrap_or_default();
+            // Shadow mode has drained nothing, and its node may not even be Slurm's.
+            let state = if drain.outcome == Outcome::Shadow {
+                NodeState::InService
+            } else {
+                self.agent.slurm.node_state(node)?
+            };
+            if state == NodeState::Down {
+                self.store.put_down(node, now())?;
+            }
+            let went_down =
+                self.store.first_down(drain.node.as_slice(), [drain.at, now()])?.is_some();
+            self.decider.run(Occasion::default(), |engine, seen, _| {
+                Ok(engine.tend_drain(seen, (id, drain), DrainedNode { state, went_down }))
+            })
+        };
+        entries(self.store.open_drains()?).into_iter().map(tend).fold(Ok(()), Result::and)
     }
 
     /// The admin is mailed of a node once a day, and of a few in an hour at most.
@@ -160,131 +247,63 @@ impl Responder {
         }
     }
 
-    /// Notes which predicted nodes Slurm has lost, since a dying node seldom says so. On the others
-    /// it signals the jobs that have started, or become worth a checkpoint, since the prediction.
+    /// Notes which predicted nodes Slurm has lost, since a dying node seldom says so. On the others,
+    /// jobs may have started, or become worth a checkpoint, since the prediction.
     fn follow_up(&mut self) -> Result<()> {
-        let Some(since) = self.standing.iter().map(|it| it.prediction.at).min() else {
+        let (standing, sees_outage) = self.ask(|engine| {
+            (engine.standing_predictions().cloned().collect_vec(), engine.sees(Outage::Predictions))
+        });
+        if sees_outage || !standing.is_empty() {
+            self.tell_engine(&[])?;
+        }
+        let Some(since) = standing.iter().map(|prediction| prediction.at).min() else {
             return Ok(());
         };
         let (config, store) = (self.agent.config(), &self.store);
         let window_s = log_site::card(store)?.map_or(0, |card| card.settings.window_s());
-        self.standing.retain(|it| now() <= it.prediction.at + window_s);
         let events = self.agent.slurm.node_events(since)?;
         store.atomically(|| store.put_node_events(&events))?;
         let sieve = config.nodes.clone().unwrap_or_default().failures;
         for failure in store.failures_by_slurm(&sieve, since)?.failures {
-            if failure.at >= since
-                && self.standing.iter().any(|it| it.prediction.node == failure.node)
-            {
+            let is_its = |prediction: &Prediction| {
+                prediction.node == failure.node && now() <= prediction.at + window_s
+            };
+            if failure.at >= since && standing.iter().any(is_its) {
                 store.put_down(&failure.node, failure.at)?;
             }
         }
         let downs = store.downs_since(since)?;
-        self.standing.retain(|Noted { prediction: it, .. }| {
-            !downs.iter().any(|(node, at)| *node == it.node && *at >= it.at)
+        let live = self.ask(|engine| {
+            engine.forget_predictions(now(), window_s, &downs);
+            engine
+                .standing_predictions()
+                .filter(|prediction| engine.acts_on(prediction))
+                .cloned()
+                .collect_vec()
         });
-
-        let vouched: Vec<_> = self.standing.iter().filter(|it| it.vouched).cloned().collect();
-        let may_act = config.checkpoint.enabled
-            && !self.outage.is_on()
-            && store.paused_since()?.is_none()
-            && log_site::warrant(store, &config.logs)?.is_ok();
-        if vouched.is_empty() || !may_act {
+        if live.is_empty() {
             return Ok(());
         }
-        let (allocations, choices) = (self.agent.slurm.allocations()?, self.agent.choices(store)?);
-        let tenants = tenants(&allocations, &vouched);
-        let each = vouched.iter().flat_map(|Noted { prediction, .. }| {
-            tenants[&prediction.node].iter().map(move |whole| (whole, prediction))
-        });
-        each.map(|(whole, it)| self.warn_job(whole, it, now(), &choices)).fold(Ok(()), Result::and)
-    }
-
-    /// Gives the nodes that had no prediction just before.
-    fn watch_for_outage(&mut self, config: &Config, noted: &[Noted]) -> HashSet<String> {
-        self.warned.retain(|_, at| now() - *at < TOGETHER_S);
-        let nodes = noted.iter().filter(|it| it.vouched).map(|it| it.prediction.node.clone());
-        let fresh =
-            nodes.filter(|node| self.warned.insert(node.clone(), now()).is_none()).collect();
-        let alert = self.outage.observe(self.warned.len(), config.logs.predict.mass_shutdown);
-        alert.inspect(|alert| self.agent.notifier().raise(alert));
-        fresh
+        let allocations = self.agent.slurm.allocations()?;
+        self.offer_jobs(&live, &tenants(&allocations, live.iter()), false)
     }
 
     fn last_ticks_jobs(&self) -> Vec<Allocation> {
         Allocation::group(self.agent.recent_jobs().values().cloned().collect(), Vec::new())
     }
-
-    /// The prediction's lead counts from `lead_from`.
-    fn warn_job(
-        &mut self,
-        allocation: &Allocation,
-        prediction: &Prediction,
-        lead_from: Timestamp,
-        choices: &Choices,
-    ) -> Result<()> {
-        let (config, leader) = (self.agent.config(), allocation.leader());
-        let actor = Actor { agent: &self.agent, store: &self.store };
-        if !allocation.is_running() {
-            return Ok(());
-        }
-        let Some(request) = actor.request(allocation, choices)? else {
-            if now() < leader.start + config.checkpoint.warm_up.as_secs() as i64 {
-                return Ok(());
-            }
-            let act = |holder| drains::act_on(prediction, Kind::Proactive, Some(holder));
-            return actor.excuse(allocation, choices, act);
-        };
-        // The other predictor has often just said the same.
-        let mut earlier = self
-            .store
-            .acts_under::<Intervention>(&leader.id, leader.start.max(prediction.at - TOGETHER_S))?;
-        earlier.retain(|it| it.node.as_ref() == Some(&prediction.node));
-        if earlier
-            .iter()
-            .any(|it| it.outcome.counts(config.enforces()) || it.outcome == Outcome::Failed)
-        {
-            return Ok(());
-        }
-        let sent = actor.signal_if(&request, |past, job| {
-            let (now, chance) = (now(), prediction.confidence.into());
-            let unsaved = span(past.unsaved_s(now, request.cost_s()).max(0) as f64);
-            let mut act = drains::act_on(prediction, Kind::Proactive, Some(job));
-            act.reason += &format!(", with {unsaved} of work unsaved");
-            let is_cold = now < request.since() + config.checkpoint.warm_up.as_secs() as i64;
-            act.note =
-                (is_cold.then(|| "it may not yet handle the signal".to_owned())).or_else(|| {
-                    past.objection(
-                        now,
-                        request.cost_s(),
-                        chance,
-                        lead_from + prediction.lead_s - now,
-                    )
-                });
-            // That it is held back goes on record once.
-            Some(act).filter(|act| act.note.is_none() || earlier.is_empty())
-        })?;
-        if let Some(signal) = sent.filter(|it| it.outcome == Outcome::Done) {
-            self.agent.try_to(
-                &leader.tell(format!("asked this job to checkpoint, since {}.", signal.reason)),
-            );
-            if config.logs.requeue {
-                self.requeues.add(signal, request.cost);
-            }
-        }
-        Ok(())
-    }
 }
 
 /// The allocations on each node that is predicted to fail.
-fn tenants<'a>(
+type Tenants<'a> = HashMap<String, Vec<&'a Allocation>>;
+
+fn tenants<'a, 'p>(
     allocations: &'a [Allocation],
-    noted: &[Noted],
-) -> HashMap<String, Vec<&'a Allocation>> {
-    let mut tenants: HashMap<_, _> =
-        noted.iter().map(|it| (it.prediction.node.clone(), Vec::new())).collect();
+    predictions: impl Iterator<Item = &'p Prediction>,
+) -> Tenants<'a> {
+    let mut tenants: Tenants<'a> =
+        predictions.map(|prediction| (prediction.node.clone(), Vec::new())).collect();
     let nodes_of = |job: &ActiveJob| hostlist::expand(&job.node_list).unwrap_or_default();
-    for allocation in allocations.iter().take_while(|_| !noted.is_empty()) {
+    for allocation in if tenants.is_empty() { &[] } else { allocations } {
         for node in allocation.components.iter().flat_map(nodes_of).collect::<HashSet<_>>() {
             tenants.entry(node).and_modify(|all| all.push(allocation));
         }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use anyhow::Result;
 use itertools::Itertools;
 use scull_cluster::{ActiveJob, Alert, Allocation, HOUR_S, Run, Timestamp, printable};
-use scull_engine::{Circumstances, Hang, Now, Progress, ProgressRule};
+use scull_engine::{Circumstances, Hang, Now, Probed, Progress, ProgressRule};
 use scull_progress::{Answer, State};
 use scull_slurm::Client;
 use scull_store::Store;
@@ -31,8 +31,7 @@ pub struct Jobs {
 }
 
 pub struct Followed {
-    pub progress: Progress,
-    pub circumstances: Circumstances,
+    pub probed: Probed,
     /// How long this spell must have lasted for Slurm to be asked about its last step, or again.
     ask_after: Duration,
     /// Whether the store has its latest state.
@@ -47,7 +46,7 @@ impl Jobs {
     }
 
     pub fn count(&self, state: State) -> usize {
-        self.by_run.values().filter(|it| it.progress.answer.state == state).count()
+        self.by_run.values().filter(|it| it.probed.progress.answer.state == state).count()
     }
 
     /// Takes in a tick's reports. `blames` is false in an outage, which is no node's fault.
@@ -69,14 +68,18 @@ impl Jobs {
                 continue;
             };
             let before = earlier.remove(&run);
-            let mut progress =
-                Progress::after(before.as_ref().map(|it| &it.progress), answer, now, config.tick);
+            let mut progress = Progress::after(
+                before.as_ref().map(|it| &it.probed.progress),
+                answer,
+                now,
+                config.tick,
+            );
             if matches!(progress.answer.state, State::Stuck | State::Blocked) {
                 let faults = store.faults_since(progress.since - FAULT_BEFORE_HANG_S)?;
                 back_up(&mut progress.answer, job, &faults);
             }
             let (same, ended): (Vec<_>, Vec<_>) = before.into_iter().partition(|it| {
-                (it.progress.since, it.progress.answer.state)
+                (it.probed.progress.since, it.probed.progress.answer.state)
                     == (progress.since, progress.answer.state)
             });
             if let Some(hang) = ended.into_iter().find_map(|it| it.hang) {
@@ -103,7 +106,7 @@ impl Jobs {
             for (run, it) in
                 self.by_run.iter().filter(|it| !it.1.is_stored || stored_nodes.is_none())
             {
-                store.put_progress(&run.id, users[&run.id], &it.progress)?;
+                store.put_progress(&run.id, users[&run.id], &it.probed.progress)?;
             }
             let slack_s = 3 * config.tick.as_secs() as i64 + 60;
             hangs.iter().try_for_each(|(run, hang)| store.put_hang(run, hang, slack_s))?;
@@ -116,8 +119,8 @@ impl Jobs {
     /// For the admin, at most once an hour.
     pub fn alert_of_blocked(&mut self, rule: &ProgressRule, time: Timestamp) -> Option<Alert> {
         let is_blocked = |it: &Followed| {
-            it.progress.answer.state == State::Blocked
-                && rule.is_lasting(&it.progress, it.circumstances)
+            it.probed.progress.answer.state == State::Blocked
+                && rule.is_lasting(&it.probed.progress, it.probed.circumstances)
         };
         let blocked = self
             .by_run
@@ -131,14 +134,14 @@ impl Jobs {
         self.told_of_blocked_at = Some(time);
         let ids = blocked.iter().take(MOST_JOBS_NAMED).map(|it| it.0.id.whole()).join(", ");
         let more = if blocked.len() > MOST_JOBS_NAMED { " and more" } else { "" };
-        let detail = first.progress.answer.suspects.first().map_or("", |it| &it.reason);
+        let detail = first.probed.progress.answer.suspects.first().map_or("", |it| &it.reason);
         Some(Alert {
             headline: printable(
                 format!("Blocked on storage or a device: job {ids}{more}; {detail}")
                     .trim_end_matches("; "),
             ),
             advice: Some(
-                "Suspect a file system or a GPU. No blocked job is stopped; see `scull inspect JOB`.",
+                "Suspect a file system or a GPU. No blocked job is stopped; see `scull inspect JOB`.".into(),
             ),
         })
     }
@@ -148,16 +151,20 @@ impl Followed {
     /// `before` is the same spell at the last tick.
     fn of(job: &Allocation, progress: Progress, before: Option<&Followed>) -> Followed {
         let asked = before.filter(|_| job.steps.is_empty());
-        let follows_failed_step = asked.is_some_and(|it| it.circumstances.follows_failed_step);
+        let follows_failed_step =
+            asked.is_some_and(|it| it.probed.circumstances.follows_failed_step);
         Followed {
-            circumstances: Circumstances {
-                is_interactive: job.leader().interactive,
-                follows_failed_step,
-            },
             ask_after: asked.map_or(Duration::ZERO, |it| it.ask_after),
-            is_stored: before.is_some_and(|it| it.progress.answer.says_the_same(&progress.answer)),
+            is_stored: before
+                .is_some_and(|it| it.probed.progress.answer.says_the_same(&progress.answer)),
             hang: None,
-            progress,
+            probed: Probed {
+                progress,
+                circumstances: Circumstances {
+                    is_interactive: job.leader().interactive,
+                    follows_failed_step,
+                },
+            },
         }
     }
 
@@ -169,8 +176,8 @@ impl Followed {
         (slurm, rule): (&Client, &ProgressRule),
         questions: &mut usize,
     ) {
-        let (leader, lasted) = (job.leader(), self.progress.lasted);
-        let may_matter = self.progress.answer.state == State::Idle
+        let (leader, lasted) = (job.leader(), self.probed.progress.lasted);
+        let may_matter = self.probed.progress.answer.state == State::Idle
             && lasted >= rule.idle.failed_step_matters_after().max(self.ask_after)
             && job.steps.is_empty()
             && !leader.interactive;
@@ -181,9 +188,9 @@ impl Followed {
         let has_failed = slurm.has_last_step_failed(job).ok();
         let is_alone =
             || slurm.may_have_submitted(leader, &sessions_of(leader, reports)).is_ok_and(|it| !it);
-        self.circumstances.follows_failed_step = has_failed == Some(true) && is_alone();
+        self.probed.circumstances.follows_failed_step = has_failed == Some(true) && is_alone();
         // Neither answer can change while the script sleeps.
-        let is_settled = has_failed == Some(false) || self.circumstances.follows_failed_step;
+        let is_settled = has_failed == Some(false) || self.probed.circumstances.follows_failed_step;
         self.ask_after = if is_settled { Duration::MAX } else { lasted + ASK_AGAIN };
     }
 
@@ -196,11 +203,12 @@ impl Followed {
         time: Timestamp,
         blames: bool,
     ) -> Option<Hang> {
-        let Progress { answer, since, .. } = &self.progress;
+        let Progress { answer, since, .. } = &self.probed.progress;
         let is_stuck = answer.state == State::Stuck;
-        let is_fault = is_stuck || self.circumstances.follows_failed_step && !answer.holds_up_ranks;
+        let is_fault =
+            is_stuck || self.probed.circumstances.follows_failed_step && !answer.holds_up_ranks;
         ((is_fault || answer.state == State::Idle)
-            && rule.is_lasting(&self.progress, self.circumstances))
+            && rule.is_lasting(&self.probed.progress, self.probed.circumstances))
         .then(|| Hang {
             user: job.user.clone(),
             state: answer.state,

@@ -1,11 +1,13 @@
 //! What the engine remembers of its decisions: as much as bears on later ones.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use scull_cluster::{ActiveJob, HOUR_S, Map, Outcome, Run, TargetId, Text, Timestamp, Verdict};
 
-use super::effect::EntryId;
-use crate::{Brake, Brakes, Cap, Decision, Moment, REPEAT_WINDOW_S, SUBMIT_DELAY_S, Scope, Topic};
+use super::effect::{EntryId, Remark};
+use crate::{
+    Brake, Brakes, Cap, Decision, Moment, REPEAT_WINDOW_S, SUBMIT_DELAY_S, Scope, Topic, Work,
+};
 
 /// A step that has outlived so many notices is one that the detectors don't understand.
 const MOST_NOTICES: usize = 3;
@@ -19,6 +21,7 @@ struct Past {
     run: Option<Run>,
     step: Option<u32>,
     name: Text,
+    work: Option<Text>,
     verdict: Verdict,
     held: Option<Brake>,
     scope: Scope,
@@ -26,6 +29,8 @@ struct Past {
     topic: Topic,
     /// Whether it put a stuck job back in the queue.
     restarts: bool,
+    /// Whether it put its job back in the queue, for any reason.
+    requeues: bool,
     signalled: bool,
 }
 
@@ -51,8 +56,10 @@ pub(super) struct Ledger {
     by_run: Map<Run, Entries>,
     /// Each user's stops and spared jobs, for as long as the brakes count them.
     by_user: Map<Text, Entries>,
-    /// The owner of each hold of the last hour.
-    pub holds: Vec<Text>,
+    /// Each user's holds and requeues of the last hour, by their time and what they were of.
+    others: Map<Text, BTreeSet<(Timestamp, String)>>,
+    /// When the owner of each job or array was told of a mistake in its options.
+    remarks: Map<String, Timestamp>,
 }
 
 impl Ledger {
@@ -66,6 +73,8 @@ impl Ledger {
             run,
             step,
             name,
+            work: it.work.as_deref().map(Into::into),
+            requeues: it.action.requeues() && scope == Scope::Job,
             verdict,
             held,
             scope,
@@ -82,7 +91,26 @@ impl Ledger {
         }
     }
 
+    /// Has another kind of act count as one of this user's stops, or no longer.
+    pub fn count(&mut self, user: &str, act: (Timestamp, String), counts: bool) {
+        let own = self.others.entry(user.into()).or_default();
+        _ = if counts { own.insert(act) } else { own.remove(&act) };
+    }
+
+    pub fn put_remark(&mut self, remark: &Remark) {
+        self.remarks.insert(remark.job.id.submission().to_owned(), remark.at);
+    }
+
+    pub fn has_remarked_on(&self, job: &ActiveJob) -> bool {
+        self.remarks.get(job.id.submission()).is_some_and(|&at| at >= job.submit - SUBMIT_DELAY_S)
+    }
+
     pub fn forget(&mut self, time: Timestamp, is_running: impl Fn(&Run) -> bool) {
+        self.remarks.retain(|_, at| time - *at < REPEAT_WINDOW_S);
+        self.others.retain(|_, own| {
+            own.retain(|(at, _)| time - at < HOUR_S);
+            !own.is_empty()
+        });
         let is_fresh = |entries: &Entries| entries.values().any(|it| time - it.at < UNLISTED_S);
         self.by_run.retain(|run, entries| is_running(run) || is_fresh(entries));
         self.by_user.retain(|_, entries| {
@@ -101,7 +129,7 @@ impl Ledger {
         self.by_user.get(user).into_iter().flat_map(Entries::values)
     }
 
-    /// A job that was spared at one moment is left wholly alone at the later ones.
+    /// A job that was spared at one moment is only warned at the later ones.
     pub fn was_spared(&self, job: &ActiveJob) -> bool {
         self.of_user(&job.user).filter(|it| it.outcome == Outcome::Spared).any(|it| match &it.run {
             Some(run) => run.id.whole() == job.id.whole() && it.at >= job.submit - SUBMIT_DELAY_S,
@@ -143,10 +171,12 @@ impl Ledger {
         }
         let same_target = earlier.filter(|old| old.step == new.step);
         let stops = same_target.clone().filter(|old| old.verdict == Verdict::Stop);
+        let is_spared = |old: &Past| old.outcome == Outcome::Spared && old.topic == new.topic();
         // That a job is stuck is news to an owner who was told that it was idle, or looked sick.
         let mut same_target = same_target.filter(|old| old.topic == new.topic());
         match (new.verdict, new.held) {
             _ if stops.clone().any(|old| old.is_stop() || old.outcome == Outcome::Failed) => false,
+            _ if stops.clone().any(is_spared) => false,
             (Verdict::Stop, _) => stops.count() < MOST_NOTICES,
             (_, None) => same_target.next().is_none(),
             (_, held) => same_target.all(|old| old.held != held),
@@ -164,6 +194,22 @@ impl Ledger {
         self.about(Some(run)).any(|it| it.signalled && it.at >= time)
     }
 
+    /// Whether scull has sent this run a signal for a stop, or ended one of its steps alone.
+    pub fn was_cut_short(&self, user: &str, run: &Run) -> bool {
+        let has_cut =
+            |stop: &Past| stop.signalled || stop.scope == Scope::Step && stop.outcome.is_live();
+        self.stops_of(user, run).any(has_cut)
+    }
+
+    /// Whether a stop has put this run's job back in the queue.
+    pub fn was_requeued(&self, user: &str, run: &Run) -> bool {
+        self.stops_of(user, run).any(|stop| stop.requeues && stop.outcome == Outcome::Done)
+    }
+
+    fn stops_of(&self, user: &str, run: &Run) -> impl Iterator<Item = &Past> {
+        self.of_user(user).filter(move |stop| stop.run.as_ref() == Some(run))
+    }
+
     /// How often a job has been put back in the queue for being stuck.
     pub fn restarts_of(&self, job: &ActiveJob) -> usize {
         let is_its = |it: &&Past| {
@@ -174,14 +220,18 @@ impl Ledger {
         self.of_user(&job.user).filter(is_its).filter(|it| it.restarts && it.is_stop()).count()
     }
 
-    /// Work is the same if its user and job name are. All the tasks of an array are one attempt
+    /// Work is the same if its user, its name and its script or command are. All the tasks of an array are one attempt
     /// at it. Each refusal is one of its own, and so is each run of a job that scull requeued,
     /// unless its owner asked for that.
     pub fn was_stopped_twice(&self, new: &Decision, wants_requeue: bool) -> bool {
         let (mut other_attempts, mut repeats) = (HashSet::new(), 0);
         let is_same_work = |old: &&Past| {
             old.is_stop()
-                && old.name == new.name
+                && new.work().is_same_as(Work {
+                    name: &old.name,
+                    digest: old.work.as_deref(),
+                    ..new.work()
+                })
                 && new.at - old.at < REPEAT_WINDOW_S
                 && !(wants_requeue && old.restarts)
         };
@@ -205,8 +255,10 @@ impl Ledger {
         running: Option<usize>,
     ) -> Option<Cap> {
         let this_hour = |old: &&Past| old.is_stop() && at - old.at < HOUR_S;
-        let own_holds = self.holds.iter().filter(|it| **it == user).count();
-        if self.of_user(user).filter(this_hour).count() + own_holds
+        let lately = |own: &BTreeSet<(Timestamp, String)>| {
+            own.iter().filter(|(time, _)| at - time < HOUR_S).count()
+        };
+        if self.of_user(user).filter(this_hour).count() + self.others.get(user).map_or(0, lately)
             >= brakes.stops_per_user_per_hour
         {
             return Some(Cap::User);
@@ -219,10 +271,9 @@ impl Ledger {
                 recent.filter(|old| old.is_stop() && old.run.is_none() == is_refusal).count(),
             );
         }
-        self.holds
-            .iter()
-            .filter(|_| !is_refusal)
-            .for_each(|it| *by_user.entry(it).or_default() += 1);
+        for (owner, own) in self.others.iter().filter(|_| !is_refusal) {
+            *by_user.entry(owner).or_default() += lately(own);
+        }
         brakes.cluster_cap(by_user.into_iter().map(|(owner, acts)| (owner == user, acts)), running)
     }
 }

@@ -2,41 +2,13 @@
 
 use std::time::Duration;
 
-use scull_cluster::{ActiveJob, Allocation, Target, Timestamp};
+use scull_cluster::{ActiveJob, Allocation, Target, Timestamp, WholeStep};
 use scull_progress::State;
 
-use crate::{Brakes, Choices, Finding, Instructions, JobPolicy, Moment, Rulebook, Script, Skipped};
-
-/// What the site has configured.
-#[derive(Debug, Clone, Default)]
-pub struct Settings {
-    /// Which jobs are exempt, their levels, and what a stop is.
-    pub rules: Rulebook,
-    /// `None` in a replay that leaves them out.
-    pub brakes: Option<Brakes>,
-    /// `None` where no job is really stopped.
-    pub sparing: Option<Sparing>,
-    /// The time from a notice to its stop.
-    pub grace: Duration,
-    /// The time from one tick to the next.
-    pub tick: Duration,
-    /// What a checkpoint takes, for a job that doesn't say.
-    pub checkpoint_cost: Duration,
-    /// Whether a plugin reports each job's level. One that it missed is then left alone.
-    pub has_plugin: bool,
-    /// Whether users' commands reach the agent.
-    pub has_commands: bool,
-    /// Whether nothing is really done, so that a refused submission enters the queue all the same.
-    pub is_shadow: bool,
-}
-
-/// How the jobs that are left alone at random are drawn.
-#[derive(Debug, Clone, Copy)]
-#[allow(missing_docs)]
-pub struct Sparing {
-    pub share: f32,
-    pub secret: [u8; 16],
-}
+use crate::{
+    Choices, Finding, Instructions, JobPolicy, MAY_HAVE_OPTED_OUT, Moment, Skipped, SubmitRecords,
+    Topic, choice_of,
+};
 
 /// The time.
 #[derive(Debug, Clone, Copy, Default)]
@@ -54,6 +26,7 @@ pub struct Observations<'a> {
     pub now: Now,
     pub instructions: &'a Instructions,
     pub choices: &'a Choices,
+    pub records: &'a SubmitRecords,
 }
 
 /// One look at the whole cluster.
@@ -74,7 +47,6 @@ pub struct Tick<'a> {
 pub struct Assessment<'a> {
     pub target: Target<'a>,
     pub assessed: Assessed,
-    pub script: Script,
     /// Its job's, where that has a probe.
     pub progress: Option<State>,
 }
@@ -102,12 +74,63 @@ pub struct Request<'a> {
     pub step: Option<u32>,
     /// What applies to it.
     pub policy: JobPolicy,
-    /// Its batch script.
-    pub script: Script,
+
     /// Whether its owner was warned as they submitted it.
     pub was_warned: bool,
     /// What the model holds against it.
     pub finding: Finding,
+}
+
+/// How much of Slurm's record of a job is needed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Needed {
+    /// Its script and its environment, which slurmctld has.
+    Script,
+    /// Also its submit line and its steps, which only the accounts have.
+    Accounts,
+}
+
+impl Assessment<'_> {
+    /// What must be read of its job, or read again, before the engine can go on.
+    pub fn needs_record(&self, choices: &Choices, records: &SubmitRecords) -> Option<Needed> {
+        let findings = match &self.assessed {
+            Assessed::Judged(findings) if !findings.is_empty() => &findings[..],
+            Assessed::Skipped(why) if why == MAY_HAVE_OPTED_OUT => &[],
+            _ => return None,
+        };
+        let (job, is_of_series) =
+            (self.target.allocation, |finding: &Finding| finding.topic() == Topic::default());
+        let may_have_had_steps = self.target.step.is_none() && findings.iter().any(is_of_series);
+        let Some(record) = records.of(&job.leader().id) else {
+            return Some(if may_have_had_steps {
+                Needed::Accounts
+            } else {
+                Needed::of(job, choices)
+            });
+        };
+        let is_unknown = |step: &WholeStep| {
+            record.step(step.number).is_none() && !is_reported(job, step, choices)
+        };
+        let lacks_steps = may_have_had_steps && record.steps.is_none()
+            || record.steps_may_choose && job.steps.iter().any(is_unknown);
+        let lacks_line = record.may_hide_level
+            && !record.has_submit_line
+            && Needed::of(job, choices) == Needed::Accounts;
+        (lacks_steps || lacks_line).then_some(Needed::Accounts)
+    }
+}
+
+impl Needed {
+    /// For a job of which nothing has been read yet.
+    pub fn of(job: &Allocation, choices: &Choices) -> Needed {
+        let has_reports = choice_of(choices, job.leader(), None).is_some()
+            && job.steps.iter().all(|step| is_reported(job, step, choices));
+        if has_reports { Needed::Script } else { Needed::Accounts }
+    }
+}
+
+fn is_reported(job: &Allocation, step: &WholeStep, choices: &Choices) -> bool {
+    job.components.iter().any(|part| choice_of(choices, part, Some(step.number)).is_some())
 }
 
 impl Assessed {

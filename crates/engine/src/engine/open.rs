@@ -2,25 +2,31 @@
 
 use std::time::Duration;
 
-use scull_cluster::{Change, Outcome, Verdict};
+use scull_cluster::{Allocation, Change, NOTIFY_ABOVE, Outcome, Verdict};
 
 use super::{Effect, Engine, EntryId};
 use crate::{
-    Decision, Moment, PAUSE_SIGNAL, Scope,
-    notice::{self, Notice},
+    Decision, JobPolicy, Moment,
+    notice::{self, Notice, SignalTime},
 };
 
-/// A spared job goes through its grace period too, in silence: one that recovers in it would not
-/// have been stopped, and says nothing about those that are.
+/// A spared job goes through its grace period too, unknown to its owner: one that recovers in it
+/// would not have been stopped, and says nothing about those that are.
 pub(super) struct Open {
     pub id: EntryId,
     pub decision: Decision,
     pub phase: Phase,
-    pub may_opt_out: bool,
+    /// What applied to the job when it was last looked at.
+    pub policy: JobPolicy,
     /// The grace period, stretched to what the job's checkpoint takes.
     pub wait: Duration,
-    /// Those that the job asked for, to be sent once its owner has been told.
+    /// The signals that the job asked for and has yet to get, and when it gets them.
     pub signals: Vec<Change>,
+    pub signal_time: Option<SignalTime>,
+    /// Whether its script may submit a job that waits for it to succeed.
+    pub may_submit_dependent: bool,
+    /// Whether its batch shell got a signal of its own, and so knows what became of its step.
+    pub tells_shell: bool,
     pub attempts: u32,
     /// Whether ticks were missed since its step was last seen sick, so that it may have recovered.
     pub was_unwatched: bool,
@@ -29,18 +35,20 @@ pub(super) struct Open {
 pub(super) enum Phase {
     /// Its owner is being told, or it is being carried out.
     Acting,
-    /// Its owner has been told, and the job is being sent its signals.
+    /// The jobs that depend on it are being held, before it is signalled or its step is stopped.
+    Guarding,
+    /// The job is being sent its signals.
     Signalling,
     /// Since this uptime, its owner has been able to object.
     Grace(Duration),
     /// Its time is up, and it would now be this. Only a last look at the job is left.
     Due(Box<Decision>),
-    /// It is called off at shutdown, unless a last look shows that its signal has ended its step.
-    Closing,
+    /// Its grace period is over, and since this uptime it has had its signal to save.
+    Saving(Duration),
+    /// Its signal has ended the job, which was to be requeued.
+    Requeueing,
     /// An earlier engine left it unfinished.
     Inherited,
-    /// It is over, but the script that it paused has yet to go on.
-    Resuming,
 }
 
 /// What becomes of an open decision.
@@ -48,27 +56,43 @@ pub(super) enum Next {
     Wait,
     End(Outcome),
     CallOff(String),
-    /// Its script has gone on, or its job is gone.
-    Resumed,
 }
 
 impl Open {
     pub fn new(id: EntryId, decision: Decision, phase: Phase) -> Open {
-        let (wait, signals) = (Duration::ZERO, Vec::new());
-        let was_unwatched = matches!(phase, Phase::Inherited);
-        Open { id, decision, phase, may_opt_out: false, wait, signals, attempts: 0, was_unwatched }
+        Open {
+            id,
+            decision,
+            was_unwatched: matches!(phase, Phase::Inherited),
+            phase,
+            policy: JobPolicy::default(),
+            wait: Duration::ZERO,
+            signals: Vec::new(),
+            signal_time: None,
+            may_submit_dependent: false,
+            tells_shell: false,
+            attempts: 0,
+        }
     }
 
     pub fn is_spared(&self) -> bool {
         self.decision.outcome == Outcome::Spared
     }
 
-    pub fn pauses_script(&self) -> bool {
-        matches!(self.signals.first(), Some(Change::Signal { signal: PAUSE_SIGNAL, .. }))
+    /// A spared job's owner is warned just as at `notify`.
+    pub fn is_told(&self) -> bool {
+        !self.is_spared() || self.decision.p_failed.is_none_or(|chance| chance > NOTIFY_ABOVE)
+    }
+
+    /// Whether its step has ended since its signal, in a job that runs on.
+    pub fn has_lost_step(&self, job: &Allocation) -> bool {
+        let step =
+            self.decision.job.as_ref().zip(self.decision.step).filter(|_| self.decision.signalled);
+        step.is_some_and(|(run, number)| job.is_run(run) && job.step(&run.id, number).is_none())
     }
 
     pub fn is_due(&self, uptime: Duration) -> bool {
-        matches!(self.phase, Phase::Grace(since) if uptime >= since + self.wait)
+        matches!(self.phase, Phase::Grace(since) | Phase::Saving(since) if uptime >= since + self.wait)
     }
 
     /// Whether its owner has been told of a stop that is still to come.
@@ -87,9 +111,6 @@ impl Engine {
         let Some(mut open) = self.open.remove(&id) else { return };
         let outcome = match step(self, &mut open) {
             Next::Wait => return drop(self.open.insert(id, open)),
-            Next::Resumed => {
-                return self.record(id, &Decision { script_paused: false, ..open.decision });
-            }
             Next::End(outcome) => outcome,
             Next::CallOff(why) => {
                 open.decision.called_off = Some(why);
@@ -101,45 +122,35 @@ impl Engine {
             Outcome::Overtaken => open.attempts > 0,
             _ => false,
         };
-        let it = &mut open.decision;
-        // Slurm itself wakes a script that it ends.
-        it.script_paused &= (outcome, it.scope) != (Outcome::Done, Scope::Job);
+        let Decision { moment, verdict, .. } = open.decision;
         let was_refused =
-            it.moment != Moment::Tick && (it.verdict, outcome) == (Verdict::Stop, Outcome::Done);
+            moment != Moment::Tick && (verdict, outcome) == (Verdict::Stop, Outcome::Done);
         self.settle(&mut open, outcome);
         if expects_a_stop {
             self.tell(&open, notice::withdrawn);
         } else if was_refused && !matches!(open.phase, Phase::Inherited) {
             self.effects.push(Effect::Email(id, self.notice(&open)));
         }
-        if open.decision.script_paused {
-            self.resume(&mut open);
-            self.open.insert(id, open);
-        }
-    }
-
-    /// Asks that a paused script go on. That is done at each tick, until it has.
-    pub(super) fn resume(&mut self, open: &mut Open) -> Next {
-        let wake = open.decision.job.as_ref().map(|run| Change::to_shell(&run.id, "CONT"));
-        self.effects.extend(wake.map(|change| Effect::Resume(open.id, change)));
-        open.phase = Phase::Resuming;
-        Next::Wait
     }
 
     pub(super) fn settle(&mut self, open: &mut Open, outcome: Outcome) {
         (open.decision.outcome, open.decision.outcome_at) = (outcome, self.now.time);
-        self.record(open.id, &open.decision);
+        self.record_decision(open.id, &open.decision);
     }
 
     pub(super) fn notice(&self, open: &Open) -> Notice {
-        let (Open { may_opt_out, wait, .. }, decision) = (open, open.decision.clone());
-        let (has_commands, pauses_script) = (self.settings.has_commands, open.pauses_script());
-        Notice { decision, wait: *wait, may_opt_out: *may_opt_out, has_commands, pauses_script }
+        Notice {
+            decision: open.decision.clone(),
+            wait: open.wait,
+            may_opt_out: open.policy.may_opt_out,
+            has_commands: self.settings.has_commands,
+            signal: open.signal_time,
+        }
     }
 
     pub(super) fn tell(&mut self, open: &Open, words: fn(&Notice) -> String) {
         let tell =
-            |job| Effect::Apply(open.id, Change::Tell { job, message: words(&self.notice(open)) });
+            |job| Effect::Try(open.id, Change::Tell { job, message: words(&self.notice(open)) });
         let effect = open.decision.output_job().map(tell);
         self.effects.extend(effect);
     }

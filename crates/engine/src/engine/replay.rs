@@ -7,56 +7,75 @@ use std::{
 };
 
 use scull_cluster::{
-    ActiveJob, Allocation, Job, Level, Outcome, Target, Thresholds, Timestamp, Verdict, WholeStep,
+    ActiveJob, Allocation, Job, Level, Outcome, State, Target, Thresholds, Timestamp, Verdict,
+    WholeStep,
 };
 use scull_series::WatchedJob;
 
 use super::{
-    Assessed, Assessment, Effect, Engine, EntryId, Now, Observations, Reply, Request, Settings,
-    Tick,
+    Assessed, Assessment, Effect, Engine, Entry, EntryId, Now, Observations, Reply, Request, Tick,
 };
 use crate::{
-    Action, Choices, Decision, Facts, Finding, Instructions, JobPolicy, Levels, Moment, Script,
+    Action, Asked, Choices, Decision, Facts, Finding, Instructions, JobPolicy, Levels, Moment,
+    Settings, SubmitRecords,
 };
 
 impl Engine {
-    /// Goes on as if each effect had worked, and gives what is left to do: the records as shadow
-    /// mode keeps them, the alerts, and the effects of the decisions that are `real`, which an
-    /// enforcing agent left unfinished.
-    pub fn rehearse(
+    /// What is left to do of some effects: all of them, unless this is shadow mode.
+    pub fn in_its_mode(
         &mut self,
         seen: &Observations<'_>,
         allocations: &[Allocation],
         effects: Vec<Effect>,
-        is_real: impl Fn(EntryId) -> bool,
+    ) -> Vec<Effect> {
+        if self.settings.is_shadow { self.rehearse(seen, allocations, effects) } else { effects }
+    }
+
+    /// Goes on as if each effect of a new decision had worked, and gives what is left to do: the
+    /// records as shadow mode keeps them, the alerts, and the undoing of what an enforcing agent did.
+    fn rehearse(
+        &mut self,
+        seen: &Observations<'_>,
+        allocations: &[Allocation],
+        effects: Vec<Effect>,
     ) -> Vec<Effect> {
         let (mut queue, mut left) = (VecDeque::from(effects), Vec::new());
         while let Some(effect) = queue.pop_front() {
             let (id, reply) = match effect {
-                _ if effect.entry().is_none_or(&is_real) => {
-                    left.push(effect);
+                Effect::Record(id @ EntryId::New(_), Entry::Decision(decision)) => {
+                    left.extend(
+                        decision.in_shadow().map(|kept| Effect::Record(id, Entry::Decision(kept))),
+                    );
                     continue;
                 }
-                Effect::Record(id, decision) => {
-                    left.extend(decision.in_shadow().map(|it| Effect::Record(id, it)));
+                _ if matches!(effect, Effect::Record(..))
+                    || !matches!(effect.entry(), Some(EntryId::New(_))) =>
+                {
+                    left.push(effect);
                     continue;
                 }
                 Effect::Notify(id, _)
                 | Effect::Answer(id, _)
-                | Effect::Signal(id, ..)
-                | Effect::Resume(id, _) => (id, Reply::Delivered(true)),
+                | Effect::Tell(id, _)
+                | Effect::TellAdmin(id, _) => (id, Reply::Delivered(true)),
+                Effect::Apply(id, _) => (id, Reply::Applied(Ok(()))),
                 Effect::LookAgain(id, job) => (
                     id,
                     Reply::Found(
-                        allocations.iter().find(|it| it.component(&job).is_some()).cloned(),
+                        allocations.iter().find(|all| all.component(&job).is_some()).cloned(),
                     ),
                 ),
-                Effect::AskEnding(id, ..) => (id, Reply::Succeeded(None)),
+                Effect::ListDependents(id) => (id, Reply::Dependents([].into())),
+                Effect::AskEnding(id, _) => (id, Reply::Ending(Some(State::Cancelled))),
                 Effect::Stop(id, _) => (id, Reply::Ended(Outcome::Done)),
-                Effect::Email(..) | Effect::Apply(..) | Effect::Alert(_) => continue,
+                Effect::Record(..)
+                | Effect::Email(..)
+                | Effect::Try(..)
+                | Effect::Alert(_)
+                | Effect::Log(_) => continue,
             };
             // First, as the agent has it, so that each decision is seen through before the next.
-            self.reply(seen, id, reply).into_iter().rev().for_each(|it| queue.push_front(it));
+            self.reply(seen, id, reply).into_iter().rev().for_each(|next| queue.push_front(next));
         }
         left
     }
@@ -71,28 +90,20 @@ impl Engine {
         finding: Finding,
     ) -> Result<(), bool> {
         let (job, instructions) = (&ActiveJob::of_history(job), &Instructions::default());
-        let seen = &Observations { now: now_at(at), instructions, choices: &Choices::new() };
-        let policy = JobPolicy::of(
-            &self.settings.rules,
-            instructions,
-            &Facts::of(job),
-            None,
-            Some(level.name()),
-        );
-        let policy = policy.ok().filter(JobPolicy::may_stop).ok_or(false)?;
-        let (script, is_stop) = (Script::Ordinary, finding.verdict(policy.level) == Verdict::Stop);
-        let request = Request {
-            moment,
-            job,
-            allocation: None,
-            step,
-            policy,
-            script,
-            was_warned: false,
-            finding,
+        let (choices, records) = (&Choices::new(), &SubmitRecords::default());
+        let seen = &Observations { now: now_at(at), instructions, choices, records };
+        let asked = Asked { flag: Some(level.name()), ..Asked::default() };
+        let policy =
+            JobPolicy::of(&self.settings.rules, instructions, &Facts::of(job), None, asked);
+        let policy = JobPolicy {
+            is_confirmed: true,
+            ..policy.ok().filter(JobPolicy::may_stop).ok_or(false)?
         };
+        let is_stop = finding.verdict(policy.level) == Verdict::Stop;
+        let request =
+            Request { moment, job, allocation: None, step, policy, was_warned: false, finding };
         let effects = self.request(seen, request);
-        stops(self.rehearse(seen, &[], effects, |_| false)).next().map(drop).ok_or(is_stop)
+        stops(self.rehearse(seen, &[], effects)).next().map(drop).ok_or(is_stop)
     }
 }
 
@@ -115,7 +126,9 @@ fn now_at(time: Timestamp) -> Now {
 
 fn stops(effects: Vec<Effect>) -> impl Iterator<Item = Decision> {
     effects.into_iter().filter_map(|effect| match effect {
-        Effect::Record(_, decision) => Some(decision).filter(Decision::stopped_in_shadow),
+        Effect::Record(_, Entry::Decision(decision)) => {
+            Some(decision).filter(Decision::stopped_in_shadow)
+        }
         _ => None,
     })
 }
@@ -177,13 +190,7 @@ impl ScoredJob<'_> {
         thresholds: &[Thresholds],
     ) -> Assessment<'a> {
         let scores = self.scores[place].iter().map(|row| row[tick]).zip(thresholds);
-        let finding = |(score, &thresholds): (f32, _)| Finding {
-            p_failed: score,
-            stop_score: score,
-            thresholds,
-            is_armed: true,
-            ..Finding::default()
-        };
+        let finding = |(score, &thresholds): (f32, _)| Finding::of_score(score, thresholds);
         let findings: Vec<_> = scores.filter(|it| !it.0.is_nan()).map(finding).collect();
         let assessed = if findings.is_empty() {
             Assessed::Skipped(String::new())
@@ -192,12 +199,7 @@ impl ScoredJob<'_> {
         };
         let step =
             allocation.steps.iter().find(|it| Some(it.number) == self.watched.steps[place].step);
-        Assessment {
-            target: Target { allocation, step },
-            assessed,
-            script: Script::Ordinary,
-            progress: None,
-        }
+        Assessment { target: Target { allocation, step }, assessed, progress: None }
     }
 }
 
@@ -236,6 +238,7 @@ fn replay_together(
     let (mut running, mut stopped, mut time) =
         (Vec::<(_, &ScoredJob<'_>)>::new(), HashMap::new(), Timestamp::MIN);
     let (instructions, choices) = (&Instructions::default(), &Choices::new());
+    let records = &SubmitRecords::plain();
     while let Some(next) =
         running.first().map(|_| time + tick_s).or(waiting.last().map(|it| it.0[0]))
     {
@@ -263,11 +266,11 @@ fn replay_together(
                 job.steps_at(time).map(|at| job.assess(at, all, thresholds))
             })
             .collect();
-        let seen = &Observations { now: now_at(time), instructions, choices };
+        let seen = &Observations { now: now_at(time), instructions, choices, records };
         let (began, slurm_took) = (seen.now.uptime, Duration::ZERO);
         let effects =
             engine.tick(seen, Tick { began, slurm_took, allocations, assessments: &assessments });
-        for stop in stops(engine.rehearse(seen, allocations, effects, |_| false)) {
+        for stop in stops(engine.rehearse(seen, allocations, effects)) {
             let is_it = |(_, job): &mut (_, &ScoredJob<'_>)| {
                 stop.job.as_ref().is_some_and(|run| (run.id.clone(), run.start) == run_of(job))
             };
@@ -276,7 +279,10 @@ fn replay_together(
                     .steps_at(time)
                     .find(|&(place, _)| job.watched.steps[place].step == stop.step);
                 stopped.extend(at.map(|(step, tick)| {
-                    (run_of(job), ReplayedStop { step, tick, score: stop.p_failed })
+                    (
+                        run_of(job),
+                        ReplayedStop { step, tick, score: stop.p_failed.unwrap_or_default() },
+                    )
                 }));
             }
         }

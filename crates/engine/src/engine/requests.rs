@@ -4,21 +4,24 @@ use scull_cluster::{Outcome, Verdict};
 
 use super::{
     Effect, Engine, Observations, Reply, Request,
-    open::{Next, Open},
+    open::{Next, Open, Phase},
 };
-use crate::{Action, Brake, Decision, Moment, Scope, Script, StopOrder};
+use crate::{Action, Brake, Decision, Moment, Scope, StopOrder};
 
 impl Engine {
     /// Decides on a request. With no `Answer` among the effects, it passes.
     pub fn request(&mut self, seen: &Observations<'_>, request: Request<'_>) -> Vec<Effect> {
         self.now = seen.now;
-        let (held, policy) = (request.finding.brake(), request.policy);
-        let entered = self.consider(request).and_then(|it| self.enter(seen, it, policy, held));
-        if let Some(open) = entered.filter(|open| !open.is_spared()) {
+        let entered = self.consider(&request).and_then(|decision| {
+            self.enter(seen, decision, (request.job, &request.policy), &request.finding)
+        });
+        if let Some(open) =
+            entered.filter(|open| open.is_told() && !(open.is_spared() && request.was_warned))
+        {
             self.effects.push(Effect::Answer(open.id, self.notice(&open)));
             self.open.insert(open.id, open);
         }
-        std::mem::take(&mut self.effects)
+        self.take_effects()
     }
 
     /// Forgets what no longer bears on a request, for a caller that has no ticks.
@@ -26,45 +29,65 @@ impl Engine {
         self.ledger.forget(self.now.time, |_| false);
     }
 
-    fn consider(&self, request: Request<'_>) -> Option<Decision> {
-        let Request { moment, job, allocation, step, policy, script, was_warned, finding } =
-            request;
-        let it = Decision::new(self.now.time, moment, job, step, policy, finding);
-        let mut it = self.with_scope(it, policy, allocation);
+    fn consider(&self, request: &Request<'_>) -> Option<Decision> {
+        let Request { moment, job, allocation, step, ref policy, was_warned, .. } = *request;
+        let decision =
+            Decision::new(self.now.time, moment, job, step, policy, request.finding.clone());
+        let mut decision = self.with_scope(decision, policy, allocation);
         if moment == Moment::Submit {
             // A stop that can't be made yet, or that a rule may yet forbid, is left to the launch.
-            if it.verdict == Verdict::Stop && (it.action.requeues() || it.action == Action::Notify)
+            if decision.verdict == Verdict::Stop
+                && (decision.action.requeues() || decision.action == Action::Notify)
             {
-                (it.verdict, it.held) = (Verdict::Warn, Some(Brake::UntilLaunch));
+                (decision.verdict, decision.held) = (Verdict::Warn, Some(Brake::UntilLaunch));
             }
-        } else if self.ledger.was_spared(job) || self.has_ended(job, step) {
+        } else if self.has_ended(job, step)
+            || self.ledger.was_spared(job) && moment == Moment::Launch
+        {
             return None;
         }
-        match it.verdict {
+        match decision.verdict {
             Verdict::Pass => None,
-            Verdict::Warn => (!was_warned).then_some(it),
-            Verdict::Stop => {
-                (!policy.script_may_exempt || script == Script::Ordinary).then_some(it)
-            }
+            Verdict::Warn => (!was_warned).then_some(decision),
+            Verdict::Stop => (policy.is_confirmed || moment == Moment::Submit).then_some(decision),
         }
     }
 
     pub(super) fn go_on_with_request(&mut self, open: &mut Open, reply: Reply) -> Next {
-        let it = &mut open.decision;
-        // The plugin ends a script or a step by itself, but not a job around it.
-        let needs_slurm =
-            if it.moment == Moment::Step { it.scope == Scope::Job } else { it.action.requeues() };
-        match (reply, StopOrder::of(it).filter(|_| it.verdict == Verdict::Stop && needs_slurm)) {
+        if open.is_spared() {
+            return Next::End(Outcome::Spared);
+        } else if matches!(open.phase, Phase::Guarding) {
+            return Next::End(Outcome::Done);
+        }
+        let decision = &mut open.decision;
+        // The plugin ends a script or a step by itself, but not a job around decision.
+        let needs_slurm = if decision.moment == Moment::Step {
+            decision.scope == Scope::Job
+        } else {
+            decision.action.requeues()
+        };
+        match (
+            reply,
+            StopOrder::of(decision).filter(|_| decision.verdict == Verdict::Stop && needs_slurm),
+        ) {
             (Reply::Delivered(false), _) => return Next::End(Outcome::Undelivered),
             (Reply::Delivered(true), Some(order)) => {
                 self.effects.push(Effect::Stop(open.id, order));
                 return Next::Wait;
             }
             (Reply::Ended(Outcome::Failed), _) => {
-                it.action = Action::CancelStep;
-                it.scope = if it.step.is_some() { Scope::Step } else { Scope::Job };
+                decision.action = Action::CancelStep;
+                decision.scope = if decision.step.is_some() { Scope::Step } else { Scope::Job };
             }
             _ => {}
+        }
+        // The script goes on without its step, and could end COMPLETED.
+        if decision.verdict == Verdict::Stop
+            && decision.scope == Scope::Step
+            && !open.policy.step_only
+        {
+            self.guard(open);
+            return Next::Wait;
         }
         Next::End(Outcome::Done)
     }

@@ -4,44 +4,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use scull_cluster::{
-    ActiveJob, Change, ExitCode, Job, JobId, Level, Outcome, Record, State, Timestamp, count,
-    printable, span,
+    Change, ExitCode, Job, JobId, Level, Outcome, Record, State, Timestamp, count, printable, span,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{Cover, Ended, HoldRule, Like};
+use crate::{QueuedJob, Standing};
 
 /// A hold outlasts the agent by so many ticks at most.
 pub const LEASE_TICKS: i64 = 30;
 const LONGEST_TRIAL_S: i64 = 2 * 86_400;
 const JOBS_A_COMMAND: usize = 500;
 const MOST_NAMED: usize = 20;
-
-/// A waiting batch job, or one task of an array.
-#[derive(Debug, Clone, Default)]
-pub struct QueuedJob {
-    /// With what it asks for as its resources.
-    pub job: ActiveJob,
-    /// The time before which it won't start.
-    pub begin: Option<Timestamp>,
-    /// Whether its owner or an admin holds it.
-    pub is_held: bool,
-    /// Whether it waits for another job, and so makes a poor trial.
-    pub has_dependency: bool,
-}
-
-impl QueuedJob {
-    /// Whether it is alike in this way.
-    pub fn is(&self, like: &Like) -> bool {
-        let ActiveJob { id, name, resources, time_limit_s, .. } = &self.job;
-        Like::all(id, name, resources.cpus, *time_limit_s).iter().flatten().any(|it| it == like)
-    }
-
-    /// Whether nobody has put it off.
-    pub fn is_free(&self, now: Timestamp) -> bool {
-        !self.is_held && self.begin.is_none_or(|it| it <= now)
-    }
-}
 
 /// What the plugin has reported of one sbatch.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -205,12 +179,12 @@ impl Hold {
         self.ended.is_none() || self.until[0] > now
     }
 
-    /// Goes on a tick, given its owner's waiting jobs and which of them it `may_take`. It must be on
+    /// Goes on a tick, given its owner's waiting jobs and what may be done to each. It must be on
     /// record before these changes are made.
     pub fn step(
         &mut self,
         queue: &[&QueuedJob],
-        may_take: impl Fn(&QueuedJob) -> bool,
+        standing: impl Fn(&QueuedJob) -> Standing,
         (now, tick_s): (Timestamp, i64),
     ) -> Vec<Change> {
         let is_ours = |it: &QueuedJob| {
@@ -218,16 +192,24 @@ impl Hold {
                 && it.begin.is_some_and(|begin| begin > now && self.until.contains(&begin))
                 && self.submissions.contains(it.job.id.submission())
         };
+        // Jobs whose records are read later keep `taken_by` behind those that were taken before them.
+        let has_had_turn = |it: &QueuedJob| self.submissions.contains(it.job.id.submission());
         let is_new = |it: &QueuedJob| {
             (self.taken_by + 1..=self.cover.queued_by).contains(&it.job.submit)
                 && it.is_free(now)
                 && it.is(&self.like)
+                && !has_had_turn(it)
         };
-        let stays = |it: &&QueuedJob| self.ended.is_none() && may_take(it);
+        let may_take =
+            |it: &&QueuedJob| self.ended.is_none() && standing(it) == Standing::At(self.level);
+        let is_unread = |it: &&QueuedJob| self.ended.is_none() && standing(it) == Standing::Unread;
+        let stays = |it: &&QueuedJob| may_take(it) || is_unread(it);
         let (mut held, mut released): (Vec<_>, Vec<_>) =
             queue.iter().copied().filter(|it| is_ours(it)).partition(stays);
-        let new: Vec<_> = queue.iter().copied().filter(|it| is_new(it)).filter(stays).collect();
-        self.taken_by = self.cover.queued_by;
+        let new: Vec<_> = queue.iter().copied().filter(|it| is_new(it)).filter(may_take).collect();
+        let unread = queue.iter().copied().filter(|it| is_new(it)).filter(is_unread);
+        self.taken_by =
+            unread.map(|it| it.job.submit - 1).fold(self.cover.queued_by, Timestamp::min);
         self.jobs += new.len() as u64;
         self.submissions.extend(new.iter().map(|it| it.job.id.submission().to_owned()));
         self.first_submit =
@@ -243,7 +225,8 @@ impl Hold {
         let waits = |trial: &Trial| queue.iter().any(|it| it.job.id == trial.id);
         self.trial.take_if(|it| now >= if waits(it) { it.starts_by } else { it.ends_by });
         if self.trial.is_none() && now >= self.cover.next_trial && !held.is_empty() {
-            let trial = held.remove(held.iter().position(|it| !it.has_dependency).unwrap_or(0));
+            let trial =
+                held.remove(held.iter().position(|it| it.conditions.is_empty()).unwrap_or(0));
             let starts_by = now + self.cover.wait_s.max(2 * tick_s);
             let ends_by =
                 starts_by + trial.job.time_limit_s.unwrap_or(LONGEST_TRIAL_S).min(LONGEST_TRIAL_S);

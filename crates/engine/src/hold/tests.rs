@@ -1,6 +1,7 @@
 use scull_cluster::{Accounting, ActiveJob, Change, ExitCode, Job, Outcome, Resources, State};
 
 use super::*;
+use crate::{QueuedJob, Standing};
 
 const HOUR: i64 = 3600;
 
@@ -118,8 +119,11 @@ fn hold() -> Hold {
 
 /// Steps, and has the queue follow, as Slurm would for plain jobs. Gives the changes.
 fn step(hold: &mut Hold, queue: &mut [QueuedJob], now: i64) -> Vec<String> {
-    let changes =
-        hold.step(&Vec::from_iter(queue.iter()), |it| it.job.comment.is_empty(), (now, 60));
+    let standing = |queued: &QueuedJob| match queued.job.comment.is_empty() {
+        true => Standing::At(Level::Balanced),
+        false => Standing::LeftAlone,
+    };
+    let changes = hold.step(&Vec::from_iter(queue.iter()), standing, (now, 60));
     let apply = |change| {
         let Change::Delay { job, until } = change else { panic!("{change:?}") };
         let own = queue.iter_mut().filter(|it| job.split(',').any(|id| it.job.id == id));
@@ -169,7 +173,7 @@ fn one_trial_goes_at_a_time_and_its_success_releases_the_rest() {
 #[test]
 fn a_trial_that_never_starts_or_ends_gives_way_to_the_next() {
     let (mut hold, mut queue) = (hold(), Vec::from(["4", "5", "6", "7"].map(|id| queued(id, 0))));
-    queue[0].has_dependency = true;
+    queue[0].conditions = "afterok:2".into();
     let mut trials = Vec::new();
     for now in (100..200_000).step_by(60) {
         // Job 6 leaves the queue, and no ending is ever seen.

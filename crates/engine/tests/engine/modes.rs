@@ -43,7 +43,7 @@ fn shadow_mode_records_just_what_enforce_mode_does_and_touches_nothing() {
             noted.iter().zip(&expected).find(|(a, b)| a != b)
         );
         assert!(shadow.jobs.iter().all(|job| job.output.is_empty() && job.signals.is_empty()));
-        stops += enforced.stops;
+        stops += enforced.counts.stops;
         held += expected.iter().filter(|it| it.cap.is_some()).count();
     }
     assert!(stops > 1000 && held > 100, "{stops} stops, and {held} held by a cap");
@@ -135,7 +135,7 @@ fn a_replay_stops_the_jobs_that_enforce_mode_does_at_the_same_ticks() {
             let enforced = site.decisions(job).find(|it| it.stopped()).map(|it| it.outcome_at);
             assert_eq!(replayed, enforced, "job {job}, seed {seed}");
         }
-        stops += site.stops;
+        stops += site.counts.stops;
     }
     assert!(stops > 1000, "{stops}");
 }

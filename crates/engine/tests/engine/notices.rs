@@ -1,9 +1,9 @@
 //! From a finding to a stop, and all that comes between.
 
-use scull_cluster::{Outcome::*, WholeStep};
-use scull_engine::{Action, Choices, Scope, Script, Settings, Sparing, objection_to_requeue};
+use scull_cluster::Outcome::*;
+use scull_engine::{Action, Brake, Scope, Settings, Sparing};
 
-use crate::site::{Event, HUNG, MINUTE, Site, finding, settings};
+use crate::site::{Event, HUNG, MINUTE, Site, finding, lasted, plain, settings, stuck};
 
 /// A site whose one job has just had its notice.
 fn under_notice(comment: &str) -> Site {
@@ -137,52 +137,6 @@ fn a_job_or_step_that_ends_by_itself_takes_nothing_with_it() {
 }
 
 #[test]
-fn a_step_that_its_signal_ends_takes_its_job_with_it_unless_the_owner_objects() {
-    let cases: [(Event, _); 7] = [
-        // A script that the paused one had started goes on to its next srun.
-        (|site| site.jobs[0].now.steps.push(WholeStep::of(&"0".into(), 1)), Some("CANCELLED")),
-        (|_| (), Some("CANCELLED")),
-        (Site::restart, Some("CANCELLED")),
-        (Site::shut_down, Some("CANCELLED")),
-        (|site| site.instructions.is_paused = true, None),
-        (|site| site.keep(0, false), Some("COMPLETED")),
-        (|site| site.call_wrong(0), Some("COMPLETED")),
-    ];
-    for (event, ending) in cases {
-        let mut site = Site::enforcing();
-        site.hang("ann", "scull-signal=USR1");
-        site.jobs[0].dies_of_signals = true;
-        site.tick();
-        assert_eq!((site.jobs[0].now.steps.len(), site.jobs[0].ending), (0, None));
-        assert!(site.jobs[0].was_told("even if the step ends"));
-        site.score(0, 0.1);
-        event(&mut site);
-        site.ticks(5);
-        assert_eq!(site.jobs[0].ending, ending);
-        assert_eq!(site.jobs[0].was_told("may not have finished"), ending == Some("COMPLETED"));
-        assert_eq!(site.outcomes(0), [if ending.is_some() { Done } else { Grace }]);
-    }
-}
-
-#[test]
-fn a_paused_script_goes_on_when_its_stop_is_called_off_however_long_slurm_takes() {
-    let mut site = under_notice("scull-signal=USR1");
-    assert!(site.jobs[0].is_shell_paused);
-    site.score(0, 0.1);
-    site.faults.messages_are_lost = true;
-    site.ticks(2);
-    site.restart();
-    site.faults.messages_are_lost = false;
-    site.tick();
-    assert!(!site.jobs[0].is_shell_paused && !site.disk[0].script_paused);
-    assert_eq!(
-        under_notice("scull-signal=B:USR1").jobs[0].signals,
-        ["USR1"],
-        "the script is told itself"
-    );
-}
-
-#[test]
 fn the_notice_gives_the_time_that_a_checkpoint_takes_if_that_is_longer() {
     let mut site = under_notice("scull-checkpoint=USR2@10m");
     site.ticks(9);
@@ -226,7 +180,7 @@ fn a_step_in_company_is_stopped_alone() {
 fn of_detectors_side_by_side_one_that_may_stop_the_job_comes_first() {
     let mut site = Site::enforcing();
     let [warned, stopped] = [(); 2].map(|()| site.hang("ann", ""));
-    let rule = scull_engine::Finding { lasted_s: Some(1800), ..finding("idle-rule", 1.0, true) };
+    let rule = lasted("idle-rule");
     site.jobs[warned].findings = Some(vec![finding("cnn", HUNG, false)]);
     site.jobs[stopped].findings = Some(vec![finding("cnn", HUNG, false), rule]);
     site.ticks(5);
@@ -238,20 +192,22 @@ fn of_detectors_side_by_side_one_that_may_stop_the_job_comes_first() {
         ("idle-rule", Some("CANCELLED"))
     );
     assert!(site.jobs[stopped].was_told("idle for 30 min") && !site.jobs[stopped].was_told("%"));
+    assert_eq!((site.disk[1].p_failed, site.disk[1].threshold), (None, None));
 }
 
 #[test]
 fn a_job_is_left_alone_until_its_script_is_read_and_for_good_if_that_exempts_it() {
-    for (script, ending) in
-        [(Script::Ordinary, Some("CANCELLED")), (Script::IdleByDesign("a head job"), None)]
-    {
+    for (is_exempt, ending) in [(false, Some("CANCELLED")), (true, None)] {
         let mut site = Site::enforcing();
         site.settings.rules.exempt_idle_by_design = true;
         site.hang("ann", "");
-        site.jobs[0].script = Script::Unread;
+        site.jobs[0].record = None;
         site.ticks(5);
         assert_eq!(site.disk, []);
-        site.jobs[0].script = script;
+        site.jobs[0].record = Some(plain());
+        if is_exempt {
+            site.jobs[0].make_head_job();
+        }
         site.ticks(5);
         assert_eq!(site.jobs[0].ending, ending);
     }
@@ -271,7 +227,7 @@ fn a_job_at_notify_is_warned_once_and_one_that_the_plugin_missed_is_not_judged()
 }
 
 #[test]
-fn a_spared_job_is_told_nothing_and_counts_only_if_it_would_have_been_stopped() {
+fn a_spared_job_is_warned_once_and_counts_only_if_it_would_have_been_stopped() {
     let sparing = Some(Sparing { share: 1.0, secret: [0; 16] });
     let mut site = Site::new(Settings { sparing, grace: 3 * MINUTE, ..settings() }, true);
     let [stays, recovers] = [(); 2].map(|()| site.hang("ann", "scull-signal=USR1"));
@@ -281,67 +237,71 @@ fn a_spared_job_is_told_nothing_and_counts_only_if_it_would_have_been_stopped() 
     site.restart();
     site.ticks(5);
     assert_eq!([site.outcomes(stays), site.outcomes(recovers)], [[Spared], [Withdrawn]]);
-    assert!(site.jobs.iter().all(|job| job.output.is_empty() && job.signals.is_empty()));
-}
-
-#[test]
-fn what_forbids_a_stop_forbids_a_requeue_off_a_failing_node() {
-    let objection = |comment, event: fn(&mut Site)| {
-        let mut site = Site::enforcing();
-        site.settings.rules.exempt_idle_by_design = true;
-        site.hang("ann", comment);
-        event(&mut site);
-        objection_to_requeue(
-            &site.settings,
-            &site.jobs[0].now,
-            &site.instructions,
-            &Choices::new(),
-            (site.jobs[0].script, false),
-        )
-    };
-    assert_eq!(objection("", |_| ()), None);
-    assert_eq!(objection("scull=notify", |_| ()).unwrap(), "its level is notify");
-    assert!(objection("", |site| site.keep(0, false)).unwrap().contains("kept"));
-    assert!(objection("", |site| site.call_wrong(0)).unwrap().contains("wrong"));
-    assert!(objection("", |site| site.jobs[0].script = Script::IdleByDesign("a head")).is_some());
-    assert!(objection("", |site| site.jobs[0].script = Script::Unread).is_some());
-}
-
-#[test]
-fn a_task_that_the_first_release_kept_under_its_raw_id_stays_kept() {
-    let mut site = Site::enforcing();
-    let tasks = ["7_0", "7_1"].map(|id| site.start(id, ("ann", "sweep"), "scull=balanced", 1));
-    tasks.into_iter().for_each(|task| site.score(task, HUNG));
-    let raw_id = site.jobs[0].now.leader().raw_id.0.to_string();
-    site.instructions.kept.insert("ann".into(), [raw_id].into());
-    site.ticks(5);
-    assert_eq!(tasks.map(|task| site.jobs[task].ending), [None, Some("CANCELLED")]);
-}
-
-#[test]
-fn a_signalled_step_that_completes_while_scull_is_not_watching_lets_its_script_go_on() {
-    let outages: [fn(&mut Site); 2] = [Site::restart, |site| {
-        site.faults.slurm_is_down = true;
-        site.tick();
-        site.faults.slurm_is_down = false;
-    }];
-    for outage in outages {
-        let mut site = under_notice("scull-signal=USR1");
-        outage(&mut site);
-        site.jobs[0].now.steps.clear();
-        site.ticks(5);
-        assert_eq!((site.jobs[0].ending, site.jobs[0].is_shell_paused), (None, false));
-        assert_eq!(site.outcomes(0), [Withdrawn]);
+    for job in &site.jobs {
+        assert!(
+            job.output.len() == 1 && job.was_told("at random") && job.signals.is_empty(),
+            "{:?}",
+            job.output
+        );
     }
 }
 
 #[test]
-fn a_step_that_the_accounts_lack_holds_up_no_other_stop() {
-    let mut site = under_notice("scull-signal=USR1");
-    site.restart();
-    site.jobs[0].now.steps.clear();
-    site.faults.accounts_lack_steps = true;
-    site.hang("bob", "");
+fn a_stuck_job_is_never_spared_if_its_owner_chose_its_level_or_asked_for_a_requeue() {
+    let sparing = Some(Sparing { share: 1.0, secret: [0; 16] });
+    for (comment, ending) in [
+        ("", None),
+        ("scull=balanced", Some("CANCELLED")),
+        ("scull-stop=requeue", Some("requeued")),
+    ] {
+        let mut site = Site::new(Settings { sparing, ..settings() }, true);
+        site.settings.rules.levels.default = scull_cluster::Level::Balanced;
+        site.start("7", ("ann", "sim"), comment, 1);
+        site.jobs[0].findings = Some(vec![stuck()]);
+        site.ticks(5);
+        assert_eq!(
+            (site.jobs[0].ending, site.disk[0].spare_chance),
+            (ending, Some(f32::from(ending.is_none())))
+        );
+        assert!(!site.jobs[0].output.is_empty());
+    }
+}
+
+#[test]
+fn the_same_work_is_known_by_its_script_and_not_by_its_name_alone() {
+    let mut site = Site::enforcing();
+    let endings = [("wrap", "a"), ("wrap", "a"), ("wrap", "b"), ("wrap", "a"), ("renamed", "a")]
+        .map(|(name, work)| {
+            let job = site.start(&site.jobs.len().to_string(), ("ann", name), "scull=balanced", 1);
+            site.jobs[job].record.as_mut().unwrap().work = Some(work.into());
+            site.score(job, HUNG);
+            site.restart();
+            site.ticks(4);
+            site.jobs[job].ending.is_some()
+        });
+    assert_eq!(endings, [true, true, true, false, true]);
+}
+
+#[test]
+fn after_a_restore_the_jobs_from_before_it_are_only_warned() {
+    let mut site = Site::enforcing();
+    let kept = site.hang("ann", "");
+    site.keep(kept, false);
+    site.restore();
+    site.ticks(11);
+    let later = site.hang("ann", "");
     site.ticks(5);
-    assert_eq!([site.jobs[0].ending, site.jobs[1].ending], [None, Some("CANCELLED")]);
+    assert_eq!([site.jobs[kept].ending, site.jobs[later].ending], [None, Some("CANCELLED")]);
+    assert_eq!(site.disk[0].held, Some(Brake::Restored));
+}
+
+#[test]
+fn a_misspelt_level_counts_as_off_and_its_owner_is_told_once() {
+    let mut site = Site::enforcing();
+    site.hang("ann", "scull=balnced");
+    site.ticks(3);
+    site.restart();
+    site.ticks(3);
+    assert_eq!((site.jobs[0].output.len(), site.jobs[0].ending), (1, None));
+    assert!(site.jobs[0].was_told("scull=balnced, which is no level"));
 }

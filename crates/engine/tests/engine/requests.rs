@@ -1,7 +1,7 @@
 //! Work that is judged before it runs.
 
-use scull_cluster::Outcome;
-use scull_engine::{Action, Brake, Moment, Scope, Script, Settings, Sparing};
+use scull_cluster::{Outcome, Verdict};
+use scull_engine::{Action, Brake, Moment, Scope, Settings, Sparing};
 
 use crate::site::{HUNG, Site, settings};
 
@@ -38,7 +38,7 @@ fn a_launch_runs_if_its_script_could_not_be_read_or_the_verdict_came_too_late() 
     let mut site = Site::enforcing();
     site.settings.rules.exempt_idle_by_design = true;
     let [unread, late] = [(); 2].map(|()| site.hang("ann", ""));
-    site.jobs[unread].script = Script::Unread;
+    site.jobs[unread].record = None;
     site.ask(unread, Moment::Launch, HUNG);
     site.faults.messages_are_lost = true;
     site.ask(late, Moment::Launch, HUNG);
@@ -46,7 +46,7 @@ fn a_launch_runs_if_its_script_could_not_be_read_or_the_verdict_came_too_late() 
 }
 
 #[test]
-fn a_submission_that_was_spared_or_in_shadow_mode_refused_is_not_judged_again() {
+fn a_submission_that_was_spared_or_in_shadow_mode_refused_is_not_stopped_later() {
     let sparing = Some(Sparing { share: 1.0, secret: [0; 16] });
     for (mut site, outcome) in [
         (Site::new(Settings { sparing, ..settings() }, true), Outcome::Spared),
@@ -55,6 +55,10 @@ fn a_submission_that_was_spared_or_in_shadow_mode_refused_is_not_judged_again() 
         let job = site.hang("ann", "");
         Moment::STATIC.into_iter().for_each(|moment| site.ask(job, moment, HUNG));
         site.ticks(5);
-        assert_eq!(site.disk.iter().map(|it| it.outcome).collect::<Vec<_>>(), [outcome]);
+        let stops = site.disk.iter().filter(|decision| decision.verdict == Verdict::Stop);
+        assert_eq!(
+            (Vec::from_iter(stops.map(|stop| stop.outcome)), site.jobs[job].ending),
+            (vec![outcome], None)
+        );
     }
 }

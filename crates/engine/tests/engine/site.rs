@@ -1,25 +1,29 @@
-//! A cluster, a store and an agent around the engine. It checks the design's promises at each act,
-//! from its own account of what happened and not from the engine's.
+//! A store and an agent around the engine, and the jobs that it judges. `slurm` carries its effects out.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     time::Duration,
 };
 
 use scull_cluster::{
-    ActiveJob, ActiveStep, Alert, Allocation, Change, Level, Outcome, RawJobId, Recipient, Target,
-    Thresholds, Verdict,
+    ActiveJob, ActiveStep, Alert, Allocation, NodeState, Outcome, RawJobId, Reservation, Target,
+    Thresholds,
 };
 use scull_engine::{
-    Action, Assessed, Assessment, Brakes, Choices, Decision, Effect, Engine, EntryId, Facts,
-    Finding, Instructions, JobPolicy, Moment, Now, Observations, PAUSE_SIGNAL, Reply, Request,
-    Script, Settings, StopOrder, Tick, notice::for_owner,
+    Assessed, Assessment, Brake, Brakes, Choices, Decision, Effect, Engine, Entry, EntryId,
+    Finding, Instructions, Moment, Now, Observations, QueuedJob, Request, Settings, Strength,
+    SubmitRecord, SubmitRecords, Tick, hold::RecentFailures, policy_of,
 };
+use scull_nodes::Failure;
+use scull_progress::{Answer, State};
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const THRESHOLDS: Thresholds =
     Thresholds { cautious: Some(0.95), balanced: Some(0.9), aggressive: Some(0.7) };
 pub const HUNG: f32 = 0.99;
+pub const NODES: usize = 8;
+/// The store's numbers for the acts that are no decisions begin here.
+const OTHERS: i64 = 1 << 20;
 
 pub fn settings() -> Settings {
     Settings {
@@ -32,33 +36,72 @@ pub fn settings() -> Settings {
 }
 
 pub fn finding(detector: &str, score: f32, is_armed: bool) -> Finding {
-    let reason = "n1 fell".to_owned();
+    let held = (!is_armed).then_some(Brake::UntrustedModel);
     Finding {
         detector: detector.into(),
-        p_failed: score,
-        stop_score: score,
-        thresholds: THRESHOLDS,
-        is_armed,
-        reason,
-        ..Finding::default()
+        held,
+        reason: "n1 fell".into(),
+        ..Finding::of_score(score, THRESHOLDS)
     }
 }
 
+/// A rule's, which has lasted for long enough at every level.
+pub fn lasted(detector: &str) -> Finding {
+    let time = 30 * MINUTE;
+    let strength = Strength::Lasted { time, warn_after: Some(time), stop_after: [Some(time); 3] };
+    Finding { strength, ..finding(detector, 0.0, true) }
+}
+
+pub fn stuck() -> Finding {
+    Finding {
+        progress: Some(Answer { state: State::Stuck, ..Answer::default() }.into()),
+        ..lasted("progress")
+    }
+}
+
+/// Slurm's record of a plain job.
+pub fn plain() -> SubmitRecord {
+    SubmitRecord { steps: Some(BTreeMap::new()), ..SubmitRecord::default() }
+}
+
 pub type Event = fn(&mut Site);
+
+/// What a job's program does on a signal.
+#[derive(Clone, Copy, PartialEq, Default)]
+pub enum OnSignal {
+    #[default]
+    GoesOn,
+    /// It saves and exits with 0, and the script goes on.
+    EndsStep,
+    /// The same under `exec`, so that the job ends COMPLETED.
+    EndsJob,
+}
 
 pub struct Job {
     pub now: Allocation,
     /// What the detectors hold against each of its steps; `None` with no evidence.
     pub findings: Option<Vec<Finding>>,
-    pub script: Script,
-    pub dies_of_signals: bool,
+    /// `None` while it can't be read.
+    pub record: Option<SubmitRecord>,
+    pub on_signal: OnSignal,
     pub is_shell_paused: bool,
+    /// Whether scull has signalled it for a stop, or has ended one of its steps alone.
+    pub was_cut_short: bool,
     pub ending: Option<&'static str>,
     /// What its owner was told, in its output or by the plugin.
     pub output: Vec<String>,
     pub signals: Vec<&'static str>,
-    /// By step, the uptime of a notice that has not been called off.
-    noticed: HashMap<Option<u32>, Duration>,
+    /// By step, the uptime of its latest notice.
+    pub noticed: HashMap<Option<u32>, Duration>,
+}
+
+/// A waiting job with `afterok` on a running one.
+pub struct Follower {
+    pub awaits: usize,
+    pub is_held: bool,
+    pub has_started: bool,
+    /// Whether it was submitted after that job was cut short, and so may start before a tick sees it.
+    pub is_late: bool,
 }
 
 /// What goes wrong, for as long as it is set.
@@ -70,48 +113,65 @@ pub struct Faults {
     pub power_is_down: bool,
     pub messages_are_lost: bool,
     pub cancels_fail: bool,
-    pub accounts_lack_steps: bool,
+    pub changes_fail: bool,
     /// The agent is killed after so many more effects.
     pub killed_after: Option<usize>,
     /// Each owner keeps their job between the tick and the last look.
     pub keeps_at_last_look: bool,
 }
 
+/// How many acts of each kind reached Slurm.
+#[derive(Default, Clone, Copy, Debug)]
+pub struct Counts {
+    pub stops: usize,
+    pub signals: usize,
+    pub held_dependents: usize,
+    pub holds: usize,
+    pub checkpoints: usize,
+    pub requeues: usize,
+    pub drains: usize,
+    pub reservations: usize,
+}
+
+#[derive(Default)]
 pub struct Site {
     pub settings: Settings,
     pub enforces: bool,
     pub jobs: Vec<Job>,
+    pub followers: Vec<Follower>,
+    /// The jobs that a hold may cover, each with Slurm's record of it.
+    pub queue: Vec<(QueuedJob, Option<SubmitRecord>)>,
+    pub failures: RecentFailures,
+    pub nodes: BTreeMap<String, NodeState>,
+    pub node_failures: Vec<Failure>,
+    pub reservations: Vec<Reservation>,
     pub instructions: Instructions,
+    /// Every job and array that was ever kept, whatever the store remembers.
+    pub kept: HashSet<String>,
     pub faults: Faults,
     pub now: Now,
     pub disk: Vec<Decision>,
+    /// The store's other acts.
+    pub acts: Vec<Entry>,
     pub alerts: Vec<Alert>,
-    /// How many stops were carried out.
-    pub stops: usize,
-    engine: Option<Engine>,
-    records: HashMap<EntryId, usize>,
+    pub mail: Vec<String>,
+    pub counts: Counts,
+    pub engine: Option<Engine>,
+    numbers: HashMap<EntryId, i64>,
     /// The job that the plugin last asked about.
-    asking: usize,
+    pub asking: usize,
     /// Since when owners have been able to object.
-    reachable_since: Duration,
+    pub reachable_since: Duration,
 }
 
 impl Site {
     pub fn new(settings: Settings, enforces: bool) -> Site {
         Site {
-            settings: Settings { is_shadow: !enforces, ..settings },
+            settings,
             enforces,
-            jobs: Vec::new(),
-            instructions: Instructions::default(),
-            faults: Faults::default(),
             now: Now { time: 6_000_000, uptime: MINUTE },
-            disk: Vec::new(),
-            alerts: Vec::new(),
-            stops: 0,
-            engine: None,
-            records: HashMap::new(),
-            asking: 0,
-            reachable_since: Duration::ZERO,
+            nodes: (0..NODES).map(|node| (format!("n{node}"), NodeState::InService)).collect(),
+            ..Site::default()
         }
     }
 
@@ -137,15 +197,17 @@ impl Site {
             can_requeue: true,
             submit: self.now.time,
             start: self.now.time,
+            node_list: format!("n{}", self.jobs.len() % NODES),
             ..ActiveJob::default()
         };
         let step = |number| ActiveStep { job_id: id.into(), number, ..ActiveStep::default() };
         self.jobs.push(Job {
             now: Allocation::group(vec![job], (0..steps).map(step).collect()).remove(0),
             findings: Some(Vec::new()),
-            script: Script::Ordinary,
-            dies_of_signals: false,
+            record: Some(plain()),
+            on_signal: OnSignal::GoesOn,
             is_shell_paused: false,
+            was_cut_short: false,
             ending: None,
             output: Vec::new(),
             signals: Vec::new(),
@@ -162,19 +224,37 @@ impl Site {
         job
     }
 
+    /// Submits a job that waits for this one to succeed.
+    pub fn follow(&mut self, job: usize) {
+        let is_late = self.jobs[job].was_cut_short || self.jobs[job].ending.is_some();
+        self.followers.push(Follower { awaits: job, is_held: false, has_started: false, is_late });
+    }
+
     pub fn score(&mut self, job: usize, score: f32) {
         self.jobs[job].findings = Some(vec![finding("cnn", score, true)]);
     }
 
     pub fn keep(&mut self, job: usize, whole_array: bool) {
-        let ActiveJob { user, id, .. } = self.jobs[job].now.leader();
-        let id = if whole_array { id.submission() } else { id };
-        self.instructions.kept.entry(user.clone()).or_default().insert(id.to_owned());
+        let ActiveJob { user, id, .. } = self.jobs[job].now.leader().clone();
+        self.keep_id(&user, if whole_array { id.submission() } else { &id });
+    }
+
+    pub fn keep_id(&mut self, user: &str, id: &str) {
+        self.kept.insert(id.to_owned());
+        self.instructions.kept.entry(user.into()).or_default().insert(id.to_owned());
     }
 
     pub fn call_wrong(&mut self, job: usize) {
         let ActiveJob { user, name, .. } = self.jobs[job].now.leader();
-        self.instructions.called_wrong.entry(user.clone()).or_default().insert(name.clone());
+        let digest = self.jobs[job]
+            .record
+            .as_ref()
+            .and_then(|record| record.work.as_deref().map(Into::into));
+        self.instructions
+            .called_wrong
+            .entry(user.clone())
+            .or_default()
+            .push((name.clone(), digest));
     }
 
     pub fn restart(&mut self) {
@@ -182,13 +262,42 @@ impl Site {
         self.reachable_since = self.now.uptime;
     }
 
+    /// Restores a backup from before any job was kept.
+    pub fn restore(&mut self) {
+        self.instructions.kept.clear();
+        self.instructions.restored_at =
+            self.instructions.restored_at.max(Some(self.now.time + 600));
+        self.restart();
+    }
+
     pub fn outcomes(&self, job: usize) -> Vec<Outcome> {
-        self.decisions(job).map(|it| it.outcome).collect()
+        self.decisions(job).map(|decision| decision.outcome).collect()
     }
 
     pub fn decisions(&self, job: usize) -> impl Iterator<Item = &Decision> {
         let run = Some(self.jobs[job].now.leader().run());
-        self.disk.iter().filter(move |it| it.job == run)
+        self.disk.iter().filter(move |decision| decision.job == run)
+    }
+
+    /// The store's acts of one kind, as the engine takes them.
+    pub fn stored<T: Clone>(&self, of_kind: fn(&Entry) -> Option<&T>) -> Vec<(EntryId, T)> {
+        let numbered = self.acts.iter().zip(OTHERS..);
+        numbered
+            .filter_map(|(entry, number)| Some((EntryId::Stored(number), of_kind(entry)?.clone())))
+            .collect()
+    }
+
+    /// The record that an effect belongs to.
+    pub fn record_of(&self, id: EntryId) -> Option<Entry> {
+        let number = self.number_of(id)?;
+        Some(match number.checked_sub(OTHERS).and_then(|place| usize::try_from(place).ok()) {
+            Some(place) => self.acts[place].clone(),
+            None => Entry::Decision(self.disk[number as usize].clone()),
+        })
+    }
+
+    fn number_of(&self, id: EntryId) -> Option<i64> {
+        if let EntryId::Stored(number) = id { Some(number) } else { self.numbers.get(&id).copied() }
     }
 
     pub fn ticks(&mut self, count: usize) {
@@ -201,14 +310,13 @@ impl Site {
         if faults.slurm_is_down || faults.slurm_is_slow || faults.disk_is_full {
             self.reachable_since = began;
         }
+        self.schedule();
         if !faults.slurm_is_down {
-            let running: Vec<_> = self.jobs.iter().filter(|it| it.ending.is_none()).collect();
-            let allocations: &[_] = &running.iter().map(|it| it.now.clone()).collect::<Vec<_>>();
-            let had_steps = running
-                .iter()
-                .filter(|it| it.now.leader().name != "stepless")
-                .map(|it| it.now.leader().run())
-                .collect::<HashSet<_>>();
+            let running: Vec<_> = self.jobs.iter().filter(|job| job.ending.is_none()).collect();
+            let allocations: &[_] = &running.iter().map(|job| job.now.clone()).collect::<Vec<_>>();
+            let with_steps =
+                running.iter().map(|job| job.now.leader()).filter(|job| job.name != "stepless");
+            let had_steps: HashSet<_> = with_steps.map(ActiveJob::run).collect();
             let mut assessments = Vec::new();
             for (job, allocation) in running.into_iter().zip(allocations) {
                 let assessed = match &job.findings {
@@ -216,18 +324,16 @@ impl Site {
                     Some(findings) => Assessed::Judged(findings.clone()),
                     None => Assessed::Skipped("no readings".to_owned()),
                 };
-                assessments.extend(Target::all(allocation, &had_steps).map(|target| Assessment {
-                    progress: None,
-                    target,
-                    assessed: assessed.clone(),
-                    script: job.script,
-                }));
+                let assess =
+                    |target| Assessment { progress: None, target, assessed: assessed.clone() };
+                assessments.extend(Target::all(allocation, &had_steps).map(assess));
             }
             let slurm_took = if faults.slurm_is_slow { MINUTE / 3 } else { Duration::ZERO };
             self.run(allocations, |engine, seen| {
                 engine
                     .tick(seen, Tick { began, slurm_took, allocations, assessments: &assessments })
             });
+            self.other_rounds();
         }
         if faults.slurm_is_down || faults.disk_is_full {
             self.engine.iter_mut().for_each(Engine::interrupt);
@@ -236,30 +342,26 @@ impl Site {
 
     /// The plugin asks about a job's submission, its launch or its step 9.
     pub fn ask(&mut self, job: usize, moment: Moment, score: f32) {
-        let (allocation, script) = (self.jobs[job].now.clone(), self.jobs[job].script);
+        let (allocation, settings) = (self.jobs[job].now.clone(), self.settings.clone());
         self.asking = job;
-        let (rules, leader) = (self.settings.rules.clone(), allocation.leader());
+        let leader = allocation.leader();
         self.run(&[], |engine, seen| {
-            let Ok(policy) = JobPolicy::of(
-                &rules,
-                seen.instructions,
-                &Facts::of(leader),
-                Some(&leader.id),
-                None,
-            ) else {
+            let Ok(policy) =
+                policy_of(&Target { allocation: &allocation, step: None }, &settings, seen)
+            else {
                 return Vec::new();
             };
             let (step, finding) =
                 ((moment == Moment::Step).then_some(9), finding("tree", score, true));
+            let allocation = Some(&allocation);
             engine.request(
                 seen,
                 Request {
                     moment,
                     job: leader,
-                    allocation: Some(&allocation),
+                    allocation,
                     step,
                     policy,
-                    script,
                     was_warned: false,
                     finding,
                 },
@@ -272,225 +374,94 @@ impl Site {
         self.restart();
     }
 
-    fn run(
+    pub fn run(
         &mut self,
         allocations: &[Allocation],
         call: impl FnOnce(&mut Engine, &Observations<'_>) -> Vec<Effect>,
     ) {
-        let mut queue = VecDeque::from(self.decide(allocations, call));
+        let records = &self.records();
+        let mut queue = VecDeque::from(self.decide((allocations, records), call));
         while let Some(effect) = queue.pop_front().filter(|_| self.engine.is_some()) {
             if self.faults.killed_after.take_if(|left| *left == 0).is_some() {
                 return self.restart();
             }
             self.faults.killed_after = self.faults.killed_after.map(|left| left - 1);
             if let Some((id, reply)) = self.carry_out(effect) {
-                let next = self.decide(allocations, |engine, seen| engine.reply(seen, id, reply));
-                next.into_iter().rev().for_each(|it| queue.push_front(it));
+                let next = self
+                    .decide((allocations, records), |engine, seen| engine.reply(seen, id, reply));
+                next.into_iter().rev().for_each(|effect| queue.push_front(effect));
             }
         }
     }
 
+    fn records(&self) -> SubmitRecords {
+        let running = self
+            .jobs
+            .iter()
+            .filter(|job| job.ending.is_none())
+            .map(|job| (job.now.leader(), &job.record));
+        let all = running.chain(self.queue.iter().map(|(queued, record)| (&queued.job, record)));
+        let by_id =
+            all.filter_map(|(job, record)| Some((job.id.to_string(), record.clone()?.into())));
+        SubmitRecords { by_id: by_id.collect(), usual: None }
+    }
+
     fn decide(
         &mut self,
-        allocations: &[Allocation],
+        (allocations, records): (&[Allocation], &SubmitRecords),
         call: impl FnOnce(&mut Engine, &Observations<'_>) -> Vec<Effect>,
     ) -> Vec<Effect> {
         let mut engine = self.engine.take().unwrap_or_else(|| {
-            let mut engine = Engine::new(self.settings.clone().into());
-            let recalled = self.disk.iter().cloned().enumerate().filter_map(|(place, it)| {
-                Some((engine.recall(it.recalled(self.enforces)?), place))
-            });
-            self.records = recalled.collect();
-            self.records.retain(|&id, _| engine.is_open(id));
+            let mut engine =
+                Engine::new(Settings { is_shadow: !self.enforces, ..self.settings.clone() }.into());
+            let decisions = self.disk.iter().cloned().map(Entry::Decision).zip(0..);
+            for (entry, number) in decisions.chain(self.acts.iter().cloned().zip(OTHERS..)) {
+                engine.recall(number, entry);
+            }
+            self.numbers.clear();
             engine
         });
         let seen = &Observations {
             now: self.now,
             instructions: &self.instructions,
             choices: &Choices::new(),
+            records,
         };
-        let mut effects = call(&mut engine, seen);
-        if !self.enforces {
-            effects =
-                engine.rehearse(seen, allocations, effects, |id| self.records.contains_key(&id));
-        }
-        for record in
-            effects.extract_if(.., |it| matches!(it, Effect::Record(..))).collect::<Vec<_>>()
+        let effects = call(&mut engine, seen);
+        let mut effects = engine.in_its_mode(seen, allocations, effects);
+        for record in effects
+            .extract_if(.., |effect| matches!(effect, Effect::Record(..)))
+            .collect::<Vec<_>>()
         {
-            let Effect::Record(id, decision) = record else { unreachable!() };
+            let Effect::Record(id, entry) = record else { unreachable!() };
             if self.faults.disk_is_full {
                 return Vec::new();
             }
-            match self.records.get(&id) {
-                Some(&place) => self.disk[place] = decision,
-                None => {
-                    self.records.extend(self.enforces.then_some((id, self.disk.len())));
+            match (self.number_of(id), entry) {
+                (Some(number), Entry::Decision(decision)) => self.disk[number as usize] = decision,
+                (Some(number), entry) => self.acts[(number - OTHERS) as usize] = entry,
+                (None, Entry::Decision(decision)) => {
+                    self.numbers.insert(id, self.disk.len() as i64);
                     self.disk.push(decision);
+                }
+                (None, entry) => {
+                    self.numbers.insert(id, OTHERS + self.acts.len() as i64);
+                    self.acts.push(entry);
                 }
             }
         }
         self.engine = Some(engine);
         effects
     }
-
-    fn carry_out(&mut self, effect: Effect) -> Option<(EntryId, Reply)> {
-        let Some(id) = effect.entry() else {
-            let Effect::Alert(alert) = effect else { unreachable!() };
-            self.alerts.push(alert);
-            return None;
-        };
-        let decision =
-            self.disk[*self.records.get(&id).expect("every act is on record first")].clone();
-        assert!(!matches!(decision.outcome, Outcome::Shadow | Outcome::Spared), "{effect:?}");
-        let of_run = |run| self.jobs.iter().position(|it| it.now.is_run(run)).unwrap();
-        let (place, gets_through) =
-            (decision.job.as_ref().map_or(self.asking, of_run), !self.faults.messages_are_lost);
-        let reply = match effect {
-            Effect::Notify(_, notice) | Effect::Answer(_, notice) => {
-                let (job, stops) = (&mut self.jobs[place], decision.verdict == Verdict::Stop);
-                job.output.extend(gets_through.then(|| for_owner(&notice).join(" ")));
-                job.noticed
-                    .extend((gets_through && stops).then_some((decision.step, self.now.uptime)));
-                if gets_through && stops && decision.moment != Moment::Tick {
-                    self.check_objections(place, &decision);
-                    self.jobs[place].ending = (decision.moment != Moment::Step
-                        && !decision.action.requeues())
-                    .then_some("refused");
-                }
-                Reply::Delivered(gets_through)
-            }
-            Effect::LookAgain(..) => {
-                if self.faults.keeps_at_last_look {
-                    self.keep(place, false);
-                }
-                Reply::Found(
-                    Some(&self.jobs[place])
-                        .filter(|it| it.ending.is_none())
-                        .map(|it| it.now.clone()),
-                )
-            }
-            Effect::AskEnding(..) => Reply::Succeeded(
-                Some(!self.jobs[place].dies_of_signals)
-                    .filter(|_| !self.faults.accounts_lack_steps),
-            ),
-            Effect::Stop(_, order) => Reply::Ended(self.stop(place, &decision, &order)),
-            Effect::Signal(.., changes) => {
-                changes.into_iter().for_each(|change| self.apply(place, change));
-                Reply::Delivered(true)
-            }
-            Effect::Resume(_, change) => {
-                gets_through.then(|| self.apply(place, change));
-                Reply::Delivered(gets_through)
-            }
-            Effect::Apply(_, change) => {
-                self.apply(place, change);
-                return None;
-            }
-            Effect::Email(..) | Effect::Record(..) | Effect::Alert(_) => return None,
-        };
-        Some((id, reply))
-    }
-
-    fn apply(&mut self, place: usize, change: Change) {
-        let job = &mut self.jobs[place];
-        match change {
-            Change::Tell { job: raw_id, message } => {
-                assert_eq!(raw_id, job.now.leader().raw_id);
-                job.output.push(message);
-            }
-            Change::Signal { job: id, to, signal } => {
-                assert_eq!(id, job.now.leader().id);
-                job.signals.push(signal);
-                match (to, signal) {
-                    (Recipient::Shell, PAUSE_SIGNAL | "CONT") => {
-                        job.is_shell_paused = signal == PAUSE_SIGNAL
-                    }
-                    (Recipient::Step(ids), _) if job.dies_of_signals => {
-                        job.now.steps.retain(|it| it.ids() != ids)
-                    }
-                    _ => {}
-                }
-                if job.now.steps.is_empty() && job.dies_of_signals && !job.is_shell_paused {
-                    job.ending.get_or_insert("COMPLETED");
-                }
-            }
-            other => panic!("only a stop order ends work: {other:?}"),
-        }
-    }
-
-    fn stop(&mut self, place: usize, decision: &Decision, order: &StopOrder) -> Outcome {
-        assert_eq!((decision.outcome, decision.job.as_ref()), (Outcome::Acting, Some(&order.run)));
-        let Some(change) =
-            order.change(&self.jobs[place].now).filter(|_| self.jobs[place].ending.is_none())
-        else {
-            return Outcome::Overtaken;
-        };
-        self.check_objections(place, decision);
-        let job = &mut self.jobs[place];
-        let noticed = job.noticed.get(&decision.step).expect("its owner was told");
-        let died_of_signal =
-            job.is_shell_paused && job.now.steps.iter().all(|it| Some(it.number) != decision.step);
-        if decision.moment == Moment::Tick {
-            let waited = self.now.uptime - self.reachable_since.max(*noticed);
-            assert!(waited >= self.settings.grace, "its owner had {waited:?} to object");
-            let is_over = |it: &Finding| {
-                it.is_armed && it.stop_score >= THRESHOLDS.of(decision.level).unwrap()
-            };
-            assert!(
-                died_of_signal
-                    || !self.faults.power_is_down && job.findings.iter().flatten().any(is_over),
-                "no evidence, no kill"
-            );
-        }
-        if self.faults.cancels_fail {
-            return Outcome::Failed;
-        }
-        match (change, self.settings.rules.action) {
-            (Change::CancelStep(ids), _) => job.now.steps.retain(|it| it.ids() != ids),
-            (Change::CancelJob(id), Action::CancelJob | Action::CancelStep)
-                if id == order.run.id =>
-            {
-                job.ending = Some("CANCELLED")
-            }
-            (Change::Requeue { job: id, hold }, action)
-                if id == order.run.id && action.requeues() =>
-            {
-                job.ending = Some(if hold { "held" } else { "requeued" });
-            }
-            other => panic!("not what the site chose: {other:?}"),
-        }
-        self.stops += 1;
-        Outcome::Done
-    }
-
-    fn check_objections(&self, place: usize, decision: &Decision) {
-        let (job, said) = (&self.jobs[place], &self.instructions);
-        let ActiveJob { user, name, id, comment, .. } = job.now.leader();
-        let is_kept = said
-            .kept
-            .get(user)
-            .is_some_and(|all| all.contains(&**id) || all.contains(id.submission()));
-        let is_called_wrong = said.called_wrong.get(user).is_some_and(|all| all.contains(name));
-        assert!(!is_kept && !is_called_wrong && !said.is_paused, "an objection always wins");
-        assert!(
-            decision.level > Level::Notify
-                && comment.contains(&format!("scull={}", decision.level))
-        );
-        assert!(self.settings.rules.action != Action::Notify);
-        assert!(
-            decision.moment == Moment::Submit || job.script == Script::Ordinary,
-            "it may be exempt"
-        );
-        let is_spared = |it: &Decision| it.outcome == Outcome::Spared;
-        assert!(
-            decision.job.is_none() || !self.decisions(place).any(is_spared),
-            "a spared job is left wholly alone"
-        );
-    }
 }
 
 impl Job {
     pub fn was_told(&self, words: &str) -> bool {
         self.output.iter().any(|line| line.contains(words))
+    }
+
+    /// Makes it the head job of a workflow, which looks idle by design.
+    pub fn make_head_job(&mut self) {
+        self.record.get_or_insert_with(plain).script.idle_by_design = Some("a head job");
     }
 }

@@ -1,7 +1,7 @@
 //! Acts on nodes, and on jobs because of their nodes.
 
 use scull_cluster::{Outcome, Timestamp, hostlist, printable};
-use scull_nodes::Act;
+use scull_nodes::{Act, state_in_words};
 use serde::Serialize;
 
 use super::clipped;
@@ -43,7 +43,7 @@ impl Explained {
         let mut lines = vec![
             format!("{}: scull decided to {}.", date_and_time(self.at), self.act),
             format!("  Because: {}", self.reason),
-            format!("  State:   {}", state(self.stage, self.note.as_deref())),
+            format!("  State:   {}", state_in_words(self.stage, self.note.as_deref())),
         ];
         lines.extend(self.former_nodes.iter().map(|nodes| format!("  Earlier: also {nodes}")));
         lines.extend(match &self.ended {
@@ -54,20 +54,6 @@ impl Explained {
     }
 }
 
-/// How far an act got, in words.
-pub fn state(stage: Outcome, note: Option<&str>) -> String {
-    let stage = match stage {
-        Outcome::Acting => "begun",
-        Outcome::InForce | Outcome::Done => "done",
-        Outcome::Shadow => "not done, in shadow mode",
-        Outcome::HeldBack => "held back",
-        Outcome::Overruled => "overruled",
-        Outcome::Lapsed => "lifted",
-        _ => "failed",
-    };
-    note.map_or(stage.to_owned(), |note| format!("{stage}: {note}"))
-}
-
 /// Those of [`cells`].
 pub const TITLES: [&str; 5] = ["Decided", "To", "State", "Ended", "Because"];
 
@@ -76,7 +62,7 @@ pub fn cells(act: &Act) -> Vec<String> {
     vec![
         date_and_time(act.at),
         clipped(&act.words(), 80),
-        clipped(&state(act.stage, act.note.as_deref()), 80),
+        clipped(&act.state(), 80),
         act.ended.as_ref().map_or(String::new(), |(at, _)| date_and_time(*at)),
         clipped(&act.reason, 120),
     ]

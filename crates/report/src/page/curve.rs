@@ -63,8 +63,8 @@ impl Curve {
         for StopOutcome { decision, ended_runs, .. } in entries {
             let spare_chance =
                 decision.spare_chance.filter(|_| decision.outcome == Outcome::Spared);
-            // No threshold applies to what the probes or the GPUs show.
-            let is_scored = decision.moment == moment && !decision.is_timed();
+            // No threshold applies to what a rule finds.
+            let is_scored = decision.moment == moment && decision.p_failed.is_some();
             for ended in ended_runs.iter().filter(|_| is_scored) {
                 let (job, ending) = (&ended.job, ended.ending);
                 let (hours, chances) = (job.hours(unit), Vec::new());

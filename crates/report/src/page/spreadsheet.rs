@@ -51,7 +51,10 @@ pub fn spreadsheet(
         ];
         row.extend([owner.user, owner.account, owner.partition, stop.name].map(as_text));
         row.extend([stop.moment.name(), stop.level.name()].map(String::from));
-        row.extend([format!("{:.3}", stop.p_failed), as_text(&stop.reason)]);
+        row.extend([
+            stop.p_failed.map_or(String::new(), |chance| format!("{chance:.3}")),
+            as_text(&stop.reason),
+        ]);
         row.extend([held.nodes, held.cpus, held.gpus].map(|count| count.to_string()));
         let ending =
             stop.ending.map_or("unknown".to_owned(), |it| format!("{it:?}").to_lowercase());

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
-use scull_cluster::{Level, Thresholds, count};
+use scull_cluster::count;
 use scull_progress::{GpuHistory, GpuState, NamedGpu, State, describe_spinning, in_words};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use smart_default::SmartDefault;
 
-use crate::{Brake, Finding, ProgressRule, progress::minutes};
+use super::{Detector, Evidence, Examined, Source, hang::minutes};
+use crate::{Brake, Finding, GpuWaste, ProgressRule, Skipped, Strength};
 
 /// After more ticks than this with no readings, every clock starts again.
 const MOST_GAPS: u32 = 5;
@@ -44,39 +45,6 @@ pub struct PartlyIdleTimes {
     #[serde(with = "humantime_serde")]
     #[default(minutes(60))]
     pub warn: Duration,
-}
-
-/// What is wrong with a job's GPUs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum GpuWaste {
-    /// None is in use.
-    Idle,
-    /// Some are not, while others work.
-    PartlyIdle,
-    /// Some spin and none works. Where a probe sees no progress on the host either, the job is stuck.
-    Spinning,
-}
-
-impl GpuWaste {
-    /// What decisions call its detector.
-    pub fn detector(self) -> &'static str {
-        ["gpu-idle", "gpu-partly-idle", "gpu-hang"][self as usize]
-    }
-
-    /// To go before "for 5 min".
-    pub fn words(self) -> &'static str {
-        ["GPUs idle", "some GPUs idle", "GPUs spinning"][self as usize]
-    }
-}
-
-/// The GPUs' evidence for a decision.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct GpuEvidence {
-    /// What was found.
-    pub waste: GpuWaste,
-    /// How long that may last at the job's level. `None` if it is never stopped for it.
-    pub stop_after_s: Option<u64>,
 }
 
 /// One GPU, or one MIG instance, at one tick.
@@ -234,8 +202,7 @@ impl GpuWatch {
 pub struct GpuJob<'a> {
     /// As its owner knows it.
     pub id: &'a str,
-    /// Its level.
-    pub level: Level,
+
     /// Made by salloc or srun.
     pub is_interactive: bool,
     /// What the probes make of it, if it has any.
@@ -270,26 +237,46 @@ impl GpuRule {
             // The probes know whether its host gets anywhere, and so have the last word.
             (GpuWaste::Spinning, Some(_)) => return None,
         };
-        let stop = stop.filter(|_| job.level > Level::Notify);
-        let is_due = stop.is_some_and(|it| lasted >= it);
-        let held = [
-            (job.progress == Some(State::Blocked), Brake::Blocked),
-            (job.is_interactive && !hangs.stop_interactive, Brake::Interactive),
-        ];
-        let held = held.into_iter().find(|it| it.0).map(|it| it.1);
-        let stop_after_s = stop.filter(|_| held.is_none() || is_due).map(|it| it.as_secs());
-        (is_due || lasted >= warn).then(|| Finding {
+        let held = match job.progress {
+            Some(State::Blocked) => Some(Brake::Blocked),
+            _ => (job.is_interactive && !hangs.stop_interactive).then_some(Brake::Interactive),
+        };
+        (lasted >= warn).then(|| Finding {
             detector: waste.detector().into(),
-            p_failed: 1.0,
-            stop_score: f32::from(is_due),
-            lasted_s: Some(lasted.as_secs() as i64),
-            thresholds: stop.map(|_| Thresholds::all(1.0)).unwrap_or_default(),
-            is_armed: true,
+            strength: Strength::Lasted {
+                time: lasted,
+                warn_after: Some(warn),
+                stop_after: [stop; 3],
+            },
             held,
             reason: watch.reason(job.id, waste, lasted),
-            gpus: Some(GpuEvidence { waste, stop_after_s }),
+            gpus: Some(waste),
             ..Finding::default()
         })
+    }
+}
+
+/// The detector of wasted GPUs. It warns of a hang when the probes' rule would.
+#[allow(missing_docs)]
+pub struct GpuDetector {
+    pub rule: GpuRule,
+    pub hangs: ProgressRule,
+}
+
+impl Detector for GpuDetector {
+    fn source(&self) -> Source {
+        Source::Gpus
+    }
+
+    fn examine(&mut self, evidence: Evidence<'_>) -> Result<Examined, Skipped> {
+        let (leader, gpus) =
+            (evidence.target.allocation.leader(), evidence.gpus.ok_or("it has no GPU")?);
+        let job = GpuJob {
+            id: leader.id.whole(),
+            is_interactive: leader.interactive,
+            progress: evidence.state(),
+        };
+        Ok(Examined { judgement: None, finding: self.rule.finding(gpus, job, &self.hangs) })
     }
 }
 

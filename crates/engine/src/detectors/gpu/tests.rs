@@ -1,9 +1,11 @@
-use scull_cluster::Verdict::{self, *};
+use scull_cluster::{
+    Level,
+    Verdict::{self, *},
+};
 
 use super::*;
 
-const JOB: GpuJob<'static> =
-    GpuJob { id: "7", level: Level::Aggressive, is_interactive: false, progress: None };
+const JOB: GpuJob<'static> = GpuJob { id: "7", is_interactive: false, progress: None };
 const WORKS: (f32, f32) = (97.0, 600.0);
 const IDLES: (f32, f32) = (0.0, 70.0);
 const SPINS: (f32, f32) = (100.0, 120.0);
@@ -31,7 +33,7 @@ fn finding(stop: Option<u64>, watch: &GpuWatch, job: GpuJob<'_>) -> Option<Findi
 }
 
 fn verdict(stop: Option<u64>, watch: &GpuWatch) -> Verdict {
-    finding(stop, watch, JOB).map_or(Pass, |it| it.verdict(JOB.level))
+    finding(stop, watch, JOB).map_or(Pass, |it| it.verdict(Level::Aggressive))
 }
 
 #[test]

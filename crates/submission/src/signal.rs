@@ -1,10 +1,9 @@
-//! The signal that a job asks for, in `--scull-checkpoint` or `scull-signal=`. The plugin and the
-//! agent must read it alike.
+//! The signal that a job asks for, in `--scull-checkpoint` or `scull-signal=`.
 
 use anyhow::{Context, Result};
 
 /// Those that a program can catch, with the numbers that Linux gives them.
-const SIGNALS: [(&str, &str); 7] = [
+pub const SIGNALS: [(&str, &str); 7] = [
     ("HUP", "1"),
     ("INT", "2"),
     ("QUIT", "3"),

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use scull_cluster::{Level, Thresholds, Timestamp};
+use scull_cluster::{Level, Timestamp};
 use scull_progress::{Answer, State, in_words};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::{Action, Brake, Decision, Finding, JobPolicy, Now};
+use super::{Detector, Evidence, Examined, Source};
+use crate::{Brake, Finding, JobPolicy, Now, Skipped, Strength};
 
 /// What decisions call this detector.
 pub const PROGRESS: &str = "progress";
@@ -92,6 +93,14 @@ pub struct Circumstances {
     pub is_interactive: bool,
     /// Its script sleeps after its last step has failed, and has submitted no job that is still there.
     pub follows_failed_step: bool,
+}
+
+/// What the probes make of a job.
+#[derive(Debug, Clone, Default)]
+#[allow(missing_docs)]
+pub struct Probed {
+    pub progress: Progress,
+    pub circumstances: Circumstances,
 }
 
 /// One stretch of time for which a job made no progress.
@@ -186,45 +195,33 @@ impl ProgressRule {
         }
     }
 
-    /// What is held against job `id` at this level, if anything.
-    pub fn finding(
-        &self,
-        id: &str,
-        progress: &Progress,
-        level: Level,
-        job: Circumstances,
-    ) -> Option<Finding> {
+    /// What is held against job `id`, if anything.
+    pub fn finding(&self, id: &str, progress: &Progress, job: Circumstances) -> Option<Finding> {
         let Progress { answer, lasted, .. } = progress;
-        let stop_after = |level| self.stop_after(answer.state, level, job);
-        let has_lasted = |time: Option<Duration>| time.is_some_and(|time| *lasted >= time);
-        let is_due = has_lasted(stop_after(level));
-        let is_warned = is_due || has_lasted(self.warn_after(answer, job));
-        let [cautious, balanced, aggressive] =
-            Level::STOPPING.map(|it| stop_after(it).map(|_| 1.0));
+        if answer.state == State::Blocked || !self.is_lasting(progress, job) {
+            return None;
+        }
         let failed = if job.follows_failed_step { " Its last step failed." } else { "" };
-        let held = [
-            (!self.stop, Brake::OnlyWarns),
-            (job.is_interactive && !self.stop_interactive, Brake::Interactive),
-        ];
-        let held = held.into_iter().find(|it| it.0).map(|it| it.1);
-        let stop_after_s =
-            stop_after(level).filter(|_| held.is_none() || is_due).map(|it| it.as_secs());
-        (is_warned && answer.state != State::Blocked).then(|| Finding {
+        let held = match self.stop {
+            false => Some(Brake::OnlyWarns),
+            true => (job.is_interactive && !self.stop_interactive).then_some(Brake::Interactive),
+        };
+        Some(Finding {
             detector: PROGRESS.into(),
-            p_failed: 1.0,
-            stop_score: if is_due { 1.0 } else { 0.0 },
-            lasted_s: Some(lasted.as_secs() as i64),
-            thresholds: Thresholds { cautious, balanced, aggressive },
-            is_armed: true,
+            strength: Strength::Lasted {
+                time: *lasted,
+                warn_after: self.warn_after(answer, job),
+                stop_after: Level::STOPPING.map(|level| self.stop_after(answer.state, level, job)),
+            },
             held,
             reason: answer.summary(&format!("Job {id}"), &in_words(*lasted)) + failed,
-            progress: Some(Box::new(ProbeEvidence { answer: answer.clone(), stop_after_s })),
+            progress: Some(Box::new(answer.clone())),
             ..Finding::default()
         })
     }
 
     /// Why the detectors that read a series may only warn about a job in this state.
-    pub fn restraint(&self, state: State, policy: JobPolicy) -> Option<Brake> {
+    pub fn restraint(&self, state: State, policy: &JobPolicy) -> Option<Brake> {
         match state {
             State::Blocked => Some(Brake::Blocked),
             State::Progressing if policy.level < Level::Aggressive => Some(Brake::Progressing),
@@ -237,31 +234,18 @@ impl ProgressRule {
     }
 }
 
-/// The probe's evidence for a decision.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ProbeEvidence {
-    /// The job's state, its suspects and its stacks.
-    #[serde(flatten)]
-    pub answer: Answer,
-    /// How long that state may last at the job's level. `None` if it is never stopped for it.
-    pub stop_after_s: Option<u64>,
-}
-
-impl JobPolicy {
-    /// Whether a decision's action is still one that applies.
-    pub(crate) fn allows(&self, it: &Decision) -> bool {
-        it.action == self.action
-            || it.state().is_some_and(|state| it.action == self.action_for(state))
+impl Detector for ProgressRule {
+    fn source(&self) -> Source {
+        Source::Probes
     }
 
-    /// What a stop of the job is, if the probe finds it in this state.
-    pub fn action_for(&self, state: State) -> Action {
-        let is_cancel = matches!(self.action, Action::CancelJob | Action::CancelStep);
-        if self.wants_requeue && state == State::Stuck && is_cancel {
-            Action::Requeue
-        } else {
-            self.action
+    fn examine(&mut self, evidence: Evidence<'_>) -> Result<Examined, Skipped> {
+        let Probed { progress, circumstances } = evidence.probed.ok_or("it has no probe")?;
+        if progress.answer.state == State::Unknown {
+            return Err(format!("its progress is unknown: {}", progress.answer.detail));
         }
+        let finding = self.finding(evidence.target.job().id.whole(), progress, *circumstances);
+        Ok(Examined { judgement: None, finding })
     }
 }
 
@@ -287,7 +271,7 @@ mod tests {
         after.map(|minute| {
             let progress =
                 Progress::after(Some(&first), answer(state, 0.0), at(minute), minutes(1));
-            let finding = ProgressRule::default().finding("7", &progress, level, job);
+            let finding = ProgressRule::default().finding("7", &progress, job);
             finding.map_or(Pass, |it| it.verdict(level))
         })
     }
@@ -316,7 +300,7 @@ mod tests {
             let progress = Progress { answer, lasted: minutes(minute), ..Progress::default() };
             let job = Circumstances { follows_failed_step, ..Circumstances::default() };
             let rule = ProgressRule { idle, ..ProgressRule::default() };
-            let finding = rule.finding("7", &progress, Aggressive, job);
+            let finding = rule.finding("7", &progress, job);
             finding.map_or(Pass, |finding| finding.verdict(Aggressive))
         };
         let shipped = IdleTimes::default();
@@ -356,7 +340,7 @@ mod tests {
         let held = |(stop, stop_interactive, is_interactive)| {
             let rule = ProgressRule { stop, stop_interactive, ..ProgressRule::default() };
             let job = Circumstances { is_interactive, ..Circumstances::default() };
-            rule.finding("7", &progress, Balanced, job).unwrap().held
+            rule.finding("7", &progress, job).unwrap().held
         };
         let cases =
             [(false, true, false), (true, false, true), (true, true, true), (true, false, false)];
@@ -366,17 +350,8 @@ mod tests {
     #[test]
     fn other_detectors_only_warn_of_a_blocked_job_and_below_aggressive_of_a_working_one() {
         let held = |(state, level)| {
-            let (action, step_only, wants_requeue, may_opt_out, script_may_exempt) =
-                Default::default();
-            let policy = JobPolicy {
-                level,
-                action,
-                step_only,
-                wants_requeue,
-                may_opt_out,
-                script_may_exempt,
-            };
-            ProgressRule::default().restraint(state, policy)
+            let policy = JobPolicy { level, ..JobPolicy::default() };
+            ProgressRule::default().restraint(state, &policy)
         };
         let (blocked, working) = (State::Blocked, State::Progressing);
         let cases = [
