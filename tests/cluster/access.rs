@@ -49,7 +49,8 @@ fn an_ordinary_user_can_run_shadow_mode_and_an_operator_can_cancel_after_a_mail(
             .collect()
     };
     as_dave("", "scull agent &>agent.log & echo $! >agent.pid");
-    let job = cluster.hang("alice", "");
+    // The plugin doesn't report to dave, who can read a job's submit line but not its environment.
+    let job = cluster.hang("alice", "--scull=balanced");
     wait_until("a stop in shadow mode", || outcomes() == ["shadow"]);
     assert_eq!(job.output(), "rank 0 hangs\n");
     assert!(

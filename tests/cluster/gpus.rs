@@ -133,6 +133,17 @@ fn a_fall_in_node_power_is_not_held_against_a_gpu_job_whose_cpus_work() {
 }
 
 #[test]
+fn a_gpu_job_whose_gpus_are_not_read_is_only_warned_for_a_fall_in_power() {
+    let cluster = Cluster::shared();
+    let agent = Agent::enforcing(&cluster, IDLE_RULE);
+    let with_gpu = cluster.hang("alice", "-w n3 -G1");
+    with_gpu.wait_for_output("it may be at work on its CPUs");
+    let twin = cluster.hang("bob", "-w n1");
+    assert_eq!([twin.ending(), with_gpu.state()], ["CANCELLED", "RUNNING"]);
+    assert_eq!(agent.jobs_to_stop(), [twin.id]);
+}
+
+#[test]
 fn use_by_a_process_outside_the_job_starts_its_idle_time_again() {
     let cluster = Cluster::shared();
     let (agent, _) = probed(&cluster, "gpu.idle = { warn = \"20s\" }");

@@ -70,7 +70,7 @@ fn a_quarantine_keeps_under_the_cap_and_gives_way_to_the_admin() {
         cluster.fail_node(node, "bad DIMM");
     }
     let held = agent.wait_for_act("quarantine", "n3", "held_back");
-    assert_eq!(held["note"], "it would withhold more than 25% of the nodes");
+    assert_eq!(held["note"], "it would withhold more of the nodes than nodes.brakes.share allows");
     assert_eq!(reserved(&cluster), ["n1", "n2"]);
 
     cluster.run("root", "scontrol update NodeName=n3 State=DRAIN Reason=mine");

@@ -42,8 +42,11 @@ fn a_submission_is_described_as_slurm_reads_it() {
             gpus: resources.split(',').find_map(|r| r.strip_prefix("gres/gpu=")?.parse().ok()),
             cpu_khz: None,
             array: false,
+            work: None,
         };
-        assert_eq!(agent.take()[0].moment, Moment::Submit(recorded), "{line}");
+        let Moment::Submit(sent) = agent.take().remove(0).moment else { panic!("{line}") };
+        // Slurm records no digest of the work.
+        assert_eq!(Submission { work: None, ..sent }, recorded, "{line}");
     }
 
     cluster.run("alice", "sbatch --test-only job.sh");

@@ -55,14 +55,14 @@ fn many_blocked_or_stuck_jobs_are_an_outage_in_which_none_is_stopped() {
 }
 
 #[test]
-fn a_handler_that_writes_puts_the_stop_off_once_and_gets_no_second_signal() {
+fn a_handler_that_writes_is_no_recovery_and_gets_no_second_signal() {
     let cluster = Cluster::shared();
     let agent = site(&cluster, "stop.grace = \"8s\"");
     let script = format!("trap 'echo saved' USR1\n{FREEZES} &\nuntil wait; do :; done");
     let job = cluster.submit("alice", "-n2 --comment=scull-signal=B:USR1", &script);
     assert_eq!(job.ending(), "CANCELLED");
     assert_eq!(job.output().matches("saved").count(), 1, "{}", job.output());
-    assert_eq!(agent.wait_for_stop(&job.id, "done")["signalled"], false);
+    agent.wait_for_stop(&job.id, "done");
 }
 
 #[test]

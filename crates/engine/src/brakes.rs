@@ -89,6 +89,8 @@ pub enum Brake {
     Progressing,
     /// The probe sees it wait on storage or a device.
     Blocked,
+    /// The job has GPUs whose use is not read, so a fall in power may be a phase on its CPUs.
+    MayBeOnCpus,
     /// The probe sees it stuck, and its owner wants it requeued for that.
     AwaitsRequeue,
     /// The admin has paused all stops.
@@ -133,6 +135,7 @@ impl fmt::Display for Brake {
             Brake::Interactive => "this site only warns about interactive jobs",
             Brake::Progressing => "it is still making progress",
             Brake::Blocked => "it waits on storage or a device, which is likely the site's fault",
+            Brake::MayBeOnCpus => "scull can't see its GPUs, and it may be at work on its CPUs",
             Brake::AwaitsRequeue => "it will be requeued if it stays stuck",
             Brake::Paused => "the admin has paused scull",
             Brake::ManySick => "many jobs look hung at once, so the cause may be an outage",

@@ -13,7 +13,7 @@ const MARGIN: f32 = 2.0;
 /// What the site counts as worth acting on.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stakes {
-    /// A job that is expected to fail sooner than this is left to fail. With 0, no stake is weighed.
+    /// A job that is expected to fail sooner than this is left to fail.
     pub shortest_failure_s: u64,
     /// A job that costs nothing in this unit is left alone.
     pub unit: Unit,
@@ -38,9 +38,7 @@ impl Stakes {
         Stake {
             may_stop: true,
             is_worth_warning: !is_free && span >= self.shortest_failure_s as f32,
-            wasted_share: limit
-                .filter(|_| self.shortest_failure_s > 0)
-                .map_or(f32::INFINITY, |limit| span / limit),
+            wasted_share: limit.map_or(f32::INFINITY, |limit| span / limit),
         }
     }
 }

@@ -30,7 +30,8 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
         ),
         (Some(_), None) => {
             let problem = format!(
-                "{plugstack} lists it, but the config has no [plugin], so `--scull=off` goes unheard"
+                "{plugstack} lists it, but the config has no [plugin], so no job is judged before it runs, \
+                 and a job is left alone unless Slurm's record shows its level"
             );
             finding.warn(problem, "set plugin.listen");
         }

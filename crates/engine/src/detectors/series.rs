@@ -92,11 +92,14 @@ impl Detector for SeriesDetector {
                 && series.supports_finding(series.ticks())
                 && !adds_nothing
         };
+        let may_be_on_cpus = evidence.target.job().resources.gpus > 0 && evidence.gpus.is_none();
         let finding =
             self.site.strength(judgement, self.tick).filter(counts).map(|strength| Finding {
                 detector: scorer.name().into(),
                 strength,
-                held: (!is_armed).then_some(Brake::UntrustedModel),
+                held: (!is_armed)
+                    .then_some(Brake::UntrustedModel)
+                    .or(may_be_on_cpus.then_some(Brake::MayBeOnCpus)),
                 reason: describe(series, self.tick.as_secs() as i64),
                 inputs: quietest_nodes(series),
                 series: series.kind(),
