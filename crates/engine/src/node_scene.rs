@@ -252,7 +252,7 @@ impl NodeRules {
     }
 
     /// One act for each outlier, and one for each job that runs on it.
-    pub(crate) fn to_tell(&self, NodeScene { ranking, running, now, .. }: &NodeScene) -> Vec<Act> {
+    pub(crate) fn tellings(&self, NodeScene { ranking, running, now, .. }: &NodeScene) -> Vec<Act> {
         let now = *now;
         let outliers = ranking
             .iter()

@@ -1,7 +1,7 @@
-//! The judge on whole recordings of tests/programs/cases/gpu, which were made on an NVIDIA H200:
+//! The judge on whole recordings of tests/programs/cases/gpu, made on an NVIDIA H200 or H100:
 //!
 //! ```sh
-//! scripts/bench hangs --set gpu --quick --for 20 --keep DIR
+//! scripts/bench hangs --set gpu --quick --for 26 --keep DIR
 //! ```
 
 use std::{
@@ -51,4 +51,13 @@ fn a_deadlock_beside_an_idle_gpu_is_stuck_and_its_line_is_told() {
         let answer = answers(name).pop().unwrap();
         assert!(answer.state == State::Stuck && answer.detail.contains(line), "{}", answer.detail);
     }
+}
+
+#[test]
+fn a_hang_inside_nccl_is_stuck_and_the_rank_that_never_arrived_is_the_suspect() {
+    let [opposite, missing] = ["nccl_groups_in_opposite_order", "nccl_rank_never_arrives"]
+        .map(|name| answers(name).pop().unwrap());
+    assert_eq!([opposite.state, missing.state], [State::Stuck; 2]);
+    assert!(missing.detail.contains("nccl_rank_never_arrives.py:15"), "{}", missing.detail);
+    assert_eq!(Vec::from_iter(missing.suspects.iter().map(|suspect| suspect.rank)), [Some(1)]);
 }

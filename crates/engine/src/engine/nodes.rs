@@ -22,6 +22,7 @@ const SHORTEST_DELAY_S: i64 = 300;
 type Open = (EntryId, Act);
 
 /// An act on nodes that waits for Slurm, or for a message to go out.
+#[expect(clippy::large_enum_variant, reason = "it is kept in a box")]
 pub(super) enum NodeChange {
     /// Its changes are being made. Its owner is told next. If this is its last try, `undo` follows a failure.
     Doing { act: Act, message: Option<Message>, undo: Option<Option<Change>>, is_new: bool },
@@ -89,7 +90,7 @@ impl Engine {
                 false => wanted.nodes = free,
             }
         }
-        called_for.extend(self.settings.nodes.to_tell(scene));
+        called_for.extend(self.settings.nodes.tellings(scene));
         called_for.extend(self.placement(seen, scene, live()));
 
         let causes: HashSet<_> = called_for.iter().map(|wanted| &wanted.cause).collect();
