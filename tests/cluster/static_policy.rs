@@ -62,7 +62,8 @@ fn a_user_whose_jobs_keep_failing_is_warned_or_refused_at_submit() {
 #[test]
 fn the_step_tree_stops_a_doomed_step_before_it_runs() {
     let cluster = Cluster::unused();
-    for _ in 0..16 {
+    // A failure this quick is worth a stop only from a chance of 90%, which takes many jobs to show.
+    for _ in 0..64 {
         cluster.submit("alice", "-n2", "srun -n1 -J mesh true; srun -n2 -J solve false");
     }
     cluster.wait_until_idle();
