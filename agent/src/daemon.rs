@@ -11,6 +11,7 @@ mod history;
 mod holds;
 mod housekeeping;
 mod job_use;
+mod late_dependents;
 mod listener;
 pub mod log_prediction;
 mod metrics;

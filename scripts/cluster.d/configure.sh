@@ -127,6 +127,8 @@ printf 'NodeName=n[3-4,7-8] %s\n' "Name=gpu File=$dir/spool/gpu[0-1]" "Name=shar
 read -r _ release < <(slurmd -V)
 if ((${release%%.*} >= 24)); then
     echo CgroupPlugin=disabled >"$dir/etc/cgroup.conf"
+    # They also give an exclusive job its nodes' GPUs, which would make it a GPU job to the tests.
+    sed -i 's/$/ Flags=explicit/' "$dir/etc/gres.conf"
 fi
 
 echo "optional $dir/bin/libscull_spank.so agent=127.0.0.1:$agent_port agent_user=slurm" \

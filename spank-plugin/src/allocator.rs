@@ -58,8 +58,10 @@ impl Allocator {
         }
         ensure!(!cluster::is_elsewhere(&options, None), "it may go to another cluster");
 
-        let moment =
-            Moment::Submit(Submission { work, ..submission::describe(command, &options, operand) });
+        let described = submission::describe(command, &options, operand);
+        let submitter =
+            described.dependency.as_ref().and_then(|_| env::var("SLURM_JOB_ID").ok()?.parse().ok());
+        let moment = Moment::Submit(Submission { work, submitter, ..described });
         let reply = ask_agent(spank, &choice::request(spank, moment))?;
         let refused = matches!(reply.answer, Answer::Stop { .. });
         // Programs parse what sbatch prints. salloc's stderr is already the job's output.

@@ -12,13 +12,14 @@ pub enum Command {
 }
 
 /// The options that matter here: long name, letter, and variable after `SBATCH_` or `SALLOC_`.
-const WANTED: [(&str, Option<char>, Option<&str>); 18] = [
+const WANTED: [(&str, Option<char>, Option<&str>); 19] = [
     ("account", Some('A'), Some("ACCOUNT")),
     ("array", Some('a'), Some("ARRAY_INX")),
     ("clusters", Some('M'), Some("CLUSTERS")),
     ("comment", None, None),
     ("cpu-freq", None, None),
     ("cpus-per-task", Some('c'), None),
+    ("dependency", Some('d'), None),
     ("gpus", Some('G'), Some("GPUS")),
     ("gpus-per-node", None, Some("GPUS_PER_NODE")),
     ("gpus-per-task", None, Some("GPUS_PER_TASK")),

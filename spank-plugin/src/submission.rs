@@ -4,6 +4,9 @@ use scull_protocol::Submission;
 
 use crate::options::{Command, Options};
 
+/// A longer list would make the request too large, and so lose its level.
+const LONGEST_DEPENDENCY: usize = 16 * 1024;
+
 /// `operand` is sbatch's script.
 pub fn describe(command: Command, options: &Options, operand: Option<&str>) -> Submission {
     let count = |name| options.get(name).and_then(parse_count);
@@ -33,7 +36,11 @@ pub fn describe(command: Command, options: &Options, operand: Option<&str>) -> S
             .or_else(|| on_all_tasks(gpus("gpus-per-task")?)),
         cpu_khz: cpu_khz(options),
         array: options.get("array").is_some(),
-        work: None,
+        dependency: options
+            .get("dependency")
+            .filter(|text| text.len() <= LONGEST_DEPENDENCY)
+            .map(Into::into),
+        ..Submission::default()
     }
 }
 

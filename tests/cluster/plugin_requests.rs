@@ -42,7 +42,7 @@ fn a_submission_is_described_as_slurm_reads_it() {
             gpus: resources.split(',').find_map(|r| r.strip_prefix("gres/gpu=")?.parse().ok()),
             cpu_khz: None,
             array: false,
-            work: None,
+            ..Submission::default()
         };
         let Moment::Submit(sent) = agent.take().remove(0).moment else { panic!("{line}") };
         // Slurm records no digest of the work.

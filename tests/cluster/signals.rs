@@ -96,3 +96,35 @@ fn a_job_that_asked_for_a_requeue_gets_it_after_its_save_and_is_still_waited_for
     });
     assert_eq!(follower.ending(), "COMPLETED");
 }
+
+#[test]
+fn a_dependent_that_comes_late_is_held_or_refused_and_its_own_owner_can_learn_why() {
+    let cluster = Cluster::shared();
+    let agent = site(&cluster);
+    cluster.write("home/scratch/next.sh", "sbatch --dependency=afterok:$1 --wrap 'touch ran'");
+    let chained = cluster.submit(
+        "alice",
+        SIGNAL,
+        "srun ../scratch/saves; sh ../scratch/next.sh $SLURM_JOB_ID; true",
+    );
+    let both = format!("{SIGNAL} -n1 : -n1");
+    let heterogeneous =
+        cluster.submit("carol", &both, "exec srun ../scratch/saves : ../scratch/saves");
+    let second = heterogeneous.id.parse::<u32>().unwrap() + 1;
+    let on_second = cluster.submit("bob", &format!("--dependency=afterok:{second}"), "true");
+
+    assert_eq!(chained.ending(), "COMPLETED");
+    assert!(chained.output().contains("This job was not submitted"), "{}", chained.output());
+    let after_it = format!("sbatch --dependency=afterok:{} --wrap true", chained.id);
+    let refused = cluster.try_run("alice", &after_it);
+    assert!(!refused.succeeded && refused.stderr.contains("may be unfinished"), "{refused:?}");
+    wait_until("a keep of the ended job", || {
+        agent.ask("alice", &format!("keep {}", chained.id)).succeeded
+    });
+    cluster.run("alice", &after_it);
+
+    assert_eq!(heterogeneous.part("+0").ending(), "COMPLETED");
+    on_second.wait_until_pending_for("JobHeldUser");
+    let explained = agent.ask("bob", &format!("explain {}", on_second.id)).stdout;
+    assert!(explained.contains(&format!("scontrol release {}", on_second.id)), "{explained}");
+}

@@ -1,8 +1,7 @@
-//! Makes a level only notify once the spared jobs show that it overruns its budget.
+//! Records the levels that overrun their budgets, for the engine to go by, and tells the admin.
 
 use anyhow::Result;
-use scull_engine::{Decision, OverBudget};
-use scull_hours::sparing::is_over_budget;
+use scull_hours::levels_over_budget;
 use scull_store::Store;
 
 use super::agent::Agent;
@@ -24,28 +23,22 @@ impl Budgets {
         }
         let accounting = agent.config().hours;
         let since = store.budgets_since()?.max(now() - REMEMBERED_S);
-        let mut spared = store.stop_outcomes(store.spared_since(since)?, accounting)?;
-        spared.sort_by_cached_key(|entry| level_of(&entry.decision));
-        let mut over = store.over_budget()?;
-        for entries in spared.chunk_by(|a, b| level_of(&a.decision) == level_of(&b.decision)) {
-            let (first, key) = (&entries[0].decision, level_of(&entries[0].decision));
-            let trials: Vec<_> =
-                entries.iter().filter_map(|entry| entry.trial(accounting.unit)).collect();
-            if !over.contains(&key)
-                && is_over_budget(&trials, key.level.budget(), store.good_jobs_since(first.at)?)
-            {
-                over.push(key);
-                store.set_over_budget(&over)?;
-                agent.notifier().alert(
-                    &format!("level {} is over its budget with {} at {}", first.level, first.model, first.moment.name()),
-                    "It only notifies until another model is in force, or `scull resume --budgets`. See `scull report`.",
+        let spared = store.stop_outcomes(store.spared_since(since)?, accounting)?;
+        let mut recorded = store.over_budget()?;
+        for over in levels_over_budget(spared, accounting.unit, |time| store.good_jobs_since(time))?
+        {
+            if !recorded.contains(&over) {
+                let headline = format!(
+                    "level {} is over its budget with {} at {}",
+                    over.level,
+                    over.model,
+                    over.moment.name()
                 );
+                recorded.push(over);
+                store.set_over_budget(&recorded)?;
+                agent.notifier().alert(&headline, "It only notifies until another model is in force, or `scull resume --budgets`. See `scull report`.");
             }
         }
         Ok(())
     }
-}
-
-fn level_of(decision: &Decision) -> OverBudget {
-    OverBudget { model: decision.model.clone(), moment: decision.moment, level: decision.level }
 }

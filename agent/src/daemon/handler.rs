@@ -9,6 +9,7 @@ use scull_protocol::{Answer, Exchange, Moment, Request};
 
 use super::{
     agent::{Agent, lock},
+    late_dependents::LateDependent,
     metrics::METRICS,
     verdicts::Verdicts,
     watch,
@@ -54,6 +55,14 @@ pub fn serve(verdicts: &Verdicts, mut exchange: Exchange) -> Result<()> {
             Choice { at: now(), level, step_only, requeue, checkpoint, script_ignores_signal };
         lock(&agent.unverified).add(ChoiceKey { job: RawJobId(job), step, uid }, choice);
     }
+    let late = match &request.moment {
+        Moment::Submit(submission) => verdicts.late_dependent(submission)?,
+        _ => None,
+    };
+    if let Some(LateDependent::Refused(message)) = late {
+        { exchange }.answer(&Answer::Stop { message });
+        return Ok(());
+    }
     let (began, mut plugin) = (Instant::now(), Some(exchange));
     let case = verdicts.assess(uid, &request);
     METRICS.note_verdict(began.elapsed().as_secs_f64());
@@ -61,6 +70,9 @@ pub fn serve(verdicts: &Verdicts, mut exchange: Exchange) -> Result<()> {
         .and_then(|case| case.map_or(Ok(()), |case| verdicts.decide(case, &request, &mut plugin)));
     if let Some(mut unanswered) = plugin {
         unanswered.answer(&Answer::Pass);
+    }
+    if let Some(LateDependent::ToHold(conditions)) = late {
+        verdicts.hold_new_dependent(conditions)?;
     }
     decided
 }

@@ -96,9 +96,10 @@ impl RecordReader {
             queue.flags.insert(queued.job.id.submission().to_owned(), store.flags_of(queued)?);
         }
         self.keep_only(firsts.iter().map(|queued| &queued.job));
-        let is_unread = |queued: &&QueuedJob| {
-            queue.needs_record(queued) && self.records.of(&queued.job.id).is_none()
-        };
+        if !firsts.is_empty() {
+            queue.dependents = agent.slurm.dependents()?;
+        }
+        let is_unread = |queued: &&QueuedJob| self.records.of(&queued.job.id).is_none();
         let unread: Vec<_> = firsts
             .into_iter()
             .filter(is_unread)

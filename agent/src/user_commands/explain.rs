@@ -42,8 +42,10 @@ impl Session<'_> {
         let is_its = |it: &Hold| it.submissions.contains(id.submission()) || it.last_failed == *id;
         let hold = self.holds_since(Timestamp::MIN)?.into_iter().map(|it| it.1).rfind(is_its);
         let hold = hold.map(|it| it.message(true));
+        let as_dependent = self.as_held_dependent(id)?;
         ensure!(
             !decisions.is_empty()
+                || as_dependent.is_some()
                 || hold.is_some()
                 || !now.is_empty()
                 || !node_acts.is_empty()
@@ -83,8 +85,11 @@ impl Session<'_> {
         parts.extend(checkpoints.iter().map(scull_report::checkpoints::explain));
         parts.extend(written.iter().map(scull_report::checkpoints::written));
         parts.extend(hold.clone());
-        let dependents =
-            self.dependents_holds(id)?.pop().map(|hold| printable(&hold.message(true)));
+        let dependents = self
+            .dependents_holds(id)?
+            .pop()
+            .map(|hold| printable(&hold.message(true)))
+            .or(as_dependent.clone());
         parts.extend(dependents.clone());
         for row in &now {
             let score = row.finding().map_or(String::new(), |finding| format!(" ({finding})"));
@@ -105,6 +110,7 @@ impl Session<'_> {
             since.is_left_alone |= instructions.is_kept(&row.user, &row.job);
         }
         parts.push(match (&hold, decisions.last()) {
+            (None, None) if as_dependent.is_some() => "What to do next: check that output, and then release or cancel this job.".to_owned(),
             (Some(_), None) => "What to do next: fix the cause of the failures; `scull release` frees any jobs that are still held.".to_owned(),
             (_, last) => {
                 let job = last.and_then(|it| Some(it.job.as_ref()?.id.whole())).unwrap_or(id);

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use nix::unistd::User;
 use scull_checkpoint::{Intervention, Kind};
 use scull_cluster::{Ending, JobId, Level, Outcome, Run, Timestamp};
-use scull_engine::{Decision, DependentsHold, Scope, notice::subject};
+use scull_engine::{Decision, DependentsHold, REPEAT_WINDOW_S, Scope, notice::subject};
 use scull_series::Label;
 use scull_store::{Opinion, Store};
 use serde_json::json;
@@ -53,13 +53,20 @@ impl Session<'_> {
             return Ok(None);
         }
         let Ok(job) = self.past_job(spelling) else { return Ok(None) };
-        let holds = self.dependents_holds(&job)?;
-        let Some(hold) = holds.iter().find(|hold| hold.ended.is_none()) else { return Ok(None) };
+        let holds: Vec<DependentsHold> = self.store.acts_under(&job, Timestamp::MIN)?;
+        let stands =
+            |hold: &&DependentsHold| hold.ended.is_none() && self.caller.may_see(&hold.user);
+        let Some(hold) = holds.iter().find(stands) else { return Ok(None) };
         self.store.keep(&hold.user, job.whole(), now())?;
-        let text = format!(
-            "Job {job} has ended. scull releases the jobs that wait for it ({}), usually within a minute.",
-            hold.ids()
-        );
+        let text = match hold.held.is_empty() {
+            true => format!(
+                "Job {job} has ended. Jobs that wait for it to succeed can now be submitted."
+            ),
+            false => format!(
+                "Job {job} has ended. scull releases the jobs that wait for it ({}), usually within a minute.",
+                hold.ids()
+            ),
+        };
         Ok(Some((json!({ "job": job, "kept": true }), text)))
     }
 
@@ -68,6 +75,15 @@ impl Session<'_> {
         let mut holds: Vec<DependentsHold> = self.store.acts_under(job, Timestamp::MIN)?;
         holds.retain(|hold| self.caller.may_see(&hold.user) && !hold.held.is_empty());
         Ok(holds)
+    }
+
+    /// Why scull holds this job, if it does so for the sake of one that it depends on.
+    pub(super) fn as_held_dependent(&self, job: &JobId) -> Result<Option<String>> {
+        let holds: Vec<DependentsHold> = self.store.acts_since(now() - REPEAT_WINDOW_S)?;
+        Ok(holds.iter().filter(|hold| hold.ended.is_none()).find_map(|hold| {
+            let mut visible = hold.held.iter().filter(|held| self.caller.may_see(&held.user));
+            Some(hold.message_about(visible.find(|held| held.id.submission() == job.submission())?))
+        }))
     }
 
     /// The stops that were under way before an objection, and a sentence that says so. To be asked

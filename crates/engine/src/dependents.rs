@@ -15,6 +15,8 @@ pub struct Dependent {
     pub conditions: String,
     /// Whether anyone holds it.
     pub is_held: bool,
+    /// Its owner.
+    pub user: String,
 }
 
 /// Each kind of dependency in a job's conditions, with the job or array that it names.
@@ -71,6 +73,8 @@ pub struct HeldJob {
     pub id: JobId,
     /// What it waited for, as scontrol takes that.
     pub conditions: String,
+    /// Its owner.
+    pub user: String,
     /// Whether Slurm has taken the hold. From then on, a release is its owner's and stands.
     pub has_held: bool,
 }
@@ -82,6 +86,8 @@ pub struct DependentsHold {
     pub at: Timestamp,
     /// The run that they wait for.
     pub job: Run,
+    /// The raw ids of that job's components, by which a dependency can also name it.
+    pub raw_ids: Vec<RawJobId>,
     /// The job into whose output its owner is told.
     pub output: Option<RawJobId>,
     /// That owner.
@@ -103,6 +109,34 @@ impl Record for DependentsHold {
 }
 
 impl DependentsHold {
+    /// The part of a waiting job that would start if this run ended COMPLETED.
+    pub(crate) fn would_release(&self, dependent: &Dependent) -> Option<JobId> {
+        let by_component = |raw_id: &RawJobId| dependent.released_by(&raw_id.0.to_string().into());
+        let mut components = self.raw_ids.iter().filter(|_| self.job.id.leader().is_some());
+        dependent.released_by(&self.job.id).or_else(|| components.find_map(by_component))
+    }
+
+    /// Whether a job with this `--dependency` would wait for this run to succeed.
+    pub(crate) fn is_awaited_by(&self, conditions: &str) -> bool {
+        let id = &self.job.id;
+        let is_it = |named: &str| {
+            [id.whole(), id.submission()].contains(&named)
+                || named.parse().is_ok_and(|number| self.raw_ids.contains(&RawJobId(number)))
+        };
+        conditions_in(conditions)
+            .any(|(kind, named)| ["afterok", "aftercorr"].contains(&kind) && is_it(named))
+    }
+
+    /// For the owner of one of the held jobs, who may not see the job that it waits for.
+    pub fn message_about(&self, held: &HeldJob) -> String {
+        format!(
+            "scull holds job {own}, because it waits for job {id} to succeed and scull has cut that job's \
+             work short. Its output may be unfinished. To run all the same: scontrol release {own}",
+            own = held.id,
+            id = self.job.id.whole()
+        )
+    }
+
     /// The first few of the jobs that it holds.
     pub fn ids(&self) -> String {
         let ids: Vec<_> = self.held.iter().take(MOST_NAMED).map(|job| &*job.id).collect();
@@ -137,7 +171,7 @@ mod tests {
     use super::*;
 
     fn dependent(id: &str, conditions: &str) -> Dependent {
-        Dependent { id: id.into(), conditions: conditions.into(), is_held: false }
+        Dependent { id: id.into(), conditions: conditions.into(), ..Dependent::default() }
     }
 
     #[test]

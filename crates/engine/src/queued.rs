@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use scull_cluster::{ActiveJob, JobId, Level, Timestamp};
 
 use crate::{
-    Asked, Facts, JobPolicy, Observations, Rulebook, SubmitRecord, conditions_in, hold::Like,
+    Asked, Dependent, Facts, JobPolicy, Observations, Rulebook, SubmitRecord, conditions_in,
+    hold::Like,
 };
 
 /// A waiting batch job, or one task of an array.
@@ -42,6 +43,8 @@ pub struct Queue {
     /// By job or array, the `--scull` of each submission that the plugin reported and that could be
     /// its own. An empty one stands for no flag.
     pub flags: HashMap<String, Vec<String>>,
+    /// Every user's waiting jobs that depend on another.
+    pub dependents: Vec<Dependent>,
 }
 
 /// What may be done to a waiting job.
@@ -56,11 +59,6 @@ pub enum Standing {
 }
 
 impl Queue {
-    /// Whether only Slurm's record can tell a job's level.
-    pub fn needs_record(&self, job: &QueuedJob) -> bool {
-        self.flags.get(job.job.id.submission()).is_none_or(Vec::is_empty)
-    }
-
     pub(crate) fn standings(
         &self,
         rules: &Rulebook,
@@ -78,36 +76,32 @@ impl Queue {
     fn standing(&self, queued: &QueuedJob, rules: &Rulebook, seen: &Observations<'_>) -> Standing {
         let (job, said) = (&queued.job, seen.instructions);
         let record = seen.records.of(&job.id);
-        let asked = match record {
-            _ if !self.needs_record(queued) => {
-                let flags = self.flags[job.id.submission()].iter();
-                flags
-                    .map(|flag| Asked {
-                        flag: Some(&**flag).filter(|flag| !flag.is_empty()),
-                        ..Asked::default()
-                    })
-                    .collect()
-            }
-            None => return Standing::Unread,
-            Some(record) if record.may_hide_level => return Standing::LeftAlone,
-            Some(SubmitRecord { flag, options, .. }) => {
-                vec![Asked {
-                    flag: flag.as_deref(),
-                    at_most: options.level.filter(|_| flag.is_none()),
-                    record,
-                }]
-            }
+        let Some(SubmitRecord { flag, options, may_hide_level, .. }) = record else {
+            return Standing::Unread;
         };
+        let at_most = options.level.filter(|_| flag.is_none());
+        // A report is matched by its name and time, and so may be a neighbour's. The record is exact.
+        let flags = match may_hide_level {
+            true => self
+                .flags
+                .get(job.id.submission())
+                .into_iter()
+                .flatten()
+                .map(|flag| Some(&**flag).filter(|flag| !flag.is_empty()))
+                .collect(),
+            false => vec![flag.as_deref()],
+        };
+        let asked = flags.into_iter().map(|flag| Asked { flag, at_most, record });
         let level = |asked| {
             let policy = JobPolicy::of(rules, said, &Facts::of(job), Some(&job.id), asked).ok()?;
             let may_stop = policy.may_stop() && !said.may_lack_words_on(job.submit);
             Some(if may_stop { policy.level } else { Level::Notify })
         };
-        asked.into_iter().map(level).min().flatten().map_or(Standing::LeftAlone, Standing::At)
+        asked.map(level).min().flatten().map_or(Standing::LeftAlone, Standing::At)
     }
 
     /// The jobs and arrays that a delay could cost a run: those with a deadline or in a reservation,
-    /// which ends, and every job that one of those waits for.
+    /// which ends, and every job that one of those waits for. Another user's job may be one too.
     fn urgent(&self) -> HashSet<&str> {
         let submissions = self.jobs.chunk_by(|a, b| a.job.id.submission() == b.job.id.submission());
         let firsts: Vec<_> = submissions.map(|tasks| &tasks[0]).collect();
@@ -117,14 +111,16 @@ impl Queue {
             |queued: &&QueuedJob| queued.job.has_deadline || !queued.job.reservation.is_empty();
         let (mut urgent, mut next) =
             (HashSet::new(), Vec::from_iter(firsts.iter().copied().filter(has_time_set)));
+        for Dependent { conditions, user, .. } in &self.dependents {
+            let awaited = submissions_in(conditions).filter_map(|id| by_id.get(id));
+            next.extend(awaited.filter(|awaited| awaited.job.user != *user));
+        }
         let mut singletons = HashSet::new();
         while let Some(QueuedJob { job, conditions, .. }) = next.pop() {
             if !urgent.insert(job.id.submission()) {
                 continue;
             }
-            let awaited =
-                conditions_in(conditions).map(|(_, id)| id.split('_').next().unwrap_or(id));
-            next.extend(awaited.filter_map(|id| by_id.get(id)));
+            next.extend(submissions_in(conditions).filter_map(|id| by_id.get(id)));
             if conditions.contains("singleton") && singletons.insert((&job.user, &job.name)) {
                 next.extend(
                     firsts.iter().filter(|other| {
@@ -134,5 +130,54 @@ impl Queue {
             }
         }
         urgent
+    }
+}
+
+/// The jobs and arrays that some conditions name.
+fn submissions_in(conditions: &str) -> impl Iterator<Item = &str> {
+    conditions_in(conditions).map(|(_, id)| id.split('_').next().unwrap_or(id))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Choices, Instructions, Levels, Now, Options, SubmitRecords};
+
+    fn standing(record: SubmitRecord, reported: &[&str], awaited_by: &str) -> Standing {
+        let job = ActiveJob { id: "7".into(), user: "ann".into(), ..ActiveJob::default() };
+        let queue = Queue {
+            jobs: vec![QueuedJob { job, ..QueuedJob::default() }],
+            flags: [("7".into(), reported.iter().map(|&flag| flag.into()).collect())].into(),
+            dependents: vec![Dependent {
+                conditions: "afterok:7(unfulfilled)".into(),
+                user: awaited_by.into(),
+                ..Dependent::default()
+            }],
+        };
+        let seen = Observations {
+            now: Now::default(),
+            instructions: &Instructions::default(),
+            choices: &Choices::new(),
+            records: &SubmitRecords { usual: Some(record.into()), ..SubmitRecords::default() },
+        };
+        let levels = Levels { default: Level::Balanced, ..Levels::default() };
+        queue.standings(&Rulebook { levels, ..Rulebook::default() }, &seen)[&queue.jobs[0].job.id]
+    }
+
+    #[test]
+    fn a_neighbours_report_never_overrides_what_slurms_record_shows() {
+        let plain = SubmitRecord::default;
+        let off = SubmitRecord { flag: Some("off".into()), ..plain() };
+        let unsure = SubmitRecord { may_hide_level: true, ..plain() };
+        let options = Options { level: Some(Level::Off), ..Options::default() };
+        assert_eq!(standing(off, &[""], "ann"), Standing::LeftAlone);
+        assert_eq!(standing(plain(), &["off"], "ann"), Standing::At(Level::Balanced));
+        assert_eq!(standing(unsure.clone(), &["cautious"], "ann"), Standing::At(Level::Cautious));
+        assert_eq!(standing(SubmitRecord { options, ..unsure }, &[""], "ann"), Standing::LeftAlone);
+    }
+
+    #[test]
+    fn a_job_that_another_users_job_waits_for_is_not_delayed() {
+        assert_eq!(standing(SubmitRecord::default(), &[], "bob"), Standing::LeftAlone);
     }
 }

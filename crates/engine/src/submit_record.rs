@@ -47,10 +47,21 @@ pub struct ScriptTraits {
     pub idle_by_design: Option<&'static str>,
     /// Whether scrontab submitted it. A signal would disable its owner's entry.
     pub is_cron: bool,
-    /// Whether it submits a job that waits for it to succeed.
-    pub submits_dependent: bool,
+    /// When it submits a job that waits for it to succeed, if it does.
+    pub submits_dependent: Option<SubmitTime>,
+    /// Whether it is a shell script that is sure to trap no signal.
+    pub cannot_trap: bool,
     /// The signals that the batch process is sure to be ready for.
     pub handles: Vec<&'static str>,
+}
+
+/// Where in a script a job is submitted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SubmitTime {
+    /// No launcher comes before it, so it may have been submitted already.
+    MaybeBeforeWork,
+    /// It follows an srun or an mpirun.
+    AfterWork,
 }
 
 /// What those texts say.
@@ -191,7 +202,25 @@ impl ScriptTraits {
             rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ')
                 .starts_with(['<', '>', '&', '{'])
         };
-        let is_replaced = !is_shell || outermost("exec ").any(|rest| !is_redirection(rest));
+        // An exec that other commands follow is in a branch, which may not be taken.
+        let is_last = |rest: &str| commands.ends_with(rest.trim_end());
+        let only_starts_programs =
+            has_any(&["subprocess", "system("]) && !has_any(&["signal", "SIG"]);
+        let is_replaced = match is_shell {
+            true => outermost("exec ").any(|rest| !is_redirection(rest) && is_last(rest)),
+            false => !only_starts_programs,
+        };
+        let submits_dependent = has_any(&["afterok", "aftercorr"])
+            && has_any(&["SLURM_JOB_ID", "SLURM_JOBID", "SLURM_ARRAY_JOB_ID"]);
+        let submit_time = |place: usize| {
+            let is_after_work = ["srun", "mpirun", "mpiexec"]
+                .iter()
+                .any(|launcher| commands[..place].contains(launcher));
+            if is_after_work { SubmitTime::AfterWork } else { SubmitTime::MaybeBeforeWork }
+        };
+        let may_trap = commands
+            .split([' ', '\t', '\n', ';'])
+            .any(|word| ["trap", "onintr", "exec", "source", ".", "eval"].contains(&word));
         let is_trapped = |name: &str, number: &str| {
             let is_it = |word: &str| {
                 word == number || word.to_ascii_uppercase().trim_start_matches("SIG") == name
@@ -203,9 +232,11 @@ impl ScriptTraits {
         ScriptTraits {
             idle_by_design: idle_by_design(script),
             is_cron: script.contains("# This job was submitted through scrontab"),
-            submits_dependent: has_any(&["sbatch"])
-                && has_any(&["afterok", "aftercorr"])
-                && has_any(&["SLURM_JOB_ID", "SLURM_JOBID", "SLURM_ARRAY_JOB_ID"]),
+            submits_dependent: commands
+                .rfind("sbatch")
+                .filter(|_| submits_dependent)
+                .map(submit_time),
+            cannot_trap: is_shell && !may_trap && !commands.is_empty(),
             handles: handled.map(|(name, _)| name).collect(),
         }
     }
@@ -263,9 +294,23 @@ mod tests {
             ("#!/bin/sh\n(\n  trap : USR1\n)\n./solve", false),
             ("#!/bin/bash -l\nexec 2>&1 >log\n./solve", false),
             ("#!/bin/sh\nexec ./solve", true),
+            ("#!/bin/sh\nif false; then\nexec ./other\nfi\n./solve", false),
             ("#!/usr/bin/python3\nsolve()", true),
+            ("#!/usr/bin/python3\nsubprocess.run('./solve')", false),
         ] {
             assert_eq!(ScriptTraits::of(script).handles.contains(&"USR1"), expected, "{script}");
         }
+    }
+
+    #[test]
+    fn a_script_shows_whether_it_can_trap_and_when_it_submits_its_successor() {
+        let cannot_trap = ["srun a", ". lib.sh\nsrun a", "f() { trap : USR1; }"]
+            .map(|script| ScriptTraits::of(script).cannot_trap);
+        assert_eq!(cannot_trap, [true, false, false]);
+        let next = "sbatch -d afterok:$SLURM_JOB_ID next.sh";
+        let times =
+            [format!("{next}\nsrun a"), format!("srun a\n{next}"), "srun a\nsbatch b".into()]
+                .map(|script| ScriptTraits::of(&script).submits_dependent);
+        assert_eq!(times, [Some(SubmitTime::MaybeBeforeWork), Some(SubmitTime::AfterWork), None]);
     }
 }

@@ -28,7 +28,8 @@ pub fn policy_of(
     let of_step: Vec<_> =
         target.jobs().filter(|_| number.is_some()).filter_map(|job| choice(job, number)).collect();
     let is_reported = if number.is_some() { !of_step.is_empty() } else { of_job.is_some() };
-    if settings.has_plugin && !is_reported {
+    // A restored store has lost the later reports, and such a job is only warned in any case.
+    if settings.has_plugin && !is_reported && !seen.instructions.may_lack_words_on(leader.submit) {
         return Err("the plugin never reported it, so its level isn't known".to_owned());
     }
 

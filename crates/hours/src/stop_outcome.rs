@@ -1,9 +1,12 @@
 //! What followed a decision to stop: the ending of a job that ran on, or its rerun.
 
-use scull_cluster::{Ending, Job, Meter, Outcome};
-use scull_engine::{Decision, Scope};
+use scull_cluster::{Ending, Job, Meter, Outcome, Timestamp};
+use scull_engine::{Decision, OverBudget, Scope};
 
-use crate::{Crossing, Tally, sparing::Trial};
+use crate::{
+    Crossing, Tally,
+    sparing::{Trial, is_over_budget},
+};
 
 /// A decision, and what is known of its outcome.
 #[derive(Debug, Clone)]
@@ -37,6 +40,29 @@ impl EndedRun {
         let chance = self.crossing(decision).chance(&self.job, unit);
         Tally::of_stop(self.ending, self.job.hours(unit), &chance)
     }
+}
+
+/// The levels that the spared jobs show to overrun their budgets. `good_jobs_since` counts the site's.
+pub fn levels_over_budget<E>(
+    mut spared: Vec<StopOutcome>,
+    unit: impl Meter,
+    good_jobs_since: impl Fn(Timestamp) -> Result<u64, E>,
+) -> Result<Vec<OverBudget>, E> {
+    let level_of = |StopOutcome { decision, .. }: &StopOutcome| OverBudget {
+        model: decision.model.clone(),
+        moment: decision.moment,
+        level: decision.level,
+    };
+    spared.sort_by_cached_key(level_of);
+    let mut over = Vec::new();
+    for alike in spared.chunk_by(|a, b| level_of(a) == level_of(b)) {
+        let trials: Vec<_> = alike.iter().filter_map(|outcome| outcome.trial(unit)).collect();
+        let first = &alike[0].decision;
+        if is_over_budget(&trials, first.level.budget(), good_jobs_since(first.at)?) {
+            over.push(level_of(&alike[0]));
+        }
+    }
+    Ok(over)
 }
 
 impl StopOutcome {

@@ -94,6 +94,12 @@ pub struct Submission {
     /// The [`work_digest`](crate::work_digest) of its script or command, if that could be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub work: Option<String>,
+    /// `--dependency`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dependency: Option<String>,
+    /// The raw id of the job in which it is submitted, if it has a dependency.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub submitter: Option<u32>,
 }
 
 /// A step that has its nodes and has not started. srun shows a plugin how many, but not which.

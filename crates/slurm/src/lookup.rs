@@ -28,7 +28,7 @@ impl Client {
 
     /// Every waiting job that depends on another, or is held. Slurm may drop a held job's dependency.
     pub fn dependents(&self) -> Result<Vec<Dependent>> {
-        let row = |[id, conditions, priority]: [&str; 3]| {
+        let row = |[id, conditions, priority, user]: [&str; 4]| {
             let conditions = if values::is_blank(conditions) { "" } else { conditions };
             // scontrol takes a list of tasks without their throttle, as in `9_[1-40%4]`.
             let id = id.split_once('%').map_or(id.to_owned(), |(tasks, _)| format!("{tasks}]"));
@@ -36,10 +36,15 @@ impl Client {
                 id: id.into(),
                 conditions: conditions.into(),
                 is_held: priority == "0",
+                user: user.into(),
             };
             Ok(Some(job).filter(|job| job.is_held || !job.conditions.is_empty()))
         };
-        self.squeue(["JobArrayID", "Dependency", "PriorityLong"], &["--states=PENDING"], row)
+        self.squeue(
+            ["JobArrayID", "Dependency", "PriorityLong", "UserName"],
+            &["--states=PENDING"],
+            row,
+        )
     }
 
     /// The same owner's waiting jobs that depend on this one.

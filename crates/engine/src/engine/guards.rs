@@ -1,13 +1,17 @@
 //! Holds the jobs that wait for a run to succeed, for as long as that run could end COMPLETED with
 //! work that scull has cut short. Only its owner's word, or an ending that is no success, frees them.
 
-use scull_cluster::{Allocation, Change, HOUR_S, Level, Outcome, State, printable};
+use scull_cluster::{
+    Allocation, Change, HOUR_S, JobId, Level, Outcome, RawJobId, State, printable,
+};
 
 use super::{
     Effect, Engine, Entry, EntryId, Message, Observations, Reply,
     open::{Open, Phase},
 };
-use crate::{Decision, Dependent, DependentsHold, HeldJob, REPEAT_WINDOW_S, named_level};
+use crate::{
+    Decision, Dependent, DependentsHold, HeldJob, Instructions, REPEAT_WINDOW_S, named_level,
+};
 
 const REQUEUED: &str = "that job was requeued, and they could wait for its next run";
 
@@ -45,6 +49,7 @@ impl Engine {
         let hold = DependentsHold {
             at: self.now.time,
             job: run,
+            raw_ids: open.raw_ids.iter().copied().chain(decision.output_job()).collect(),
             output: decision.output_job(),
             user: decision.user.clone(),
             name: decision.name.clone(),
@@ -58,6 +63,57 @@ impl Engine {
         }
         self.guards.entry(id).or_insert(Guard::new(hold)).waiting.push(open.id);
         self.effects.push(Effect::ListDependents(id));
+    }
+
+    fn guards_awaited_by<'a>(
+        &'a self,
+        conditions: &'a str,
+    ) -> impl Iterator<Item = (&'a EntryId, &'a Guard)> {
+        let stands = |guard: &Guard| guard.releasing.is_none() && !self.settings.is_shadow;
+        self.guards
+            .iter()
+            .filter(move |(_, guard)| stands(guard) && guard.hold.is_awaited_by(conditions))
+    }
+
+    /// The jobs in a submission's `--dependency` whose work scull has cut short, each with its owner.
+    pub fn cut_short_among(&self, conditions: &str) -> Vec<(JobId, String)> {
+        let holds = self.guards_awaited_by(conditions).map(|(_, guard)| &guard.hold);
+        holds.map(|hold| (hold.job.id.clone(), hold.user.clone())).collect()
+    }
+
+    /// Why a job that would wait for one of those can't be submitted. It would start before scull could
+    /// hold it if that job has ended, or if it is that job's own script that submits it.
+    pub fn refusal_of_dependent(
+        &self,
+        instructions: &Instructions,
+        (conditions, submitter): (&str, Option<RawJobId>),
+        (job, is_running): (&JobId, bool),
+    ) -> Option<String> {
+        let mut holds = self.guards_awaited_by(conditions).map(|(_, guard)| &guard.hold);
+        let hold = holds.find(|hold| hold.job.id == *job)?;
+        let is_from_it = submitter.is_some_and(|raw_id| hold.raw_ids.contains(&raw_id));
+        let is_free = instructions.is_paused || instructions.is_kept(&hold.user, job);
+        let (id, has_commands) = (job.whole(), self.settings.has_commands);
+        let keep = if has_commands {
+            format!(", or have its owner run `scull keep {id}` first")
+        } else {
+            String::new()
+        };
+        (!is_free && (is_from_it || !is_running)).then(|| {
+            format!(
+                "This job was not submitted. It would wait for job {id} to succeed, but scull has cut that \
+                 job's work short, so its output may be unfinished. If the output is whole, submit it without \
+                 that dependency{keep}."
+            )
+        })
+    }
+
+    /// Holds a job that has just been submitted with these conditions, since the next tick may be too late.
+    pub fn hold_new_dependent(&mut self, seen: &Observations<'_>, conditions: &str) -> Vec<Effect> {
+        self.now = seen.now;
+        let is_idle = |guard: &Guard| guard.waiting.is_empty() && guard.gone_at.is_none();
+        let guards = self.guards_awaited_by(conditions).filter(|(_, guard)| is_idle(guard));
+        guards.map(|(&id, _)| Effect::ListDependents(id)).collect()
     }
 
     pub(super) fn holds_dependents_of(&self, decision: &Decision) -> bool {
@@ -87,6 +143,11 @@ impl Engine {
                 let gone_at = running.is_none().then(|| guard.gone_at.unwrap_or(time));
                 self.guards.entry(id).and_modify(|guard| guard.gone_at = gone_at);
                 self.effects.push(Effect::ListDependents(id));
+            } else if allocations.iter().any(|job| job.component(&run.id).is_some()) {
+                self.release(id, REQUEUED);
+            } else if guard.hold.held.is_empty() && time - guard.gone_at.unwrap_or(*at) >= HOUR_S {
+                // By now Slurm has forgotten the job, and takes no new dependency on it.
+                self.close_guard(id, "that job ended");
             } else if time - at >= REPEAT_WINDOW_S {
                 self.close_guard(id, "it left them to their owner after 30 days");
             }
@@ -124,21 +185,24 @@ impl Engine {
             all.any(|held| held.id == job)
         };
         // One whose hold failed may have started or gone, and would make each later try fail.
-        hold.held.retain(|job| {
-            job.has_held
-                || listed
-                    .iter()
-                    .any(|listed| listed.released_by(&hold.job.id).as_ref() == Some(&job.id))
-        });
-        for dependent in listed.iter().filter(|_| !self.settings.is_shadow) {
-            let Some(job) = dependent.released_by(&hold.job.id) else { continue };
+        let waiting: Vec<_> = listed
+            .iter()
+            .filter_map(|dependent| Some((hold.would_release(dependent)?, dependent)))
+            .collect();
+        hold.held.retain(|job| job.has_held || waiting.iter().any(|(id, _)| *id == job.id));
+        for (job, dependent) in waiting.into_iter().filter(|_| !self.settings.is_shadow) {
             // Anyone else's hold is theirs to end.
             if hold.held.iter().all(|held| held.id != job)
                 && (!dependent.is_held || is_sculls(&job))
             {
                 let conditions =
                     dependent.conditions.replace("(unfulfilled)", "").replace("_*", "");
-                hold.held.push(HeldJob { id: job, conditions, has_held: false });
+                hold.held.push(HeldJob {
+                    id: job,
+                    conditions,
+                    user: dependent.user.clone(),
+                    has_held: false,
+                });
             }
         }
         let new = hold.held.iter().filter(|job| !job.has_held && !self.settings.is_shadow);
@@ -172,15 +236,14 @@ impl Engine {
         if self.open.values().any(|open| guard.is_of(&open.decision)) {
             return;
         }
-        if hold.held.is_empty() {
-            self.close_guard(id, "that job ended");
-        } else if ending.is_some() && self.ledger.was_requeued(&hold.user, &hold.job) {
+        if ending.is_some() && self.ledger.was_requeued(&hold.user, &hold.job) {
             self.release(id, REQUEUED);
         } else if ending.is_some_and(|state| state != State::Completed) {
             self.release(id, "that job ended with no success, which Slurm itself goes by");
         } else if ending.is_some() || is_overdue {
             let hold = DependentsHold { ending: Some(State::Completed), ..hold.clone() };
-            let text = printable(&hold.message(self.settings.has_commands));
+            let (text, is_empty) =
+                (printable(&hold.message(self.settings.has_commands)), hold.held.is_empty());
             let message = Message {
                 jobs: hold.job.id.whole().to_owned(),
                 user: hold.user.clone(),
@@ -189,10 +252,11 @@ impl Engine {
                 text: text.clone(),
                 ..Message::default()
             };
-            self.effects.push(Effect::Log(format!("for {}: {text}", hold.user)));
-            self.guards.insert(id, Guard::new(hold.clone()));
+            let told =
+                [Effect::Log(format!("for {}: {text}", hold.user)), Effect::Tell(id, message)];
+            self.guards.entry(id).and_modify(|guard| guard.hold = hold.clone());
             self.record(id, Entry::Dependents(hold));
-            self.effects.push(Effect::Tell(id, message));
+            self.effects.extend(told.into_iter().filter(|_| !is_empty));
         }
     }
 

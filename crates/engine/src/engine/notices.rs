@@ -238,6 +238,7 @@ impl Engine {
         open.decision = self.with_scope(decision, &open.policy, Some(target.allocation));
         self.settle(open, Outcome::Acting);
         open.attempts += 1;
+        open.raw_ids = target.allocation.components.iter().map(|job| job.raw_id).collect();
         let script_would_go_on = open.decision.scope == Scope::Step && !open.policy.step_only;
         if script_would_go_on || open.signal_time == Some(notice::SignalTime::AfterGrace) {
             self.guard(open);

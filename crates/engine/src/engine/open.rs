@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use scull_cluster::{Allocation, Change, NOTIFY_ABOVE, Outcome, Verdict};
+use scull_cluster::{Allocation, Change, NOTIFY_ABOVE, Outcome, RawJobId, Verdict};
 
 use super::{Effect, Engine, EntryId};
 use crate::{
-    Decision, JobPolicy, Moment,
+    Decision, JobPolicy, Moment, SubmitTime,
     notice::{self, Notice, SignalTime},
 };
 
@@ -24,7 +24,9 @@ pub(super) struct Open {
     pub signals: Vec<Change>,
     pub signal_time: Option<SignalTime>,
     /// Whether its script may submit a job that waits for it to succeed.
-    pub may_submit_dependent: bool,
+    pub submits_dependent: Option<SubmitTime>,
+    /// The raw ids of its job's components.
+    pub raw_ids: Vec<RawJobId>,
     /// Whether its batch shell got a signal of its own, and so knows what became of its step.
     pub tells_shell: bool,
     pub attempts: u32,
@@ -69,7 +71,8 @@ impl Open {
             wait: Duration::ZERO,
             signals: Vec::new(),
             signal_time: None,
-            may_submit_dependent: false,
+            submits_dependent: None,
+            raw_ids: Vec::new(),
             tells_shell: false,
             attempts: 0,
         }

@@ -9,7 +9,7 @@ use super::{
     open::{Next, Open, Phase},
 };
 use crate::{
-    Action, CheckpointRequest, Scope, Signal, choice_of, comment_values, is_launcher,
+    Action, CheckpointRequest, Scope, Signal, SubmitTime, choice_of, comment_values, is_launcher,
     notice::{self, SignalTime},
     signal_to,
 };
@@ -39,7 +39,9 @@ impl Engine {
             decision.progress.as_ref().and(decision.lasted_s).map(|lasted| decision.at - lasted);
         let has_saved = hung_at
             .is_some_and(|at| self.ledger.was_signalled_since(&target.job().run(), at - handling));
-        let signals = asked_of(target, decision.scope, checkpoint);
+        let mut signals = asked_of(target, decision.scope, checkpoint);
+        // It would only kill the shell, and take the owner's time to object with it.
+        signals.retain(|(_, asked)| !(asked.to_shell && script.cannot_trap));
         if signals.is_empty() || has_saved || script.is_cron {
             return;
         }
@@ -58,7 +60,8 @@ impl Engine {
         } else {
             SignalTime::Now
         });
-        open.may_submit_dependent = script.submits_dependent;
+        open.submits_dependent = script.submits_dependent;
+        open.raw_ids = target.allocation.components.iter().map(|job| job.raw_id).collect();
         open.signals = signals.into_iter().map(|signal| signal_to(leader, signal)).collect();
     }
 
@@ -71,7 +74,9 @@ impl Engine {
     ) -> Next {
         let (time, signals) = (open.signal_time.take(), std::mem::take(&mut open.signals));
         // A job that the script has yet to submit would start before scull could hold it.
-        let would_escape = open.may_submit_dependent && !self.holds_dependents_of(&open.decision);
+        let would_escape = open.submits_dependent.is_some_and(|time| {
+            time == SubmitTime::AfterWork || !self.holds_dependents_of(&open.decision)
+        });
         match time {
             Some(SignalTime::Now) if self.halt_of(seen, &open.decision).is_some() => {}
             Some(SignalTime::Now) if !is_guarded => self.tell(open, notice::no_signal),

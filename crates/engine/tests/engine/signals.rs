@@ -58,7 +58,8 @@ fn no_signal_is_sent_while_a_dependent_could_escape() {
         (
             |site| {
                 site.followers.clear();
-                site.jobs[0].record.as_mut().unwrap().script.submits_dependent = true;
+                site.jobs[0].record.as_mut().unwrap().script.submits_dependent =
+                    Some(scull_engine::SubmitTime::MaybeBeforeWork);
             },
             "could then submit an afterok job",
         ),

@@ -111,6 +111,7 @@ impl Site {
                 self.jobs[follower.awaits].now.leader().id
             ),
             is_held: follower.is_held,
+            ..Dependent::default()
         });
         listed.collect()
     }
