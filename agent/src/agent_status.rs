@@ -13,6 +13,8 @@ use crate::context::now;
 
 /// The name under which the store says whether many nodes look sick at once.
 pub const MANY_NODES_SICK: &str = "many_nodes_sick";
+/// The name under which it has the hours that the probes could and could not judge.
+pub const COVERAGE: &str = "probe_coverage";
 /// An agent that has missed this many ticks is taken for down.
 const SILENT_TICKS: i64 = 5;
 

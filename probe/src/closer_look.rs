@@ -22,6 +22,7 @@ use crate::{
     reader::{Awaited, Examine, Examined, Glimpse, Owner, Readers, Request, lists_files},
     sampler::{self, AT_ONCE, Order},
     threads::{self, Threads, field},
+    traffic::Traffic,
 };
 
 /// The samples wanted of a thread, and of each one in a process that has many busy threads.
@@ -40,7 +41,7 @@ const PAUSES_MS: [u64; 9] = [1, 1, 2, 4, 8, 16, 32, 64, 128];
 pub struct Examination {
     at: Option<Instant>,
     threads: Threads,
-    segments: Option<u64>,
+    traffic: Traffic,
     /// The latest reader's findings.
     pub examined: Examined,
 }
@@ -152,8 +153,6 @@ impl<'a> Case<'a> {
             self.outcome = open_as_owner(self.entry, &[]).err().unwrap_or(Closer::Failed);
             return false;
         };
-        let total = machine.sockets().segments_of(pid);
-        let segments = known.segments.replace(total).map_or(0, |before| total.abs_diff(before));
         let has_timer = !read_lossy(format!("/proc/{pid}/timers")).is_empty();
         self.request.glimpses = threads.iter().map(|_| Glimpse::default()).collect();
         self.request.inside = Inside {
@@ -162,9 +161,10 @@ impl<'a> Case<'a> {
             has_timer,
             cpu_limit_s: cpu_limit_s(pid),
             threads,
-            segments,
             ..Inside::default()
         };
+        known.traffic.note(pid, machine.sockets(), &mut self.request.inside);
+        self.request.files_with_queues = machine.files_with_queues.clone();
         true
     }
 
@@ -216,6 +216,8 @@ impl<'a> Case<'a> {
         }
         inside.shared.iter_mut().for_each(|memory| memory.changed = 0);
         (inside.seconds, inside.segments, inside.memory) = (now.seconds, now.segments, None);
+        inside.queues.iter_mut().for_each(|queues| queues.have_changed = false);
+        (inside.flows, inside.is_sending) = (now.flows.clone(), now.is_sending);
         inside.is_traced = now.is_traced;
         self.outcome = Closer::Seen(inside.clone().into());
         true
@@ -320,6 +322,7 @@ impl<'a> Case<'a> {
                 })
                 .collect(),
             history: self.examination.examined.history.clone(),
+            files_with_queues: self.request.files_with_queues.clone(),
             has_worked: self.has_worked,
             catches_alarm: self.entry.catches(Signal::SIGALRM),
             catches_cpu_timer: self.entry.catches(Signal::SIGVTALRM)

@@ -168,6 +168,11 @@ impl<'a> Tracer<'a> {
                 rest.on = self.blocker(pid, on);
             }
         }
+        for rest in inside.threads.iter_mut().filter_map(|thread| thread.rest.as_mut()) {
+            if let Blocker::Child(Some(child)) = &mut rest.on {
+                *child = self.child_known_as(pid, *child).unwrap_or(*child);
+            }
+        }
         self.trace_memory(pid, uid, examined, inside);
         for descriptor in self.descriptors(pid) {
             match &descriptor.target {
@@ -188,6 +193,24 @@ impl<'a> Tracer<'a> {
         inside.devices.dedup();
     }
 
+    /// A process in a container may know its child by another id than this machine does.
+    fn child_known_as(&self, parent: u32, id: u32) -> Option<u32> {
+        let ids_of = |pid: u32| {
+            let status = read_lossy(format!("/proc/{pid}/status"));
+            field(&status, "NSpid")
+                .unwrap_or_default()
+                .split_whitespace()
+                .flat_map(str::parse)
+                .collect::<Vec<u32>>()
+        };
+        let depth = ids_of(parent).len().checked_sub(1).filter(|&depth| depth > 0)?;
+        let children =
+            self.machine.table.by_pid.values().filter(|other| other.parent as u32 == parent);
+        children
+            .map(|child| child.id.pid as u32)
+            .find(|&child| ids_of(child).get(depth) == Some(&id))
+    }
+
     fn connection(&self, inode: u64, uid: u32) -> Option<Connection> {
         let sockets = &self.machine.sockets().0;
         let socket = sockets.get(&inode)?;
@@ -199,7 +222,7 @@ impl<'a> Tracer<'a> {
             }
             _ => false,
         };
-        Some(Connection { peer, port, is_system })
+        Some(Connection { peer, port, is_system, resending: socket.resending })
     }
 
     fn peer(&self, peer: Peer) -> Holders {

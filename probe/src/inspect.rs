@@ -14,6 +14,7 @@ use scull_progress::{RecordedNode, Recording, Seen, is_launcher};
 use crate::{
     gpu::{GpuUse, Gpus},
     job_watch::{Machine, Scene},
+    network::NetworkMeter,
     node::PATIENCE,
     process_table::{Entry, ProcessId, ProcessTable},
     reader::{Readers, launch_of},
@@ -47,7 +48,8 @@ pub fn inspect(pids: &[u32], period: Duration, every: Option<Duration>) -> Resul
         [pid] => format!("Process {pid}"),
         _ => "This set of processes".to_owned(),
     });
-    let (mut watches, gpus, mut known) = (Watches::default(), Gpus::default(), tasks.clone());
+    let (mut watches, gpus, mut known) = (Watches::default(), Gpus::start(), tasks.clone());
+    let mut network = NetworkMeter::default();
     let (began, interval) = (Instant::now(), period / looks);
     for look in 0..=looks {
         if look > 0 {
@@ -63,7 +65,7 @@ pub fn inspect(pids: &[u32], period: Duration, every: Option<Duration>) -> Resul
         };
         let members = table.by_pid.values().filter(is_member).cloned().collect_vec();
         known.extend(members.iter().map(|member| member.id));
-        let in_use = gpus.read(&mut timeouts);
+        let in_use = gpus.read(&mut timeouts, Vec::new()).all;
         let may_be_own = |gpu: &&GpuUse| {
             let is_own = |pid: &u32| members.iter().any(|member| member.id.pid as u32 == *pid);
             let is_server = |pid: &u32| {
@@ -72,7 +74,11 @@ pub fn inspect(pids: &[u32], period: Duration, every: Option<Duration>) -> Resul
             gpu.pids.is_empty() || gpu.pids.iter().any(|pid| is_own(pid) || is_server(pid))
         };
         let scene = Scene {
-            machine: Arc::new(Machine::without_slurm(table.clone())),
+            machine: Arc::new(Machine::new(
+                table.clone(),
+                None,
+                (network.read(&mut timeouts), network.files_with_queues()),
+            )),
             gpus: (!in_use.is_empty()).then(|| in_use.iter().filter(may_be_own).cloned().collect()),
             tasks: tasks.clone(),
             stray: None,

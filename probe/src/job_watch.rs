@@ -11,8 +11,8 @@ use std::{
 use itertools::Itertools;
 use nix::{sys::signal::Signal, time::ClockId};
 use scull_progress::{
-    Closer, Launch, Look, Network, Observation, Process, Rank, Stray, Usage, by_likelihood_of_work,
-    is_launcher, judge_node,
+    Closer, Cut, Launch, Look, Network, Observation, Process, Rank, Stray, Usage,
+    by_likelihood_of_work, is_launcher, judge_node,
 };
 
 use crate::{
@@ -41,6 +41,8 @@ pub struct Machine {
     /// The job of each process that Slurm tracks.
     pub jobs: HashMap<u32, u32>,
     network: Network,
+    /// The paths under /dev whose mappings hold a process's RDMA queues.
+    pub files_with_queues: Vec<String>,
     /// Whether other probes would see the ranks that srun starts elsewhere.
     sees_other_nodes: bool,
     sockets: OnceLock<Sockets>,
@@ -55,7 +57,7 @@ pub struct Scene {
     pub members: Vec<Entry>,
     /// Those that Slurm started, or that the user named.
     pub tasks: BTreeSet<ProcessId>,
-    /// The GPUs that may be this job's. It is `None` if NVML shows none at all.
+    /// The GPUs that may be this job's. It is `None` if the probe can read none at all.
     pub gpus: Option<Vec<GpuUse>>,
     pub stray: Option<Stray>,
 }
@@ -72,6 +74,8 @@ pub struct JobWatch {
     /// Ranks that have ended, each with its id and its launcher's.
     ended: Vec<(Rank, i32, i32)>,
     gpus: OwnGpus,
+    /// The connections that had gone unanswered at the last look.
+    cuts: Vec<Cut>,
     readers: Readers,
 }
 
@@ -101,14 +105,14 @@ struct Totals {
 }
 
 impl Machine {
-    /// One that only `scull inspect` looks at.
-    pub fn without_slurm(table: ProcessTable) -> Machine {
-        Machine { table, ..Machine::default() }
-    }
-
-    /// One whose processes are in these jobs.
-    pub fn new(table: ProcessTable, jobs: HashMap<u32, u32>, network: Network) -> Machine {
-        Machine { table, jobs, network, sees_other_nodes: true, ..Machine::default() }
+    /// One whose processes are in these jobs, or else one that only `scull inspect` looks at.
+    pub fn new(
+        table: ProcessTable,
+        jobs: Option<HashMap<u32, u32>>,
+        (network, files_with_queues): (Network, Vec<String>),
+    ) -> Machine {
+        let (sees_other_nodes, jobs) = (jobs.is_some(), jobs.unwrap_or_default());
+        Machine { table, jobs, network, files_with_queues, sees_other_nodes, ..Machine::default() }
     }
 
     pub fn sockets(&self) -> &Sockets {
@@ -152,7 +156,7 @@ impl Scene {
             processes: self.members.iter().map(outline).collect(),
             sees_other_nodes: self.machine.sees_other_nodes,
             stray: self.stray.clone(),
-            network: self.machine.network,
+            network: self.machine.network.clone(),
             ..Observation::default()
         }
     }
@@ -183,8 +187,10 @@ impl JobWatch {
         let is_own = |pid| scene.members.iter().any(|member| member.id.pid as u32 == pid);
         observation.gpus = scene.gpus.as_deref().map(|gpus| self.gpus.read(gpus, is_own));
         observation.ended = self.ended.iter().map(|&(rank, pid, _)| (rank, pid as u32)).collect();
+        observation.earlier_cuts = std::mem::take(&mut self.cuts);
 
         let (mut look, worker) = self.look_closer(&mut observation, scene, now + PATIENCE);
+        self.cuts = look.cuts.clone();
         self.readers.finish();
         let has_slept = |pid| {
             observation.processes.iter().any(|one| one.pid == pid && one.worked_s_ago.is_some())

@@ -19,8 +19,10 @@ mod reader;
 mod sampler;
 mod slurm;
 mod sockets;
+mod sysfs;
 mod threads;
 mod timeout;
+mod traffic;
 mod watches;
 
 pub use self::{

@@ -10,17 +10,18 @@ use std::{
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_progress::{Facilities, JobReport, Network, Report, StepUse, Stray};
+use scull_progress::{Facilities, JobReport, METHOD, Network, Report, StepUse, Stray};
 
 use crate::{
-    gpu::{GpuUse, Gpus},
+    gpu::{GpuUse, Gpus, NodeGpus},
     job_watch::{Machine, Scene},
-    network::{self, Fabric},
+    network::NetworkMeter,
     power::Reading,
     privileges::can_change_user,
     process_table::{Entry, ProcessTable},
     sampler,
     slurm::Tracker,
+    sockets,
     timeout::{Subject, Timeouts},
     watches::Watches,
 };
@@ -42,6 +43,7 @@ pub struct Node {
     table: ProcessTable,
     tracker: Tracker,
     gpus: Gpus,
+    network: NetworkMeter,
     jobs: HashMap<JobKey, Job>,
     watches: Watches<JobKey>,
     before: Option<Totals>,
@@ -57,20 +59,19 @@ struct Job {
 struct Totals {
     at: Instant,
     power: Option<Reading>,
-    fabric: Fabric,
-    datagrams: u64,
 }
 
 impl Node {
     /// Of a machine that is called `host`, unless Slurm's daemons on it say otherwise.
     pub fn new(host: String) -> Node {
-        let (table, tracker, gpus, jobs, watches, before) = Default::default();
+        let (table, tracker, network, jobs, watches, before) = Default::default();
         Node {
             host,
             timeouts: Timeouts::new(PATIENCE),
             table,
             tracker,
-            gpus,
+            gpus: Gpus::start(),
+            network,
             jobs,
             watches,
             before,
@@ -83,33 +84,27 @@ impl Node {
         let totals = Totals {
             power: self.timeouts.one(Subject::Power, || Reading::take(sys)).flatten(),
             at: Instant::now(),
-            fabric: self
-                .timeouts
-                .one(Subject::Fabric, || Fabric::read(sys))
-                .unwrap_or(Fabric::Unreadable),
-            datagrams: network::datagrams(),
         };
         self.table.scan(&mut self.timeouts)?;
         self.tracker.update(&self.table);
-        let mut gpus = self.gpus.read(&mut self.timeouts);
+        let NodeGpus { all: mut gpus, maker } =
+            self.gpus.read(&mut self.timeouts, self.tracker.slurmds.clone());
         let step_of = |pid| self.tracker.step_of(self.table.by_pid.get(&(pid as i32))?.id);
         gpus.iter_mut().for_each(|it| it.note_strangers(|pid| step_of(pid).is_some()));
         let before = self.before.take();
         let seconds = before.as_ref().map(|it| (totals.at - it.at).as_secs_f64());
-        let network = before.as_ref().map_or(Network::default(), |before| totals.network(before));
+        let network = self.network.read(&mut self.timeouts);
         let mut jobs = self.look_at_jobs(&gpus, seconds, network, (tick / 2).max(SHORTEST_WAIT));
 
-        let has_other_gpus =
-            || ["/dev/kfd", "/dev/nvidiactl"].iter().any(|it| Path::new(it).exists());
         let gpu_watts = gpus.iter().map(|it| it.gpu.watts.map(f64::from)).sum::<Option<f64>>();
-        let gpu_watts = gpu_watts.filter(|_| !gpus.is_empty() || !has_other_gpus());
+        let gpu_watts = gpu_watts.filter(|_| !gpus.is_empty() || maker.is_none());
         let earlier = before.as_ref().and_then(|it| it.power.as_ref());
         let watts = totals
             .power
             .as_ref()
             .and_then(|it| it.watts(earlier, seconds.unwrap_or(0.0), gpu_watts));
         let report = Report {
-            facilities: self.facilities(&totals, gpus.len()),
+            facilities: self.facilities(&totals, gpus.len(), maker),
             watts: watts.map(|it| it as f32),
             gpus: gpus.into_iter().map(|it| it.gpu).collect(),
             ..Report::default()
@@ -123,7 +118,9 @@ impl Node {
         Ok(nodes.into_iter().map(of_node).collect())
     }
 
-    fn facilities(&self, totals: &Totals, gpus: usize) -> Facilities {
+    fn facilities(&self, totals: &Totals, gpus: usize, maker: Option<&str>) -> Facilities {
+        let devices = &self.network.devices;
+        let unread = devices.iter().filter(|device| device.packets.is_none());
         // Tried on a process that is not the probe's to read without its capabilities.
         let other = self.table.by_pid.values().find(|it| it.uid != 0).map_or(1, |it| it.id.pid);
         Facilities {
@@ -132,7 +129,11 @@ impl Node {
             memory: File::open(format!("/proc/{other}/mem")).is_ok() && can_change_user(),
             power: totals.power.as_ref().map(|it| it.meter().into()),
             gpus,
-            fabric: (totals.fabric != Fabric::None).then_some(totals.fabric != Fabric::Unreadable),
+            gpu_maker: maker.map(Into::into),
+            sockets: sockets::can_list(),
+            fabric: (!devices.is_empty()).then(|| unread.clone().count() < devices.len()),
+            unread_fabric: unread.map(|device| device.name.clone()).collect(),
+            method: METHOD,
         }
     }
 
@@ -157,7 +158,11 @@ impl Node {
         let job_ids = by_job.iter().filter_map(|(key, members)| Some((key.as_ref()?.1, members)));
         let job_ids = job_ids
             .flat_map(|(id, members)| members.iter().map(move |member| (member.id.pid as u32, id)));
-        let machine = Arc::new(Machine::new(table.clone(), job_ids.collect(), network));
+        let machine = Arc::new(Machine::new(
+            table.clone(),
+            Some(job_ids.collect()),
+            (network, self.network.files_with_queues()),
+        ));
         let (mut scenes, mut reports) = (Vec::new(), BTreeMap::new());
         for (key, mut members) in by_job.into_iter().filter_map(|(key, all)| Some((key?, all))) {
             let step = |member: &Entry| tracker.step_of(member.id).map_or("", |step| &step.name);
@@ -235,21 +240,5 @@ impl Job {
             }
         };
         self.cpu_s.iter().sorted_by_key(|it| it.0).map(of_step).collect()
-    }
-}
-
-impl Totals {
-    fn network(&self, before: &Totals) -> Network {
-        let per_s =
-            |now: u64, then: u64| now.abs_diff(then) as f32 / (self.at - before.at).as_secs_f32();
-        let fabric_per_s = match (self.fabric, before.fabric) {
-            (Fabric::Packets(now), Fabric::Packets(then)) => per_s(now, then),
-            _ => 0.0,
-        };
-        Network {
-            fabric_per_s,
-            has_unread_fabric: [self.fabric, before.fabric].contains(&Fabric::Unreadable),
-            datagrams_per_s: per_s(self.datagrams, before.datagrams),
-        }
     }
 }

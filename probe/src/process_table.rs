@@ -111,7 +111,7 @@ fn read(pid: i32) -> Option<(Stat, u32)> {
 /// The name of the file that a process runs, which for a script is its interpreter.
 pub fn program_of(pid: i32) -> String {
     let file = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
-    file.file_name().unwrap_or_default().to_string_lossy().replace(" (deleted)", "")
+    scull_progress::program_name(&file.to_string_lossy()).to_owned()
 }
 
 pub fn read_lossy(path: impl AsRef<Path>) -> String {

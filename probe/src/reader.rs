@@ -10,6 +10,7 @@ mod launch;
 mod memory;
 mod message;
 mod novelty;
+mod queues;
 mod rest;
 mod script;
 mod serve;
@@ -91,6 +92,8 @@ impl Readers {
         let keep = move || {
             let mut command = Command::new("/proc/self/exe");
             command.arg(ARGUMENT).env_clear().current_dir("/").stdin(OwnedFd::from(far));
+            // A site may keep NVIDIA's library in a folder of its own.
+            command.envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
             let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?;
             drop(command);
             thread::Builder::new().spawn(move || (child.wait(), alive).0).ok()?;

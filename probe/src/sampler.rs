@@ -16,8 +16,6 @@ const PERIODS_NS: (f32, f32) = (50e3, 250e3);
 /// The frames beyond this are read afterwards. In a hung thread they don't change.
 const STACK_BYTES: u32 = 4096;
 const RING_BYTES: usize = 128 * 1024;
-/// In the kernel's order for x86-64: ax, bx, cx, dx, si, di, bp, sp, ip, and then r8 to r15.
-const REGISTER_MASK: u64 = 0xff_01ff;
 const KERNEL_MODE: u16 = 1;
 
 /// What is wanted of one thread.
@@ -31,13 +29,13 @@ pub struct Order {
 }
 
 fn open(thread: i32, period_ns: f32) -> io::Result<Sampler> {
-    if !cfg!(target_arch = "x86_64") {
+    if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
         return Err(io::ErrorKind::Unsupported.into());
     }
     let mut builder = Builder::new(Software::CPU_CLOCK);
     builder.observe_pid(thread).sample_period(period_ns as u64).enabled(true);
     builder.sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER);
-    builder.sample_regs_user(REGISTER_MASK).sample_stack_user(STACK_BYTES);
+    builder.sample_regs_user(Sample::REGISTER_MASK).sample_stack_user(STACK_BYTES);
     // An ordinary user may only sample user mode.
     let counter =
         builder.exclude_kernel(false).build().or_else(|_| builder.exclude_kernel(true).build());
@@ -77,8 +75,6 @@ fn sample_at_once(orders: &[Order]) -> Vec<Option<Vec<Sample>>> {
 
 fn parse(record: &perf_event::Record<'_>) -> Option<Sample> {
     let Record::Sample(sample) = record.parse_record().ok()? else { return None };
-    let mut values = sample.regs_user()?.regs.to_vec();
-    let ip = (values.len() == 17).then(|| values.remove(8))?;
     let (stack, is_in_kernel) = (sample.stack_user()?.to_vec(), record.misc() & 7 == KERNEL_MODE);
-    Some(Sample { ip, registers: values.try_into().ok()?, stack, is_in_kernel })
+    Some(Sample { stack, is_in_kernel, ..Sample::of_registers(&sample.regs_user()?.regs)? })
 }

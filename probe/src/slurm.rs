@@ -29,6 +29,8 @@ pub struct Tracker {
     owners: HashMap<ProcessId, ProcessId>,
     /// The nodes that this machine's slurmd daemons were told to be. It may run several.
     pub named_nodes: BTreeSet<String>,
+    /// The process ids of this machine's slurmd daemons.
+    pub slurmds: Vec<i32>,
     /// How processes are found; `None` if none of Slurm's daemons is in sight.
     pub method: Option<&'static str>,
 }
@@ -52,7 +54,8 @@ impl Tracker {
         }
         self.named_nodes
             .extend(named("slurmd").filter_map(|it| node_option(&arguments(it.id.pid))));
-        self.method = named("slurmd").next().map(|_| self.method.unwrap_or("process tree"));
+        self.slurmds = named("slurmd").map(|slurmd| slurmd.id.pid).collect();
+        self.method = self.slurmds.first().map(|_| self.method.unwrap_or("process tree"));
 
         let others = || table.by_pid.values().filter(|it| !self.daemons.contains_key(&it.id));
         let (mut groups, mut cgroups) = (HashMap::new(), HashMap::new());
@@ -67,6 +70,11 @@ impl Tracker {
             if it.parent == daemon.pid && !cgroups.values().contains(&daemon) {
                 cgroups.extend(step_cgroups(&cgroup_file(it.id.pid)).map(|it| (it, daemon)));
             }
+        }
+        // From Slurm 25.05 on, the step that pam_slurm_adopt puts logins in has no process of its own.
+        for (&daemon, step) in self.daemons.iter().filter(|(_, step)| step.name == "extern") {
+            let file = cgroup_file(daemon.pid);
+            cgroups.extend(extern_cgroups(&file, step.job).map(|cgroup| (cgroup, daemon)));
         }
         if let Some(cgroup) = cgroups.keys().max().filter(|_| self.method.is_some()) {
             self.method = Some(if cgroup.starts_with("0::") { "cgroup v2" } else { "cgroup v1" });
@@ -120,6 +128,14 @@ fn step_cgroups(file: &str) -> impl Iterator<Item = String> {
     })
 }
 
+/// The same for a job's extern step, from the cgroups of its slurmstepd. That is inside the step
+/// under v2, and may be in the job's own folder under v1.
+fn extern_cgroups(file: &str, job: u32) -> impl Iterator<Item = String> {
+    let in_job = file.lines().filter(move |line| line.ends_with(&format!("/job_{job}")));
+    let in_step = step_cgroups(file).filter(|cgroup| cgroup.ends_with("/step_extern"));
+    in_step.chain(in_job.map(|line| format!("{line}/step_extern")))
+}
+
 /// From a title such as `slurmstepd: [37.batch stepmgr]`.
 fn job_and_step(title: &str) -> Option<(u32, String)> {
     let (job, rest) = title.split_once('[')?.1.split_once('.')?;
@@ -162,6 +178,14 @@ mod tests {
             assert_eq!(of(format!("{job}/step_1/user/task_3\n1:cpu:/")), [format!("{job}/step_1")]);
             assert_eq!(of(format!("{job}/step_10")), [format!("{job}/step_10")]);
         }
+    }
+
+    #[test]
+    fn an_extern_step_is_found_by_its_daemons_own_cgroup() {
+        let of = |file| extern_cgroups(file, 37).collect_vec();
+        assert_eq!(of("0::/scope/s8FQ2M4/step_extern/slurm"), ["0::/scope/s8FQ2M4/step_extern"]);
+        assert_eq!(of("6:freezer:/slurm/job_37\n1:cpu:/"), ["6:freezer:/slurm/job_37/step_extern"]);
+        assert!(of("0::/system.slice/slurmd.service\n6:freezer:/slurm/job_3").is_empty());
     }
 
     #[test]

@@ -3,7 +3,7 @@
 
 use std::{
     collections::HashMap,
-    fs,
+    fmt::Display,
     hash::Hasher,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
 };
@@ -12,16 +12,24 @@ use itertools::Itertools;
 use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_sock_diag::{
     SockDiagMessage,
-    constants::{AF_INET, AF_INET6, IPPROTO_TCP, TCP_ESTABLISHED, TCP_LISTEN},
+    constants::{AF_INET, AF_INET6, IPPROTO_TCP, TCP_LISTEN},
     inet::{self, ExtensionFlags, InetRequest, InetResponse, SocketId, nlas::Nla},
     unix::{self, ShowFlags, UnixRequest},
 };
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 use procfs::process::{FDInfo, FDTarget, Process};
-use scull_progress::EndKind;
+use scull_progress::{EndKind, Resending};
 
-/// Where `tcp_info` has the counts of segments with data, in and out.
-const DATA_SEGMENTS: [usize; 2] = [152, 156];
+use crate::traffic::Carried;
+
+// These are the places of fields in the kernel's `tcp_info`.
+const RETRANSMITS: usize = 2;
+const PROBES: usize = 3;
+const TOTAL_RETRANSMITS: usize = 100;
+const BYTES_ACKED: usize = 120;
+const BYTES_RECEIVED: usize = 128;
+const DATA_SEGMENTS_IN: usize = 152;
+const DATA_SEGMENTS_OUT: usize = 156;
 
 /// Where a socket leads.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -40,9 +48,10 @@ pub enum Peer {
 pub struct Socket {
     pub peer: Peer,
     pub uid: Option<u32>,
-    /// For an established TCP connection, the other end's port.
+    /// For a TCP connection, the other end's port.
     pub port: Option<u16>,
-    pub segments: u64,
+    pub carried: Carried,
+    pub resending: Option<Resending>,
 }
 
 /// By inode.
@@ -52,27 +61,10 @@ pub struct Sockets(pub HashMap<u64, Socket>);
 impl Sockets {
     /// Those of the probe's own network namespace.
     pub fn read() -> Sockets {
-        let request = |(family, socket_id)| {
-            let states = inet::StateFlags::ESTABLISHED | inet::StateFlags::LISTEN;
-            let (protocol, extensions) = (IPPROTO_TCP, ExtensionFlags::INFO);
-            SockDiagMessage::InetRequest(InetRequest {
-                family,
-                protocol,
-                extensions,
-                states,
-                socket_id,
-            })
-        };
-        let mut tcp = Vec::new();
-        let mut all = HashMap::new();
-        let families = [(AF_INET, SocketId::new_v4()), (AF_INET6, SocketId::new_v6())];
-        let unix = SockDiagMessage::UnixRequest(UnixRequest {
-            state_flags: unix::StateFlags::all(),
-            inode: 0,
-            show_flags: ShowFlags::PEER,
-            cookie: [0xff; 8],
-        });
-        for request in families.map(request).into_iter().chain([unix]) {
+        let (mut tcp, mut all) = (Vec::new(), HashMap::new());
+        let states =
+            inet::StateFlags::ESTABLISHED | inet::StateFlags::SYN_SENT | inet::StateFlags::LISTEN;
+        for request in requests(states, unix::StateFlags::all()) {
             // A kernel may lack any of them. Their sockets are then unknown.
             dump(request, |reply| match reply {
                 SockDiagMessage::InetResponse(socket) => tcp.push(Tcp::of(&socket)),
@@ -85,13 +77,19 @@ impl Sockets {
                     };
                     all.insert(
                         socket.header.inode.into(),
-                        Socket { peer, uid: None, port: None, segments: 0 },
+                        Socket {
+                            peer,
+                            uid: None,
+                            port: None,
+                            carried: Carried::default(),
+                            resending: None,
+                        },
                     );
                 }
                 _ => {}
             });
         }
-        let listeners = tcp.iter().filter(|one| !one.is_established);
+        let listeners = tcp.iter().filter(|one| one.is_listener);
         let listeners = listeners.map(|one| (one.near, one.inode)).into_group_map();
         // A connection that has yet to be accepted has no inode, and belongs to its listener.
         let listener_of = |near: SocketAddr| {
@@ -107,71 +105,105 @@ impl Sockets {
         all.extend(tcp.iter().map(|one| (one.inode, one.socket(inodes.get(&(one.far, one.near))))));
         Sockets(all)
     }
-
-    /// A process's total. Where its sockets can't be told apart, that of its whole network namespace.
-    pub fn segments_of(&self, pid: i32) -> u64 {
-        let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/net")).ok();
-        if namespace("self") != namespace(&pid.to_string()) || self.0.is_empty() {
-            return Process::new(pid)
-                .and_then(|process| process.snmp())
-                .map_or(0, |snmp| snmp.tcp_in_segs);
-        }
-        socket_inodes(pid)
-            .iter()
-            .filter_map(|inode| self.0.get(inode))
-            .map(|one| one.segments)
-            .sum()
-    }
 }
 
 struct Tcp {
     inode: u64,
     uid: u32,
-    is_established: bool,
+    is_listener: bool,
     near: SocketAddr,
     far: SocketAddr,
-    segments: u64,
+    carried: Carried,
+    /// How many times in a row the kernel has sent something, and had no answer.
+    tries: u8,
 }
 
 impl Tcp {
     fn of(socket: &InetResponse) -> Tcp {
         let id = &socket.header.socket_id;
         let address = |host: IpAddr, port| SocketAddr::new(host.to_canonical(), port);
-        let segments = socket.nlas.iter().find_map(|fact| {
-            let Nla::TcpInfo(info) = fact else { return None };
-            let count = |at| Some(u64::from(u32::from_ne_bytes(*info.get(at..)?.first_chunk()?)));
-            Some(count(DATA_SEGMENTS[0])? + count(DATA_SEGMENTS[1])?)
+        let info = socket.nlas.iter().find_map(|fact| match fact {
+            Nla::TcpInfo(info) => Some(&info[..]),
+            _ => None,
         });
+        let field = |at: usize| info.and_then(|info| info.get(at..)).unwrap_or_default();
+        let byte = |at| field(at).first().copied().unwrap_or(0);
+        let count = |at| field(at).first_chunk().map_or(0, |&bytes| u32::from_ne_bytes(bytes));
+        let bytes = |at| field(at).first_chunk().map_or(0, |&bytes| u64::from_ne_bytes(bytes));
         Tcp {
             inode: socket.header.inode.into(),
             uid: socket.header.uid,
-            is_established: socket.header.state == TCP_ESTABLISHED,
+            is_listener: socket.header.state == TCP_LISTEN,
             near: address(id.source_address, id.source_port),
             far: address(id.destination_address, id.destination_port),
-            segments: segments.unwrap_or(0),
+            carried: Carried {
+                segments_in: count(DATA_SEGMENTS_IN),
+                segments_out: count(DATA_SEGMENTS_OUT),
+                segments_resent: count(TOTAL_RETRANSMITS),
+                bytes_received: bytes(BYTES_RECEIVED),
+                bytes_delivered: bytes(BYTES_ACKED),
+                bytes_waiting: socket.header.send_queue,
+            },
+            // A full receiver is asked for room now and then, and its answer may be on its way.
+            tries: byte(RETRANSMITS).max(byte(PROBES).saturating_sub(1)),
         }
     }
 
     fn socket(&self, local_peer: Option<&u64>) -> Socket {
         let peer = match local_peer {
-            _ if !self.is_established && self.near.ip().is_loopback() => {
+            _ if self.is_listener && self.near.ip().is_loopback() => {
                 Peer::Listener(EndKind::LocalListener)
             }
-            _ if !self.is_established => Peer::Listener(EndKind::Listener),
+            _ if self.is_listener => Peer::Listener(EndKind::Listener),
             Some(&inode) => Peer::Local(inode),
             None if self.far.ip().is_loopback() => Peer::Unknown,
             None => Peer::Link(link(self.near, self.far)),
         };
-        let port = self.is_established.then_some(self.far.port());
-        Socket { peer, uid: Some(self.uid), port, segments: self.segments }
+        let port = (!self.is_listener).then_some(self.far.port());
+        let hosts = || [self.near.ip(), self.far.ip()].map(hash_of);
+        let resending = (self.tries > 0 && matches!(peer, Peer::Link(_)))
+            .then(|| Resending { tries: self.tries, hosts: hosts() });
+        Socket { peer, uid: Some(self.uid), port, carried: self.carried, resending }
     }
 }
 
-/// It is the same at both ends, on any machine, and doesn't give the addresses away.
+/// It is the same at both ends.
 fn link(near: SocketAddr, far: SocketAddr) -> u64 {
+    hash_of(format_args!("{} {}", near.min(far), near.max(far)))
+}
+
+/// It is the same on any machine, and keeps an address out of a report.
+pub fn hash_of(address: impl Display) -> u64 {
     let mut hasher = siphasher::sip::SipHasher::new();
-    hasher.write(format!("{} {}", near.min(far), near.max(far)).as_bytes());
+    hasher.write(address.to_string().as_bytes());
     hasher.finish()
+}
+
+/// Whether the kernel has the modules that list sockets. This asks for none of them.
+pub fn can_list() -> bool {
+    let requests = requests(inet::StateFlags::empty(), unix::StateFlags::empty());
+    // A node may do without IPv6.
+    requests.into_iter().take(2).all(|request| dump(request, drop).is_some())
+}
+
+/// For the TCP and Unix sockets that are in these states.
+fn requests(states: inet::StateFlags, state_flags: unix::StateFlags) -> [SockDiagMessage; 3] {
+    let tcp = |family, socket_id| {
+        SockDiagMessage::InetRequest(InetRequest {
+            family,
+            protocol: IPPROTO_TCP,
+            extensions: ExtensionFlags::INFO,
+            states: inet::StateFlags::from_bits_retain(states.bits()),
+            socket_id,
+        })
+    };
+    let unix =
+        UnixRequest { state_flags, inode: 0, show_flags: ShowFlags::PEER, cookie: [0xff; 8] };
+    [
+        SockDiagMessage::UnixRequest(unix),
+        tcp(AF_INET, SocketId::new_v4()),
+        tcp(AF_INET6, SocketId::new_v6()),
+    ]
 }
 
 pub fn descriptors(pid: i32) -> impl Iterator<Item = FDInfo> {
@@ -200,8 +232,11 @@ fn dump(request: SockDiagMessage, mut take: impl FnMut(SockDiagMessage)) -> Opti
         while !rest.is_empty() {
             let reply = NetlinkMessage::<SockDiagMessage>::deserialize(rest).ok()?;
             rest = rest.get(reply.header.length as usize..)?;
-            let NetlinkPayload::InnerMessage(socket) = reply.payload else { return Some(()) };
-            take(socket);
+            match reply.payload {
+                NetlinkPayload::InnerMessage(socket) => take(socket),
+                NetlinkPayload::Done(done) if done.code == 0 => return Some(()),
+                _ => return None,
+            }
         }
     }
 }
@@ -209,25 +244,11 @@ fn dump(request: SockDiagMessage, mut take: impl FnMut(SockDiagMessage)) -> Opti
 #[cfg(test)]
 mod tests {
     use std::{
-        io::{Read, Write},
         net::{TcpListener, TcpStream},
         os::fd::AsFd,
     };
 
     use super::*;
-
-    #[test]
-    fn a_processs_own_tcp_segments_are_counted() {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mut near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let mut far = listener.accept().unwrap().0;
-        let segments = || Sockets::read().segments_of(std::process::id() as i32);
-        let before = segments();
-        for _ in 0..50 {
-            near.write_all(b"x").and_then(|()| far.read_exact(&mut [0])).unwrap();
-        }
-        assert!(segments() - before >= 50);
-    }
 
     #[test]
     fn a_connection_that_was_never_accepted_leads_to_its_listener() {

@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from hangs_build import build
-from hangs_cases import GPU_SET, SETS, Case, all_cases
+from hangs_cases import LARGE_SETS, SETS, Case, all_cases
 from hangs_job import CONDITIONS, Job
 from hangs_processes import adopt_orphans, end_descendants
 from hangs_report import report
@@ -43,7 +43,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", metavar="REGEX", default="", help="the cases with this in their listed names")
-    add("--set", choices=SETS, help=f"only this set's cases (all but {GPU_SET})")
+    add("--set", choices=SETS, help="only this set's cases (the first two)")
     add("--conditions", type=conditions, help=f"some of {','.join(CONDITIONS)} (all)")
     add("--list", action="store_true", help="print the cases, and the state written for each")
     add("--hold", metavar="CASE", help="start one case, print its script's pid, and wait")
@@ -57,7 +57,7 @@ def arguments() -> argparse.Namespace:
         pattern = re.compile(f"(^|/){re.escape(args.hold)}$" if args.hold else args.only)
     except re.error as error:
         parser.error(f"--only: {error}")
-    sets = [args.set] if args.set else [name for name in SETS if name != GPU_SET]
+    sets = [args.set] if args.set else [name for name in SETS if name not in LARGE_SETS]
     in_set = [case for case in all_cases() if case.set in sets]
     args.cases = [case for case in in_set if pattern.search(case.full_name)]
     if not args.cases:
@@ -65,8 +65,7 @@ def arguments() -> argparse.Namespace:
     if not (args.list or args.hold or SCULL.exists()):
         parser.error(f"{SCULL} is missing; build it, or set SCULL_BUILD to its folder")
     args.conditions = args.conditions or (["alone"] if args.quick or args.hold else CONDITIONS)
-    # A GPU's use is read for the whole device, so its cases take turns.
-    usual = 1 if args.set == GPU_SET else QUICK_AT_ONCE if args.quick else AT_ONCE
+    usual = 1 if args.set in LARGE_SETS else QUICK_AT_ONCE if args.quick else AT_ONCE
     args.at_once = args.at_once or usual
     return args
 

@@ -10,7 +10,9 @@ from harness import REPOSITORY
 PROGRAMS = REPOSITORY / "tests/programs"
 CASES = PROGRAMS / "cases"
 GPU_SET = "gpu"
-SETS = ("development", "first-sight", GPU_SET)
+# These run only when they are named, and their cases take turns.
+LARGE_SETS = ("sites", GPU_SET)
+SETS = ("development", "first-sight", *LARGE_SETS)
 STATES = {"progressing", "stuck", "idle", "blocked", "unknown"}
 KEYS = {"Run", "State", "Suspect", "Outside", "Then", "Ready", "Program", "Source"}
 COMMENT = re.compile(r"(?:#|//|!) ?(.*)")

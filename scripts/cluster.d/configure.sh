@@ -1,7 +1,7 @@
 # Writes a new cluster's files. Sourced by scripts/cluster, which sets the variables below.
 # shellcheck shell=bash
 : "${dir:?}" "${port_base:?}" "${deadline_ms?}" "${sensor_every?}" "${node_timeout?}"
-: "${configless:?}" "${auth_slurm:?}" "${stepmgr:?}"
+: "${gpus:?}" "${hosts:?}" "${configless:?}" "${auth_slurm:?}" "${stepmgr:?}"
 
 slurmctld_port=$port_base
 slurmdbd_port=$((port_base + 1))
@@ -12,9 +12,15 @@ agent_port=$((port_base + 5))
 munge_socket=$dir/munge/socket
 database_password=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
 host=$(hostname -s)
+address=127.0.0.1 gres=''
+! $hosts || address=192.0.2.254
+# A job that takes a whole node gets its GPUs too, and is then a GPU job to scull.
+! $gpus || gres=Gres=gpu:2,shard:4
 
 nodes() {
-    echo "NodeName=n[$1-$2] NodeHostname=localhost NodeAddr=127.0.0.1" \
+    local place='NodeHostname=localhost NodeAddr=127.0.0.1'
+    ! $hosts || place="NodeAddr=192.0.2.[$1-$2]"
+    echo "NodeName=n[$1-$2] $place" \
         "Port=[$((port_base + 10 + $1))-$((port_base + 10 + $2))]"
 }
 
@@ -23,7 +29,7 @@ cat >"$dir/cluster.env" <<END
 SCULL_CLUSTER=$dir
 SLURM_CONF=$dir/etc/slurm.conf
 MUNGE_SOCKET=$munge_socket
-AGENT_ADDRESS=127.0.0.1:$agent_port
+AGENT_ADDRESS=$address:$agent_port
 PROMETHEUS_ADDRESS=127.0.0.1:$prometheus_port
 EXPORTER_ADDRESS=127.0.0.1:$exporter_port
 SPARE_ADDRESS=127.0.0.1:$((port_base + 6))
@@ -51,7 +57,7 @@ install -d -o $slurm_uid -g $slurm_uid "$dir/slurm"
 
 cat >"$dir/etc/slurm.conf" <<END
 ClusterName=scull
-SlurmctldHost=$host(127.0.0.1)
+SlurmctldHost=$host($address)
 SlurmctldPort=$slurmctld_port
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=slurm
@@ -65,7 +71,7 @@ TmpFS=$dir/tmp/%n
 MailProg=/bin/true
 
 AccountingStorageType=accounting_storage/slurmdbd
-AccountingStorageHost=127.0.0.1
+AccountingStorageHost=$address
 AccountingStoragePort=$slurmdbd_port
 AccountingStoragePass=$munge_socket
 AccountingStorageTRES=gres/gpu
@@ -92,9 +98,9 @@ ReturnToService=2
 ScronParameters=enable
 
 $(nodes 1 2) CPUs=4 RealMemory=4000 Features=thin
-$(nodes 3 4) CPUs=8 RealMemory=16000 Features=fat Gres=gpu:2,shard:4
+$(nodes 3 4) CPUs=8 RealMemory=16000 Features=fat $gres
 $(nodes 5 6) CPUs=4 RealMemory=4000 Features=thin
-$(nodes 7 8) CPUs=8 RealMemory=16000 Features=fat Gres=gpu:2,shard:4
+$(nodes 7 8) CPUs=8 RealMemory=16000 Features=fat $gres
 PartitionName=main Nodes=ALL Default=YES MaxTime=1-0
 PartitionName=debug Nodes=ALL MaxTime=30
 END
@@ -119,25 +125,32 @@ SwitchName=right Nodes=n[5-8]
 SwitchName=spine Switches=left,right
 END
 
-mknod "$dir/spool/gpu0" c 1 3
-mknod "$dir/spool/gpu1" c 1 5
-printf 'NodeName=n[3-4,7-8] %s\n' "Name=gpu File=$dir/spool/gpu[0-1]" "Name=shard Count=4" >"$dir/etc/gres.conf"
+if $gpus; then
+    mkdir "$dir/dev"
+    mknod "$dir/spool/gpu0" c 1 3
+    mknod "$dir/spool/gpu1" c 1 5
+    printf 'NodeName=n[3-4,7-8] %s\n' "Name=gpu File=$dir/spool/gpu[0-1]" "Name=shard Count=4" >"$dir/etc/gres.conf"
+fi
+
+if $hosts; then
+    printf '%s\n' '127.0.0.1 localhost' "$address $host" >"$dir/etc/hosts"
+    seq 8 | sed 's/.*/192.0.2.& n&/' >>"$dir/etc/hosts"
+    sed -i '/^CommunicationParameters=/d' "$dir/etc/slurm.conf"
+fi
 
 # Newer releases load a cgroup plugin unless told not to; older ones refuse the setting.
 read -r _ release < <(slurmd -V)
 if ((${release%%.*} >= 24)); then
     echo CgroupPlugin=disabled >"$dir/etc/cgroup.conf"
-    # They also give an exclusive job its nodes' GPUs, which would make it a GPU job to the tests.
-    sed -i 's/$/ Flags=explicit/' "$dir/etc/gres.conf"
 fi
 
-echo "optional $dir/bin/libscull_spank.so agent=127.0.0.1:$agent_port agent_user=slurm" \
+echo "optional $dir/bin/libscull_spank.so agent=$address:$agent_port agent_user=slurm" \
     "munge_socket=$munge_socket${deadline_ms:+ deadline_ms=$deadline_ms}" |
     tee "$dir/etc/plugstack.conf.first" >"$dir/etc/plugstack.conf"
 
 install -m 600 -o $slurm_uid /dev/stdin "$dir/etc/slurmdbd.conf" <<END
 DbdHost=$host
-DbdAddr=127.0.0.1
+DbdAddr=$address
 DbdPort=$slurmdbd_port
 CommunicationParameters=NoInAddrAny
 SlurmUser=slurm

@@ -52,6 +52,15 @@ if [[ ${CONF_SERVER:-} ]]; then
     mkdir /run/munge
     ln -s "$MUNGE_SOCKET" /run/munge/munge.socket.2
 fi
+# Tests add stand-ins for the GPUs' devices there.
+if [[ -d dev ]]; then
+    mount -t tmpfs -o mode=755 none dev
+    cp --archive --one-file-system /dev/. dev
+    mount --rbind /dev/pts dev/pts && mount --rbind /dev/shm dev/shm
+    mount --move dev /dev
+fi
+# shellcheck source=scripts/cluster.d/hosts.sh
+[[ ! -f etc/hosts ]] || source "${0%/*}/hosts.sh"
 
 daemon root bin/exporter "$EXPORTER_ADDRESS" "${nodes[@]}"
 daemon prometheus prometheus --config.file=etc/prometheus.yml \
@@ -74,7 +83,9 @@ daemon slurm slurmctld -D
 await slurmctld listens SlurmctldPort etc/slurm.conf
 for node in "${nodes[@]}"; do
     mkdir "spool/$node"
-    daemon root slurmd -D -N "$node" ${CONF_SERVER:+--conf-server "$CONF_SERVER"}
+    on_host=()
+    [[ ! -f etc/hosts ]] || { add_host "$node" && on_host=(bin/on-node "$node"); }
+    daemon root "${on_host[@]}" slurmd -D -N "$node" ${CONF_SERVER:+--conf-server "$CONF_SERVER"}
 done
 await slurmd all_nodes_idle
 await prometheus power_is_scraped

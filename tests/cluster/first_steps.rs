@@ -4,7 +4,7 @@ use scull_tests::{Agent, Cluster, IDLE_RULE, wait_until};
 
 #[test]
 fn init_writes_a_config_under_which_a_job_is_judged_and_replaces_none_unasked() {
-    let cluster = Cluster::shared();
+    let cluster = Cluster::with_gpus();
     let init = "scull init --config scull.toml --state state";
     let said = cluster.run("slurm", init);
     assert!(said.contains("8 nodes, 4 with GPUs, which jobs may share"), "{said}");

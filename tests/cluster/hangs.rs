@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use scull_tests::{Agent, Cluster, Job, wait_for, wait_until};
 use serde_json::Value;
 
-const QUICK: &str = r#"
+pub const QUICK: &str = r#"
     power.source = "none"
     progress.stop = true
     progress.stuck = { warn = "2s", cautious = "1h", balanced = "10s", aggressive = "4s" }
@@ -61,7 +61,8 @@ fn a_deadlock_at_full_cpu_is_stopped_and_a_serial_phase_is_not() {
     assert_eq!(agent.jobs_to_stop(), [hung.id.as_str()]);
     let check = agent.wait_for_check("probes", |it| it["status"] == "ok");
     assert_eq!(check["probes"][0]["nodes"].as_array().unwrap().len(), 8);
-    assert!(check.to_string().contains("n[3-4,7-8]: Slurm lists GPUs"), "{check}");
+    let kinds = check["kinds"][0]["can_judge"].to_string();
+    assert!(kinds.contains("jobs that spin") && kinds.contains("TCP across nodes"), "{check}");
 }
 
 #[test]

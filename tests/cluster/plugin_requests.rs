@@ -5,7 +5,7 @@ use scull_tests::{Cluster, StandIn, wait_until};
 
 #[test]
 fn a_submission_is_described_as_slurm_reads_it() {
-    let cluster = Cluster::shared();
+    let cluster = Cluster::with_gpus();
     let agent = StandIn::start(&cluster, |_| Answer::Pass);
     cluster.write(
         "home/alice/job.sh",

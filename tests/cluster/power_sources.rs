@@ -66,7 +66,7 @@ fn the_past_is_fetched_for_a_job_that_hung_before_the_agent_started_and_for_trai
 
 #[test]
 fn late_samples_of_cpu_power_from_victoria_metrics_stop_a_hung_job_but_no_gpu_job() {
-    let cluster = Cluster::shared();
+    let cluster = Cluster::with_gpus();
     let address = cluster.setting("SPARE_ADDRESS");
     let start = format!(
         "setsid --fork victoria-metrics -promscrape.config=etc/prometheus.yml \

@@ -41,7 +41,7 @@ fn many_blocked_or_stuck_jobs_are_an_outage_in_which_none_is_stopped() {
     let agent = site(&cluster, "brakes.sick_jobs = 3\nstop.grace = \"30s\"");
     cluster.compile("cc", "hangs/alone.c", "alone");
     let blocked = ["alice", "bob"].map(|user| cluster.submit(user, "", "../scratch/alone block"));
-    agent.wait_for_log("Blocked on storage or a device: job");
+    agent.wait_for_log("Blocked on storage, a device or the network: job");
     agent.wait_for_progress("bob", &blocked[1], "blocked");
     let stuck = cluster.submit("carol", "-n2", FREEZES);
     agent.wait_for_log("look hung at once");

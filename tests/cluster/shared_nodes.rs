@@ -9,7 +9,7 @@ const JOB_SERIES: &str = r#"
 
 #[test]
 fn of_two_jobs_on_one_node_only_the_hung_one_is_stopped() {
-    let cluster = Cluster::shared();
+    let cluster = Cluster::with_gpus();
     let agent = Agent::enforcing(&cluster, &format!("{IDLE_RULE}{JOB_SERIES}"));
     let healthy = cluster.submit("alice", "-w n3", "srun simulated-rank");
     // Its CPUs are idle all along.

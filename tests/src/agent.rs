@@ -157,7 +157,7 @@ impl<'a> Agent<'a> {
     }
 
     /// Starts the probe, with no more capabilities than its unit gives it. It speaks for every node.
-    pub fn start_probe(&self, environment: &str) {
+    pub fn start_probe(&self, prefix: &str) {
         let [address, munge] = ["AGENT_ADDRESS", "MUNGE_SOCKET"].map(|it| self.cluster.setting(it));
         let unit = include_str!("../../packaging/scull-probe.service").lines();
         let granted = unit.filter_map(|line| line.strip_prefix("CapabilityBoundingSet="));
@@ -168,7 +168,7 @@ impl<'a> Agent<'a> {
         let limited = format!("setpriv --bounding-set=-all{needed}");
         self.cluster.spawn(
             "root",
-            &format!("env {environment} {limited} scull-probe {address} --munge-socket {munge}"),
+            &format!("env {prefix} {limited} scull-probe {address} --munge-socket {munge}"),
         );
     }
 

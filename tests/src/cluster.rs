@@ -71,6 +71,11 @@ impl Cluster {
         Cluster::start_with(&[])
     }
 
+    /// The same, where n[3-4,7-8] have two GPUs each.
+    pub fn with_gpus() -> Cluster {
+        Cluster::start_with(&["--gpus"])
+    }
+
     /// The same, with more options of `scripts/cluster start`.
     pub fn start_with(more: &[&str]) -> Cluster {
         assert!(geteuid().is_root(), "a cluster needs root: run these tests with scripts/test");

@@ -5,12 +5,16 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use scull_cluster::{count, printable};
 use scull_engine::{OverBudget, Watched};
+use scull_progress::{Coverage, UnknownShare};
 use scull_report::{date_and_time, table};
 use scull_store::Store;
 use serde_json::json;
 
 use super::session::{Output, Session};
-use crate::agent_status::Snapshot;
+use crate::{
+    agent_status::{COVERAGE, Snapshot},
+    context::now,
+};
 
 const MOST_ROWS_SENT: usize = 150;
 const MOST_HOLDS_SHOWN: usize = 20;
@@ -73,6 +77,10 @@ impl Session<'_> {
             count(scored, "step"),
             count(all as u64 - scored, "")
         ));
+        let coverage: Option<Coverage> = self.store.json_fact(COVERAGE)?;
+        let unknown =
+            coverage.filter(|_| self.caller.is_admin).and_then(|all| all.unknown_share(now()));
+        lines.extend(unknown.as_ref().map(unknown_in_words));
         if !rows.is_empty() {
             let cells = |row: &Watched| {
                 let job =
@@ -106,11 +114,24 @@ impl Session<'_> {
             .map(|it| json!({ "user": it.user, "jobs": it.ids(), "reason": it.reason() }))
             .collect();
         let json = json!({
-            "holds": holds,
+            "holds": holds, "unknown": unknown,
             "running": is_running, "mode": mode, "last_tick": (snapshot.at > 0).then_some(snapshot.at), "paused": paused_since.is_some(),
             "many_sick": snapshot.many_sick, "over_budget": over_budget, "trouble": trouble, "watched": scored, "skipped": skipped, "steps": rows,
             "reload_refused": snapshot.reload_refused, "cannot_stop": snapshot.cannot_stop, "caps_reached": snapshot.caps_reached,
         });
         Ok((json, lines.join("\n")))
     }
+}
+
+fn unknown_in_words(unknown: &UnknownShare) -> String {
+    let hours = "of the CPU-hours that jobs ran in the last 24 hours";
+    let Some(reason) = &unknown.commonest_reason else {
+        return format!("The probes could judge all {hours}.");
+    };
+    let percent = 100.0 * unknown.share;
+    let share = if percent < 0.1 { "under 0.1%".into() } else { format!("{percent:.1}%") };
+    format!(
+        "The state was unknown for {share} {hours}. The commonest reason: {}.",
+        printable(reason)
+    )
 }

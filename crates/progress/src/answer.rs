@@ -26,7 +26,7 @@ pub enum State {
     Stuck,
     /// None does, and a timer or something outside the job could end one of its waits.
     Idle,
-    /// It waits on storage or a device.
+    /// It waits on storage, a device or a network that should have answered.
     Blocked,
     /// The evidence is too thin.
     #[default]

@@ -1,4 +1,4 @@
-//! What a GPU is doing, from its use and its power.
+//! What a GPU is doing, from its use, its memory activity and its power.
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,10 @@ use crate::{
 /// A context that does nothing can show a trace of the graphics engine's activity.
 const IDLE_PERCENT: f32 = 0.5;
 const FULL_PERCENT: f32 = 95.0;
-/// A kernel that only waits draws less than this share of what work did, and always the same.
+/// Where memory activity is not known, a kernel that only waits is told by drawing less than this
+/// share of what work did.
 const LITTLE_POWER: f32 = 0.5;
+/// Its power changes by no more than this share.
 const WAVER: f32 = 0.15;
 
 /// One GPU at one tick.
@@ -23,7 +25,7 @@ pub enum GpuState {
     Working,
     /// It runs no kernel.
     Idle,
-    /// It is at full use and little power, as when a collective waits.
+    /// It is at full use and steady power and shows no work, as when a collective waits.
     Spinning,
 }
 
@@ -39,18 +41,26 @@ pub struct GpuHistory {
 
 impl GpuHistory {
     /// Takes a reading. `watts` is `None` unless all of that power is this job's.
-    pub fn push(&mut self, percent: f32, watts: Option<f32>) -> GpuState {
+    pub fn push(
+        &mut self,
+        percent: f32,
+        memory_percent: Option<u32>,
+        watts: Option<f32>,
+    ) -> GpuState {
         let watts = watts.filter(|&it| it > 0.0 && percent > IDLE_PERCENT);
         self.latest = [self.latest[1], self.latest[2], watts.unwrap_or(0.0)];
         self.busy_watts = self.latest.into_iter().fold(f32::MAX, f32::min).max(self.busy_watts);
-        let little =
-            watts.filter(|&it| percent >= FULL_PERCENT && it < LITTLE_POWER * self.busy_watts);
+        let is_light = |&watts: &f32| match memory_percent {
+            Some(memory_percent) => memory_percent == 0,
+            None => watts < LITTLE_POWER * self.busy_watts,
+        };
+        let little = watts.filter(|watts| percent >= FULL_PERCENT && is_light(watts));
         let first = self.spin_watts.or(little);
         self.spin_watts =
             first.filter(|it| little.is_some_and(|now| (now / it - 1.0).abs() <= WAVER));
         match self.spin_watts {
             Some(_) => GpuState::Spinning,
-            None if percent > IDLE_PERCENT => GpuState::Working,
+            None if percent > IDLE_PERCENT || memory_percent > Some(0) => GpuState::Working,
             None => GpuState::Idle,
         }
     }
@@ -77,7 +87,7 @@ impl NamedGpu<'_> {
 
 /// Sentences on GPUs of which some spin and none works, and those that differ from the rest.
 pub fn describe_spinning(gpus: &[NamedGpu<'_>]) -> (String, Vec<Suspect>) {
-    const SPINS: &str = "at full use and little power";
+    const SPINS: &str = "at full use with no sign of work";
     let (spinning, idle): (Vec<_>, Vec<_>) =
         gpus.iter().partition(|it| it.state == GpuState::Spinning);
     let [(usual, usually), (odd, oddly)] = match idle.len() <= spinning.len() {
@@ -123,7 +133,8 @@ mod tests {
 
     fn last_two(readings: &[(f32, f32)]) -> [GpuState; 2] {
         let mut history = GpuHistory::default();
-        let states = readings.iter().map(|&(percent, watts)| history.push(percent, Some(watts)));
+        let states =
+            readings.iter().map(|&(percent, watts)| history.push(percent, None, Some(watts)));
         *states.collect_vec().last_chunk().unwrap()
     }
 
@@ -140,14 +151,22 @@ mod tests {
     }
 
     #[test]
+    fn where_memory_activity_is_known_it_decides_and_the_earlier_power_does_not() {
+        let mut history = GpuHistory::default();
+        assert_eq!(history.push(100.0, Some(0), Some(150.0)), Spinning);
+        (0..3).for_each(|_| _ = history.push(100.0, Some(40), Some(600.0)));
+        assert_eq!(history.push(100.0, Some(1), Some(150.0)), Working);
+    }
+
+    #[test]
     fn the_node_whose_gpus_differ_is_named() {
         let gpu = |(node, name, state): (_, &str, _)| NamedGpu { node, name: name.into(), state };
         let spin = [("n1", "0", Spinning), ("n1", "1", Spinning), ("n2", "0", Spinning)];
         let described = |more: &[_]| {
             describe_spinning(&spin.iter().chain(more).copied().map(gpu).collect_vec())
         };
-        assert_eq!(described(&[]), ("3 GPUs are at full use and little power.".into(), vec![]));
-        assert!(described(&[("n2", "1", Idle)]).0.ends_with("power. GPU 1 on n2 is idle."));
+        assert_eq!(described(&[]), ("3 GPUs are at full use with no sign of work.".into(), vec![]));
+        assert!(described(&[("n2", "1", Idle)]).0.ends_with("work. GPU 1 on n2 is idle."));
         let (words, suspects) = described(&[("n3", "0", Idle), ("n3", "1", Idle)]);
         assert!(words.ends_with("2 GPUs are idle, all on n3.") && suspects.len() == 2, "{words}");
     }

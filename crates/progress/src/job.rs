@@ -1,5 +1,7 @@
 //! A job's one state, over all of its processes on all of its nodes, and who is at fault.
 
+mod cuts;
+
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
@@ -64,7 +66,16 @@ pub fn judge(nodes: &[NodeLook<'_>]) -> Answer {
     if !blocked.is_empty() {
         return Answer { quiet_s, ..Answer::of(State::Blocked, &all, &blocked) };
     }
-    if let Some(why) = nodes.iter().find_map(|node| doubt_of(node, nodes.len() > 1)) {
+    if let Some((sentence, suspects)) = cuts::describe(nodes) {
+        let waits = Answer::of(State::Blocked, &all, &[]);
+        return Answer {
+            quiet_s,
+            suspects,
+            detail: format!("{sentence} {}", waits.detail),
+            ..waits
+        };
+    }
+    if let Some(why) = nodes.iter().find_map(doubt_of).or_else(|| network_doubt(nodes, &all)) {
         return Answer::without_processes(State::Unknown, why);
     }
     let gone = Group::of_gone_ranks();
@@ -108,13 +119,22 @@ fn those<'a>(all: &[Part<'a>], kind: Kind) -> Vec<Part<'a>> {
     all.iter().copied().filter(|part| *part.kind() == kind).collect()
 }
 
-fn doubt_of(node: &NodeLook<'_>, has_other_nodes: bool) -> Option<String> {
+/// A message is counted where it leaves and where it arrives, so traffic on one node alone is no
+/// exchange among the job's ranks.
+fn network_doubt(nodes: &[NodeLook<'_>], all: &[Part<'_>]) -> Option<String> {
+    let may_exchange =
+        |part: &Part<'_>| part.call().is_some() || part.is(Kind::Spinning) || part.is(Kind::OnGpu);
+    let doubts =
+        nodes.iter().filter_map(|one| Some((one.node, one.look.ok()?.network_doubt.as_ref()?)));
+    let ((node, why), _) = { doubts }.next_tuple()?;
+    all.iter().any(may_exchange).then(|| on(node, why))
+}
+
+fn doubt_of(node: &NodeLook<'_>) -> Option<String> {
     let why = match node.look {
         Err(why) => why,
         Ok(look) if look.method != METHOD => "the probe is of another release than the agent",
-        Ok(look) => {
-            look.doubt.as_ref().or(look.network_doubt.as_ref().filter(|_| has_other_nodes))?
-        }
+        Ok(look) => look.doubt.as_ref()?,
     };
     Some(on(node.node, why))
 }

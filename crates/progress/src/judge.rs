@@ -2,6 +2,7 @@
 
 mod gpus;
 mod groups;
+mod network;
 mod process;
 mod running;
 mod thread;
@@ -18,10 +19,10 @@ pub use self::{
     process::{computes, works},
     thread::{Sampling, needs_memory, sampling},
 };
-use crate::{Blocker, Closer, GpuState, Kind, Look, Observation, Process, World, known::Role};
+use crate::{Closer, GpuState, Kind, Look, Observation, Process, World, known::Role};
 
 /// The version of the method. The agent stops no job on the word of a probe that has another.
-pub const METHOD: u32 = 2;
+pub const METHOD: u32 = 3;
 
 /// What one node's observation of a job shows, and the process that shows work if one does.
 pub fn judge_node(observation: &Observation) -> (Look, Option<u32>) {
@@ -42,15 +43,16 @@ pub fn judge_node(observation: &Observation) -> (Look, Option<u32>) {
         return (Look::working(format!("GPU {index} runs a long kernel")), None);
     }
     let waits = || work.iter().flat_map(|judged| &judged.waits).map(|(_, wait)| wait);
-    let may_exchange = waits().any(|wait| matches!(wait.kind, Kind::Waiting(_) | Kind::Spinning));
     let look = Look {
         method: METHOD,
         doubt: doubt(observation, &work, &gpus).or_else(|| unseen_bystander(observation, &family)),
-        network_doubt: network_doubt(observation).filter(|_| may_exchange).map(Into::into),
+        network_doubt: network::doubt(&observation.network, &work),
+        cuts: network::cuts(observation, &work),
+        addresses: observation.network.addresses.clone(),
         quiet_s: observation.quiet_s,
         parts: groups::groups(&family, &work_ids, observation),
         worlds: worlds(observation, &family, &work),
-        links: links(&work),
+        links: network::links(&work),
         waits_on_links: waits().any(|wait| wait.on_other_host),
         job: observation.job,
         neighbours: waits().flat_map(|wait| &wait.on_jobs).copied().sorted().dedup().collect(),
@@ -99,6 +101,7 @@ fn doubt(seen: &Observation, work: &[&Judged<'_>], gpus: &[(u32, GpuState)]) -> 
     work.iter().find_map(|judged| {
         // Without its rank, a process could pass for one that has gone.
         let is_unnamed = judged.process.launch.is_none()
+            && !judged.process.is(Role::Wrapper)
             && judged.waits.iter().all(|(_, wait)| wait.kind < Kind::Open);
         let why = judged.doubt.as_deref().or(is_unnamed.then_some("can't be read"))?;
         Some(format!("{} {why}", judged.process.title()))
@@ -120,23 +123,6 @@ fn unseen_bystander(seen: &Observation, family: &Family<'_>) -> Option<String> {
     })
 }
 
-/// Why ranks that wait here may be exchanging messages unseen.
-fn network_doubt(observation: &Observation) -> Option<&'static str> {
-    let network = observation.network;
-    let doubts = [
-        (network.has_unread_fabric, "the RDMA fabric's counters can't be read"),
-        (
-            network.fabric_per_s > BACKGROUND_PACKETS_PER_S,
-            "the RDMA fabric is busy, perhaps with its messages",
-        ),
-        (
-            network.datagrams_per_s > BACKGROUND_PACKETS_PER_S,
-            "UDP is busy, perhaps with its messages",
-        ),
-    ];
-    doubts.into_iter().find(|doubt| doubt.0).map(|doubt| doubt.1)
-}
-
 fn worlds(observation: &Observation, family: &Family<'_>, work: &[&Judged<'_>]) -> Vec<World> {
     // A launcher that doesn't go through srun may start ranks where Slurm doesn't see them.
     let launchers = observation.processes.iter().filter(|one| one.is(Role::Launcher)).collect_vec();
@@ -149,21 +135,4 @@ fn worlds(observation: &Observation, family: &Family<'_>, work: &[&Judged<'_>]) 
         is_tracked: rank.are_all_here || is_tracked && rank.are_all_launched,
     });
     worlds.sorted().dedup().collect()
-}
-
-/// A connection between two of the job's nodes is counted on both, so that the sums cancel out.
-fn links(work: &[&Judged<'_>]) -> u64 {
-    let is_peer = |process: &&Process| !process.is(Role::Launcher) || process.is(Role::HostsStore);
-    let insides =
-        work.iter().map(|judged| judged.process).filter(is_peer).filter_map(Process::inside);
-    let connections = insides.clone().flat_map(|inside| &inside.connections);
-    let of_peers = connections.filter(|one| one.port >= FIRST_USER_PORT).map(|one| &one.peer);
-    let rests =
-        insides.flat_map(|inside| &inside.threads).filter_map(|thread| thread.rest.as_ref());
-    let awaited = rests.flat_map(|rest| match &rest.on {
-        Blocker::Files(ends) => &ends[..],
-        _ => &[],
-    });
-    let links = of_peers.chain(awaited.map(|end| &end.holders)).filter_map(|peer| peer.link);
-    links.unique().fold(0, |sum, link| sum ^ link)
 }

@@ -66,6 +66,10 @@ pub(crate) enum Role {
     Messages,
     /// The same, but it shares its file with code that computes. It only waits while it sleeps.
     MessagesAsleep,
+    /// It carries the messages of whoever calls it, to ranks or to any other program.
+    Transport,
+    /// A device through which RDMA reaches a process.
+    Fabric,
     /// It waits for the process's other threads.
     OwnThreads,
     /// It waits for a GPU, or is a GPU's device.
@@ -121,6 +125,16 @@ pub(crate) enum Role {
     Private,
 }
 
+const CONTAINER_STARTER: &str = "apptainer-starter";
+
+/// UCX, libfabric and its providers, and the verbs and theirs.
+#[rustfmt::skip]
+const TRANSPORTS: Mark = Files(&[
+    "libucp.", "libuct", "libucs", "libucm", "libucc", "libgasnet", "libpsm", "libcxi",
+    "libfabric", "libverbs-", "librxm-fi", "libmlx", "libopx-fi", "libefa", "libtcp-fi", "libshm-fi",
+    "libibverbs", "librdmacm", "librxe-", "libsiw-", "libirdma-", "libbnxt_re-", "libhfi1verbs-",
+]);
+
 #[rustfmt::skip]
 const KNOWN: &[(&str, &[(Role, Mark)])] = &[
     ("the C library", &[
@@ -148,6 +162,10 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Deadline, Programs(&["timeout"])),
         (Wrapper, Programs(&["script"])),
         (RemoteShell, Programs(&["ssh", "rsh", "pdsh", "clush"])),
+    ]),
+    ("containers", &[
+        (Wrapper, Programs(&[CONTAINER_STARTER, "ch-run"])),
+        (Monitor, Programs(&["squashfuse", "squashfuse_ll", "fuse-overlayfs", "fuse2fs", "gocryptfs"])),
     ]),
     ("monitors", &[
         (Monitor, Programs(&["vmstat", "iostat", "mpstat", "pidstat", "sar", "sadc", "dstat", "top", "htop", "atop", "free", "watch", "collectl", "nvidia-smi", "rocm-smi", "amd-smi", "dcgmi", "gpustat", "psrecord", "tensorboard", "scull"])),
@@ -180,7 +198,9 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Private, Memory(&["mpich_shar_tmp", "Intel_MPI_"])),
     ]),
     ("transports", &[
-        (Messages, Files(&["libucp.", "libuct", "libucs", "libucm", "libucc", "libfabric", "libpsm", "libibverbs", "libmlx", "libefa", "libcxi", "libgasnet"])),
+        (Messages, TRANSPORTS),
+        (Transport, TRANSPORTS),
+        (Fabric, Devices(&["infiniband/uverbs", "hfi1", "cxi", "kgni"])),
         (Private, Memory(&["ucx_shm_", "psm2_shm", "psm3_shm"])),
         (Private, Devices(&["infiniband/", "hfi1", "cxi", "xpmem", "knem", "kgni"])),
     ]),
@@ -196,12 +216,13 @@ const KNOWN: &[(&str, &[(Role, Mark)])] = &[
         (Housekeeping, Threads(&["jemalloc_bg_thd"])),
     ]),
     ("GPUs", &[
-        (Gpu, Files(&["libcuda.", "libcudart."])),
+        (Gpu, Files(&["libcuda.", "libcudart.", "libamdhip64", "libhsa-runtime64", "libhsakmt", "libdrm_amdgpu"])),
         (Gpu, Devices(&["nvidia", "kfd", "dri/", "accel"])),
         (Messages, Files(&["libnccl", "librccl"])),
         (Collectives, Files(&["libnccl", "librccl"])),
+        (Collectives, Threads(&["NCCL ", "pt_nccl_"])),
         (Housekeeping, Threads(&["cuda-EvtHandlr", "cuda0", "NCCL "])),
-        (Private, Memory(&["nccl-", "cuda.shm"])),
+        (Private, Memory(&["nccl-", "cuda.shm", "rocm_smi_"])),
         (Private, Devices(&["gdrdrv"])),
     ]),
     ("Python", &[
@@ -388,6 +409,20 @@ pub(crate) fn words_for(frame: &Frame) -> Option<&'static str> {
         Says(words) if mark.has_frame(frame) => Some(words),
         _ => None,
     })
+}
+
+/// The name by which the table knows the program at this path. Apptainer's and Singularity's is
+/// called `starter`, as users' programs are too, so it is known by its folder.
+pub fn program_name(path: &str) -> &str {
+    let path = path.trim_end_matches(" (deleted)");
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let is_runtimes =
+        ["/apptainer/bin", "/singularity/bin"].iter().any(|end| folder.ends_with(end));
+    if is_runtimes && ["starter", "starter-suid"].contains(&name) {
+        CONTAINER_STARTER
+    } else {
+        name
+    }
 }
 
 /// Whether a command of this name starts ranks.

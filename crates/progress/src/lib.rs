@@ -5,6 +5,7 @@
 
 mod answer;
 mod code;
+mod coverage;
 mod gpu;
 mod job;
 mod judge;
@@ -16,10 +17,11 @@ mod report;
 pub use self::{
     answer::*,
     code::Code,
+    coverage::*,
     gpu::*,
     job::*,
     judge::*,
-    known::{is_known_thread, is_launcher, runs_scripts, takes_duration},
+    known::{is_known_thread, is_launcher, program_name, runs_scripts, takes_duration},
     observation::*,
     recording::*,
     report::*,

@@ -1,11 +1,12 @@
 //! What the probe measures of one job on one node. It is plain data: it holds no verdict and no
 //! byte of the job's memory, so it can be saved and judged anywhere.
 
+mod network;
 mod thread;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::thread::*;
+pub use self::{network::*, thread::*};
 use crate::GpuHistory;
 
 /// One look at one job's processes on one node.
@@ -22,7 +23,7 @@ pub struct Observation {
     pub processes: Vec<Process>,
     /// The ranks that were seen earlier and have ended, while their launcher still runs.
     pub ended: Vec<(Rank, u32)>,
-    /// The GPUs that may be the job's. It is `None` if NVML shows none at all.
+    /// The GPUs that may be the job's. It is `None` if the probe can read none at all.
     pub gpus: Option<Vec<GpuReading>>,
     /// Whether other probes would see the ranks that srun starts on other nodes.
     pub sees_other_nodes: bool,
@@ -30,6 +31,8 @@ pub struct Observation {
     pub stray: Option<Stray>,
     /// What the whole node's network has carried.
     pub network: Network,
+    /// The connections that had gone unanswered at the look before.
+    pub earlier_cuts: Vec<Cut>,
     /// Whether any process on the node has an alarm set. Only root can tell.
     pub has_alarms: Option<bool>,
 }
@@ -183,6 +186,12 @@ pub struct Inside {
     pub connections: Vec<Connection>,
     /// The segments of data that those have carried since the closer look before.
     pub segments: u64,
+    /// The same, by connection.
+    pub flows: Vec<Flow>,
+    /// Whether one of them has delivered data since then, and still has more to send.
+    pub is_sending: bool,
+    /// Its queues on those RDMA devices whose queues can be read.
+    pub queues: Vec<Queues>,
     /// The processes of the job that write to its standard input through a pipe.
     pub fed_by: Vec<u32>,
 }
@@ -232,18 +241,6 @@ pub enum Region {
     Stack(u32),
 }
 
-/// One TCP connection.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Connection {
-    /// Who has the other end.
-    pub peer: Holders,
-    /// The port of the other end.
-    pub port: u16,
-    /// Whether the other end is on this node, and belongs to another user or to Slurm.
-    pub is_system: bool,
-}
-
 /// Who holds the other end of a pipe, a socket or a lock, or maps the same memory.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -265,10 +262,12 @@ pub struct Holders {
 pub struct GpuReading {
     /// Its number on the node.
     pub index: u32,
-    /// Its use, where the driver says it.
+    /// Its use since the look before, where the driver says it.
     pub percent: Option<u32>,
     /// The share of the time in which its memory was read or written.
-    pub memory_percent: u32,
+    pub memory_percent: Option<u32>,
+    /// The megabytes a second that it reads from the host, where the driver says it.
+    pub host_reads_per_s: Option<f32>,
     /// Its power, if only this job's processes use it.
     pub watts: Option<f32>,
     /// Whether only this job's processes use it.
@@ -285,18 +284,6 @@ pub struct Stray {
     pub pid: u32,
     pub command: String,
     pub cores: f32,
-}
-
-/// A node's traffic that no process's counters show.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Network {
-    /// The packets a second on its RDMA ports.
-    pub fabric_per_s: f32,
-    /// Whether it has such a port whose counters can't be read.
-    pub has_unread_fabric: bool,
-    /// The UDP datagrams that it receives in a second.
-    pub datagrams_per_s: f32,
 }
 
 impl Process {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{GpuState, METHOD};
+use crate::{Address, Cut, GpuState, METHOD};
 
 /// One node at one tick.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub struct Report {
     pub facilities: Facilities,
     /// The node's power since the last report.
     pub watts: Option<f32>,
-    /// Its GPUs, where NVML is there.
+    /// Its GPUs, where they are NVIDIA's or AMD's.
     pub gpus: Vec<Gpu>,
     /// Each job that has processes there.
     pub jobs: Vec<JobReport>,
@@ -41,19 +41,29 @@ pub struct Facilities {
     pub memory: bool,
     /// The meter that it reads.
     pub power: Option<String>,
-    /// How many GPUs NVML shows.
+    /// Whether the kernel lists who is connected to whom.
+    pub sockets: bool,
+    /// How many GPUs it can read.
     pub gpus: usize,
-    /// Whether it can count the packets of the node's RDMA fabric. `None` if there is none.
+    /// Who made the node's GPUs, if it has any of NVIDIA's or AMD's.
+    pub gpu_maker: Option<String>,
+    /// The [`METHOD`] of its release.
+    pub method: u32,
+    /// Whether it can count the packets of any of the node's RDMA devices. `None` if there is none.
     pub fabric: Option<bool>,
+    /// Those whose packets it can't count.
+    pub unread_fabric: Vec<String>,
 }
 
-/// One GPU. `None` is what its driver doesn't say.
+/// One GPU, with its use and power as means over the tick. `None` is what its driver doesn't say.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[allow(missing_docs)]
 pub struct Gpu {
     pub index: u32,
     pub percent: Option<u32>,
+    /// The share of the time in which its memory was read or written.
+    pub memory_percent: Option<u32>,
     pub memory_bytes: Option<u64>,
     pub watts: Option<f32>,
     /// Whether something that is no job's process may be using it, as MPS or a container does.
@@ -95,8 +105,14 @@ pub struct Look {
     pub work: Option<String>,
     /// Why work could have gone unseen.
     pub doubt: Option<String>,
-    /// The same, but only if the job has other nodes to talk to.
+    /// Why messages could have gone unseen, if another of the job's nodes has such a doubt too.
     pub network_doubt: Option<String>,
+    /// The work's connections on which the other host no longer answers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cuts: Vec<Cut>,
+    /// The node's addresses, by which other nodes' cuts name it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<Address>,
     /// For how long there has been neither work nor doubt, and its waits have been as open or as
     /// closed as they are now.
     pub quiet_s: f32,

@@ -11,14 +11,22 @@ use std::{
 };
 
 use flate2::read::GzDecoder;
-use scull_progress::{Answer, Recording, State};
+use scull_progress::{Answer, Recording, Seen, State};
 
-/// The answer after each look at a case.
+/// The answer after each look at a case. The recordings lack what the GPU read from the host, so each
+/// is given the rate that was measured for a collective that waits. That is the worst case for the
+/// healthy programs.
 fn answers(name: &str) -> Vec<Answer> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/gpu_recordings");
     let file = File::open(folder.join(format!("{name}.json.gz"))).expect(name);
     let text = io::read_to_string(GzDecoder::new(file)).unwrap();
-    Recording::parse(&text).unwrap().replay().unwrap()
+    let mut recording = Recording::parse(&text).unwrap();
+    for node in recording.looks.iter_mut().flatten() {
+        if let Seen::Observation(observation) = &mut node.seen {
+            observation.gpus.iter_mut().flatten().for_each(|gpu| gpu.host_reads_per_s = Some(50.0));
+        }
+    }
+    recording.replay().unwrap()
 }
 
 #[test]

@@ -17,8 +17,8 @@ use itertools::Itertools;
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use scull_progress::{
-    Answer, Blocker, Closer, Frame, GpuHistory, GpuReading, Inside, Launch, Observation, Process,
-    Recording, Rest, Seen, State, Suspect, Thread, ThreadUsage, Timeout, Usage,
+    Answer, Blocker, Closer, Frame, GpuReading, Inside, Launch, Observation, Process, Recording,
+    Rest, Seen, State, Suspect, Thread, ThreadUsage, Timeout, Usage,
 };
 use serde_json::{Value, json};
 
@@ -209,13 +209,22 @@ fn a_child_that_began_after_the_processes_were_listed_makes_no_job_stuck() {
     }
 }
 
-/// The state of a program beside a made-up GPU, which has fallen to little power at full use.
+/// The state of a program beside a made-up GPU at full use, which has never drawn more than now.
 /// `nccl_cores` adds a thread of NCCL's that uses so much of a core.
-fn state_beside_gpu(name: &str, memory_percent: u32, nccl_cores: Option<f32>) -> State {
-    let (mut case, mut earlier) = (case(name), GpuHistory::default());
-    (0..3).for_each(|_| _ = earlier.push(100.0, Some(600.0)));
-    let (percent, watts) = (Some(100), Some(120.0));
-    let gpu = GpuReading { index: 0, percent, memory_percent, watts, is_own: true, earlier };
+fn state_beside_gpu(
+    name: &str,
+    (memory_percent, host_reads): (u32, f32),
+    nccl_cores: Option<f32>,
+) -> State {
+    let mut case = case(name);
+    let gpu = GpuReading {
+        percent: Some(100),
+        memory_percent: Some(memory_percent),
+        host_reads_per_s: Some(host_reads),
+        watts: Some(120.0),
+        is_own: true,
+        ..GpuReading::default()
+    };
     let observation = case.observation();
     observation.gpus = Some(vec![gpu]);
     let Closer::Seen(inside) = &mut observation.processes.last_mut().unwrap().closer else {
@@ -233,13 +242,16 @@ fn state_beside_gpu(name: &str, memory_percent: u32, nccl_cores: Option<f32>) ->
 }
 
 #[test]
-fn a_light_kernel_that_could_end_a_wait_is_work_unless_a_collective_is_pending() {
-    let (spins, sleeps) = ("spin_before_floating_point", "lost_wakeup");
-    assert_eq!(state_beside_gpu(spins, 0, None), State::Progressing);
-    assert_eq!(state_beside_gpu(spins, 0, Some(0.0)), State::Unknown);
-    assert_eq!(state_beside_gpu(spins, 0, Some(0.3)), State::Stuck);
-    assert_eq!(state_beside_gpu(sleeps, 0, None), State::Stuck);
-    assert_eq!(state_beside_gpu(sleeps, 4, None), State::Progressing);
+fn a_gpu_waits_only_while_a_collective_is_pending_and_it_polls_the_host() {
+    let (light, polls, works) = ((0, 0.3), (0, 50.0), (4, 50.0));
+    for host in ["spin_before_floating_point", "lost_wakeup"] {
+        assert_eq!(state_beside_gpu(host, light, None), State::Progressing);
+        assert_eq!(state_beside_gpu(host, polls, Some(0.0)), State::Unknown);
+        // The collective is queued behind a long, light kernel.
+        assert_eq!(state_beside_gpu(host, light, Some(0.9)), State::Unknown);
+        assert_eq!(state_beside_gpu(host, works, Some(0.9)), State::Progressing);
+        assert_eq!(state_beside_gpu(host, polls, Some(0.3)), State::Stuck);
+    }
 }
 
 /// A logger that the script started first, with `&`, and that writes a line every second.

@@ -51,6 +51,11 @@ impl AddressSpace {
         }
     }
 
+    /// Reads a mapping of a device, which the caller must know to be ordinary memory.
+    pub fn read_device(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        self.memory.read_exact_at(bytes, address).ok()
+    }
+
     pub(crate) fn array_at<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let mut bytes = [0; N];
         (self.read(address, &mut bytes) == N).then_some(bytes)

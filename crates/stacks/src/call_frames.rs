@@ -8,10 +8,8 @@ use gimli::{
 };
 use object::{LittleEndian as LE, elf::PT_GNU_EH_FRAME};
 
-use crate::{elf::Elf, library::Allowance};
+use crate::{elf::Elf, library::Allowance, sample::REGISTERS};
 
-/// DWARF's number for the return address on x86-64. The general registers come before it.
-pub const RETURN_ADDRESS: usize = 16;
 /// The record of even a huge function is some kilobytes.
 const LARGEST_RECORD: u32 = 256 << 10;
 /// A file without an index is read whole, up to this size. Static programs are linked that way.
@@ -136,7 +134,7 @@ impl CallFrames {
         for (register, rule) in row.registers() {
             let number = usize::from(register.0);
             let rule = match rule {
-                _ if number > RETURN_ADDRESS => continue,
+                _ if number > REGISTERS => continue,
                 RegisterRule::SameValue => continue,
                 RegisterRule::Offset(offset) => Rule::StoredAt(*offset),
                 RegisterRule::ValOffset(offset) => Rule::Offset(*offset),
@@ -155,6 +153,10 @@ impl CallFrames {
 fn eh_frame(bytes: &[u8]) -> EhFrame<EndianSlice<'_, LittleEndian>> {
     let mut frames = EhFrame::new(bytes, LittleEndian);
     frames.set_address_size(8);
+    if cfg!(target_arch = "aarch64") {
+        // Its records say where return addresses are signed.
+        frames.set_vendor(gimli::Vendor::AArch64);
+    }
     frames
 }
 

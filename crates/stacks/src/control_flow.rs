@@ -3,27 +3,19 @@
 use std::{collections::VecDeque, ops::Range};
 
 use foldhash::{HashMap, HashSet};
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 
-use crate::AddressSpace;
+use crate::{
+    AddressSpace,
+    processor::{Callee, Flow, Operation, PROCESSOR},
+};
 
 /// A search for a cycle decodes no more instructions than this.
 const MOST_WALKED: usize = 2048;
 /// Code is read in blocks of this size.
 const BLOCK_BYTES: u64 = 512;
 const LONGEST_INSTRUCTION: u64 = 15;
-/// The lengths that a call can have. The direct one and the one through a slot are the commonest.
-const CALL_LENGTHS: [u64; 6] = [5, 6, 2, 3, 4, 7];
 
-/// Where a call or jump leads.
-pub enum Callee {
-    Direct(u64),
-    /// The target's address is in this slot, as it is for a function of another library.
-    Through(u64),
-    Unknown,
-}
-
-/// A process's code. It is x86-64 code, so on other machines nothing can be decoded.
+/// A process's code.
 pub struct Code<'a> {
     space: &'a AddressSpace,
     blocks: HashMap<u64, Vec<u8>>,
@@ -34,8 +26,8 @@ impl<'a> Code<'a> {
         Code { space, blocks: HashMap::default() }
     }
 
-    pub fn at(&mut self, address: u64) -> Option<Instruction> {
-        self.space.code_at(address).filter(|_| cfg!(target_arch = "x86_64"))?;
+    pub fn at(&mut self, address: u64) -> Option<Operation> {
+        self.space.code_at(address)?;
         let within = address % BLOCK_BYTES;
         let block = self.blocks.entry(address - within).or_insert_with(|| {
             let mut bytes = vec![0; (BLOCK_BYTES + LONGEST_INSTRUCTION) as usize];
@@ -43,39 +35,42 @@ impl<'a> Code<'a> {
             bytes.truncate(length);
             bytes
         });
-        let bytes = block.get(within as usize..)?;
-        let instruction = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode();
-        (!instruction.is_invalid()).then_some(instruction)
+        (PROCESSOR.decode)(block.get(within as usize..)?, address)
     }
 
     /// The instructions from this address on, in the order in which they lie in memory.
-    pub fn onwards(&mut self, mut address: u64) -> impl Iterator<Item = Instruction> {
-        std::iter::from_fn(move || self.at(address).inspect(|next| address = next.next_ip()))
+    pub fn onwards(&mut self, mut address: u64) -> impl Iterator<Item = Operation> {
+        std::iter::from_fn(move || self.at(address).inspect(|next| address = next.next))
     }
 
     /// The call that would return to this address.
-    pub fn call_before(&mut self, address: u64) -> Option<Instruction> {
-        let mut candidates =
-            CALL_LENGTHS.iter().filter_map(|&length| self.at(address.wrapping_sub(length)));
-        candidates.find(|candidate| is_call(candidate) && candidate.next_ip() == address)
+    pub fn call_before(&mut self, address: u64) -> Option<Operation> {
+        let lengths = PROCESSOR.call_lengths.iter();
+        let mut candidates = lengths.filter_map(|&length| self.at(address.wrapping_sub(length)));
+        candidates.find(|candidate| candidate.is_call() && candidate.next == address)
     }
 
     /// If the code here only jumps on through a slot, as a stub in the PLT does, this is the slot.
-    pub fn slot_of_stub(&mut self, address: u64) -> Option<u64> {
-        let mut stub = self.onwards(address).take(2);
-        let jump = stub.find(|instruction| instruction.mnemonic() != Mnemonic::Endbr64)?;
-        let is_stub = jump.is_jmp_near_indirect() && jump.is_ip_rel_memory_operand();
-        is_stub.then(|| jump.ip_rel_memory_address())
+    pub fn slot_of_stub(&self, address: u64) -> Option<u64> {
+        self.space.code_at(address)?;
+        (PROCESSOR.slot_of_stub)(self.space, address)
     }
 
-    pub fn callee(&mut self, call: &Instruction) -> Callee {
-        if call.op0_kind() == OpKind::NearBranch64 {
-            let target = call.near_branch_target();
-            self.slot_of_stub(target).map_or(Callee::Direct(target), Callee::Through)
-        } else if call.is_ip_rel_memory_operand() {
-            Callee::Through(call.ip_rel_memory_address())
-        } else {
-            Callee::Unknown
+    /// Where a call or a jump leads, past any stub.
+    pub fn callee(&self, call: &Operation) -> Callee {
+        let (Flow::Call(callee) | Flow::Jump(callee)) = call.flow else { return Callee::Unknown };
+        match callee {
+            Callee::Direct(target) => self.slot_of_stub(target).map_or(callee, Callee::Through),
+            _ => callee,
+        }
+    }
+
+    /// The address of the function that is called.
+    pub fn target(&self, call: &Operation) -> Option<u64> {
+        match self.callee(call) {
+            Callee::Direct(target) => Some(target),
+            Callee::Through(slot) => self.space.word_at(slot),
+            Callee::Unknown => None,
         }
     }
 
@@ -83,20 +78,20 @@ impl<'a> Code<'a> {
     /// It steps over the calls for which `returns` holds, and ends at the others.
     pub fn shortest_cycle(
         &mut self,
-        start: Instruction,
+        start: Operation,
         within: &Range<u64>,
-        mut returns: impl FnMut(&mut Self, &Instruction) -> bool,
-    ) -> Option<Vec<Instruction>> {
+        mut returns: impl FnMut(&mut Self, &Operation) -> bool,
+    ) -> Option<Vec<Operation>> {
         // Each instruction is kept with the place of the one from which it was reached.
         let mut reached = vec![(start, None)];
         let (mut seen, mut queue) = (HashSet::default(), VecDeque::from([0]));
         while let Some(place) = queue.pop_front().filter(|_| reached.len() < MOST_WALKED) {
             let instruction = reached[place].0;
-            if is_call(&instruction) && !returns(self, &instruction) {
+            if instruction.is_call() && !returns(self, &instruction) {
                 continue;
             }
             for next in successors(&instruction).into_iter().flatten() {
-                if next == start.ip() {
+                if next == start.address {
                     let places = std::iter::successors(Some(place), |&place| reached[place].1);
                     let mut cycle: Vec<_> = places.map(|place| reached[place].0).collect();
                     cycle.reverse();
@@ -115,16 +110,7 @@ impl<'a> Code<'a> {
     }
 }
 
-pub fn is_call(instruction: &Instruction) -> bool {
-    instruction.mnemonic() == Mnemonic::Call
-}
-
-fn successors(instruction: &Instruction) -> [Option<u64>; 2] {
-    let (next, target) = (Some(instruction.next_ip()), Some(instruction.near_branch_target()));
-    match instruction.flow_control() {
-        FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => [next, None],
-        FlowControl::ConditionalBranch => [next, target],
-        FlowControl::UnconditionalBranch => [target, None],
-        _ => [None, None],
-    }
+fn successors(instruction: &Operation) -> [Option<u64>; 2] {
+    let goes_on = matches!(instruction.flow, Flow::Next | Flow::Call(_) | Flow::Branch(_));
+    [goes_on.then_some(instruction.next), instruction.target()]
 }

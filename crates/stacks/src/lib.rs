@@ -14,6 +14,7 @@ mod lines;
 mod loops;
 mod mpi;
 mod names;
+mod processor;
 mod python;
 mod sample;
 mod symbols;

@@ -1,11 +1,11 @@
 //! Finds the loop around a frame, and what else that loop calls.
 
 use foldhash::HashSet;
-use iced_x86::{Instruction, Mnemonic};
 
 use crate::{
     Stacks,
-    control_flow::{Callee, Code, is_call},
+    control_flow::Code,
+    processor::{Callee, Operation},
 };
 
 /// A called function of up to this many bytes counts as part of the loop, as a wrapper would.
@@ -49,19 +49,18 @@ impl Stacks<'_> {
         let starts = [code.call_before(address.wrapping_add(1)), code.at(address)];
         let mut starts = starts.into_iter().flatten();
         let mut body = starts.find_map(|start| self.cycle_through(&mut code, start))?;
-        body.retain(|instruction| instruction.mnemonic() != Mnemonic::Jmp);
+        body.retain(|instruction| !instruction.is_jump());
 
         let (mut found, mut entered) = (Loop::default(), HashSet::default());
         let mut calls_left = MOST_CALLS;
         for _ in 0..=DEEPEST_HELPER {
-            found.reads_cycle_counter |= body.iter().any(reads_cycle_counter);
+            found.reads_cycle_counter |= body.iter().any(|next| next.reads_cycle_counter);
             let mut helpers = Vec::new();
             // The only jumps that are left in the body are tail calls.
-            let calls =
-                body.iter().filter(|next| is_call(next) || next.mnemonic() == Mnemonic::Jmp);
+            let calls = body.iter().filter(|next| next.is_call() || next.is_jump());
             for call in calls.take(calls_left) {
                 calls_left -= 1;
-                let (target, name) = self.resolve(&mut code, call);
+                let (target, name) = self.resolve(&code, call);
                 found.calls.extend(name.filter(|name| !found.calls.contains(name)));
                 if let Some(target) = target.filter(|&target| entered.insert(target)) {
                     helpers.extend(self.helper(&mut code, call, target).unwrap_or_default());
@@ -76,10 +75,10 @@ impl Stacks<'_> {
     pub(crate) fn cycle_through(
         &mut self,
         code: &mut Code,
-        start: Instruction,
-    ) -> Option<Vec<Instruction>> {
-        let (first, end) = self.space.code_at(start.ip())?.address;
-        let function = self.module_at(start.ip())?.function_around(start.ip());
+        start: Operation,
+    ) -> Option<Vec<Operation>> {
+        let (first, end) = self.space.code_at(start.address)?.address;
+        let function = self.module_at(start.address)?.function_around(start.address);
         code.shortest_cycle(start, &function.unwrap_or(first..end), |code, call| {
             let (_, name) = self.resolve(code, call);
             !name.is_some_and(|name| NEVER_RETURN.contains(&name.as_str()))
@@ -87,16 +86,13 @@ impl Stacks<'_> {
     }
 
     /// The address and the name of the function that is called.
-    fn resolve(&mut self, code: &mut Code, call: &Instruction) -> (Option<u64>, Option<String>) {
-        let (target, imported) = match code.callee(call) {
-            Callee::Direct(target) => (Some(target), None),
-            Callee::Through(slot) => {
-                let module = self.module_at(call.ip());
-                let name =
-                    module.and_then(|module| module.library.as_ref()?.import(module.linked(slot)));
-                (self.space.word_at(slot), name)
-            }
-            Callee::Unknown => (None, None),
+    fn resolve(&mut self, code: &Code, call: &Operation) -> (Option<u64>, Option<String>) {
+        let target = code.target(call);
+        let imported = match code.callee(call) {
+            Callee::Through(slot) => self
+                .module_at(call.address)
+                .and_then(|module| module.library.as_ref()?.import(module.linked(slot))),
+            _ => None,
         };
         let name = imported.or_else(|| {
             let place = self.module_at(target?)?.place(target?)?;
@@ -106,13 +102,8 @@ impl Stacks<'_> {
     }
 
     /// The code of a small function of the caller's own file, without the jumps within it.
-    fn helper(
-        &mut self,
-        code: &mut Code,
-        call: &Instruction,
-        target: u64,
-    ) -> Option<Vec<Instruction>> {
-        if self.space.code_at(call.ip())?.address != self.space.code_at(target)?.address {
+    fn helper(&mut self, code: &mut Code, call: &Operation, target: u64) -> Option<Vec<Operation>> {
+        if self.space.code_at(call.address)?.address != self.space.code_at(target)?.address {
             return None;
         }
         let function = self.module_at(target)?.function_around(target)?;
@@ -120,14 +111,8 @@ impl Stacks<'_> {
         if function.start != target || function.end.wrapping_sub(target) > LARGEST_HELPER {
             return None;
         }
-        let body = code.onwards(target).take_while(|next| function.contains(&next.ip()));
-        Some(
-            body.filter(|next| is_call(next) || !function.contains(&next.near_branch_target()))
-                .collect(),
-        )
+        let body = code.onwards(target).take_while(|next| function.contains(&next.address));
+        let stays = |next: &Operation| next.target().is_some_and(|to| function.contains(&to));
+        Some(body.filter(|next| !stays(next)).collect())
     }
-}
-
-fn reads_cycle_counter(instruction: &Instruction) -> bool {
-    matches!(instruction.mnemonic(), Mnemonic::Rdtsc | Mnemonic::Rdtscp)
 }

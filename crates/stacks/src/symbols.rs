@@ -3,8 +3,8 @@
 use object::{
     LittleEndian as LE,
     elf::{
-        R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, Rela64, SHN_UNDEF, SHT_DYNSYM, SHT_RELA, SHT_SYMTAB,
-        STT_FUNC, SectionType, Sym64,
+        R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, Rela64,
+        SHN_UNDEF, SHT_DYNSYM, SHT_RELA, SHT_SYMTAB, STT_FUNC, SectionType, Sym64,
     },
 };
 
@@ -100,7 +100,8 @@ impl Imports {
         let tables = tables.filter(|table| is_usable(table, SHT_RELA));
         let relocations = tables.flat_map(|table| elf.table::<Rela64<LE>>(table));
         let imports = relocations.filter(|relocation| {
-            [R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT].contains(&relocation.r_type(LE, false))
+            [R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT]
+                .contains(&relocation.r_type(LE, false))
         });
         let slots = imports.map(|import| (import.r_offset.get(LE), import.r_sym(LE, false)));
         let mut slots: Vec<_> = slots.take(MOST_IMPORTS).collect();

@@ -6,8 +6,10 @@ use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Value};
 
 use crate::{
     AddressSpace, Sample, Stacks,
-    call_frames::{RETURN_ADDRESS, Row, Rule},
-    control_flow::{Callee, Code},
+    call_frames::{Row, Rule},
+    control_flow::Code,
+    processor::PROCESSOR,
+    sample::REGISTERS,
 };
 
 const MOST_FRAMES: usize = 96;
@@ -20,11 +22,13 @@ const MOST_EXPRESSION_STEPS: u32 = 64;
 /// The stack beyond the sample is read in blocks of this size.
 const BLOCK_BYTES: usize = 4096;
 
-// These are DWARF's numbers for the registers.
-const FRAME_POINTER: usize = 6;
-const STACK_POINTER: usize = 7;
-/// A function leaves rbx, rbp and r12 to r15 as it found them.
-const SAVED: [usize; 6] = [3, FRAME_POINTER, 12, 13, 14, 15];
+/// A function's calls are looked for in so many of its first instructions.
+const MOST_SEARCHED_INSTRUCTIONS: usize = 4096;
+
+const FRAME_POINTER: usize = PROCESSOR.frame_pointer;
+const STACK_POINTER: usize = PROCESSOR.stack_pointer;
+const RETURN_ADDRESS: usize = PROCESSOR.return_address;
+const SAVED: &[usize] = PROCESSOR.saved;
 
 /// One call in a thread's stack.
 #[derive(Clone, Debug)]
@@ -37,16 +41,21 @@ pub struct NativeFrame {
     pub function: Option<Arc<str>>,
     /// The stack pointer in this frame.
     pub stack_pointer: u64,
-    /// The values of rbx, rbp and r12 to r15 in this frame, where they could be recovered.
-    pub saved: [Option<u64>; 6],
+    /// The registers that a call leaves as it found them, where they could be recovered.
+    pub saved: [Option<u64>; SAVED.len()],
 }
 
-/// A frame's registers by DWARF's numbers. The last one is the instruction pointer.
+/// A frame's registers.
 #[derive(Clone, Copy)]
 struct Registers {
-    values: [Option<u64>; RETURN_ADDRESS + 1],
+    ip: u64,
+    /// By DWARF's numbers.
+    values: [Option<u64>; REGISTERS + 1],
     /// If so, the instruction pointer is a return address.
     has_called: bool,
+    /// If not, the stack pointer is only known to be no lower than its value. On arm64, the chain of
+    /// frame pointers doesn't say where a frame ends.
+    is_stack_exact: bool,
 }
 
 /// Why a walk up the stack ended.
@@ -61,11 +70,12 @@ enum End {
 impl Stacks<'_> {
     /// The sample's frames, innermost first, as far as they can be followed and at most 96.
     pub fn native(&mut self, sample: &Sample) -> Vec<NativeFrame> {
-        let mut values = [Some(sample.ip); RETURN_ADDRESS + 1];
-        values[..RETURN_ADDRESS].copy_from_slice(&sample.known_registers());
+        let values = std::array::from_fn(|number| sample.known_register(number));
+        let innermost =
+            Registers { ip: sample.ip, values, has_called: false, is_stack_exact: true };
         let mut stack = Stack { space: self.space, sample, block_start: 0, block: Vec::new() };
         let mut frames = Vec::new();
-        let end = self.walk(Registers { values, has_called: false }, &mut stack, &mut frames);
+        let end = self.walk(innermost, &mut stack, &mut frames);
         match end {
             End::NeedsFramePointer(registers) => {
                 self.guess_frame_pointer(*registers, &mut stack, &frames).unwrap_or(frames)
@@ -81,11 +91,8 @@ impl Stacks<'_> {
         frames: &mut Vec<NativeFrame>,
     ) -> End {
         while frames.len() < MOST_FRAMES {
-            let values = registers.values;
-            let (Some(ip), Some(stack_pointer)) = (values[RETURN_ADDRESS], values[STACK_POINTER])
-            else {
-                return End::Lost;
-            };
+            let Registers { ip, values, .. } = registers;
+            let Some(stack_pointer) = values[STACK_POINTER] else { return End::Lost };
             let address = ip.wrapping_sub(registers.has_called.into());
             let Some(module) = self.module_at(address) else { return End::Lost };
             let place = module.place(address);
@@ -94,22 +101,20 @@ impl Stacks<'_> {
                 library: module.name.clone(),
                 function: place.as_ref().and_then(|place| place.function.clone()),
                 stack_pointer,
-                saved: SAVED.map(|number| values[number]),
+                saved: std::array::from_fn(|place| values[SAVED[place]]),
             });
-            if !cfg!(target_arch = "x86_64") {
-                return End::Lost;
-            }
             let row = place.as_ref().and_then(|place| place.row.as_ref());
             let caller = match row {
                 Some(row) if is_outermost(row) => return End::Whole,
+                Some(row) if registers.lacks_return_address(row) => {
+                    self.caller_of_leaf(&registers, row, stack)
+                }
                 Some(row) => registers.caller(row, stack),
                 // Some linkers describe no frames for the stubs that lead to other libraries.
-                None if !registers.has_called
-                    && Code::new(self.space).slot_of_stub(ip).is_some() =>
-                {
+                None if !registers.has_called && self.is_in_stub(ip) => {
                     registers.caller(&frameless(), stack)
                 }
-                None => registers.caller(&chained(), stack),
+                None => registers.caller_by_chain(stack),
             };
             let Some(caller) = caller else {
                 return match values[FRAME_POINTER] {
@@ -117,13 +122,50 @@ impl Stacks<'_> {
                     Some(_) => End::Lost,
                 };
             };
-            // A signal's handler may run on a stack of its own.
-            if caller.has_called && caller.values[STACK_POINTER] <= Some(stack_pointer) {
+            // A signal's handler may run on a stack of its own. The innermost frame may be empty.
+            let lowest = stack_pointer.saturating_add(registers.has_called.into());
+            if caller.has_called && caller.values[STACK_POINTER] < Some(lowest) {
                 return End::Lost;
             }
             registers = caller;
         }
         End::Whole
+    }
+
+    /// A stub of arm64 is four instructions long.
+    fn is_in_stub(&self, ip: u64) -> bool {
+        let mut starts = (0..if PROCESSOR.has_link_register { 4 } else { 1 }).map(|back| 4 * back);
+        starts.any(|back| Code::new(self.space).slot_of_stub(ip.wrapping_sub(back)).is_some())
+    }
+
+    /// On arm64, a function that calls nothing keeps its return address in a register, and the kernel
+    /// shows none of a thread at rest. But the caller's frame says what called the caller, and that
+    /// function's code shows where it calls this one.
+    fn caller_of_leaf(
+        &mut self,
+        leaf: &Registers,
+        row: &Row,
+        stack: &mut Stack,
+    ) -> Option<Registers> {
+        let grandparent = leaf.caller_by_chain(stack)?;
+        let mut find_call = || {
+            let mut code = Code::new(self.space);
+            let call = code.call_before(grandparent.ip)?;
+            let start = code.target(&call)?;
+            let (caller, own) = (self.module_at(start)?, self.module_at(leaf.ip)?);
+            let (body, callee) = (caller.function_around(start)?, own.function_around(leaf.ip)?);
+            let calls: Vec<_> = (code.onwards(start).take(MOST_SEARCHED_INSTRUCTIONS))
+                .take_while(|next| body.contains(&next.address))
+                .filter(|next| next.is_call())
+                .collect();
+            let mut calls = calls.iter().filter(|call| code.target(call) == Some(callee.start));
+            // Of several calls in the program's own code, the wrong one would give the wrong line.
+            calls.next().filter(|_| caller.name == own.name || calls.next().is_none()).copied()
+        };
+        let Some(call) = find_call() else { return Some(grandparent) };
+        let mut known = *leaf;
+        known.values[RETURN_ADDRESS] = Some(call.next);
+        known.caller(row, stack)
     }
 
     /// The kernel shows no frame pointer of a thread at rest. It points just below a return
@@ -135,12 +177,18 @@ impl Stacks<'_> {
         frames: &[NativeFrame],
     ) -> Option<Vec<NativeFrame>> {
         let (last, inner) = frames.split_last()?;
-        let function = self.module_at(last.address)?.function_around(last.address);
+        let module = self.module_at(last.address)?;
+        let place = module.place(last.address);
+        let row = place.as_ref().and_then(|place| place.row.as_ref());
+        // A leaf has no frame pointer of its own, so the nearest one is its caller's.
+        let is_leaf = row.is_some_and(|row| registers.lacks_return_address(row));
+        let function = module.function_around(last.address).filter(|_| !is_leaf);
         let (space, mut code) = (self.space, Code::new(self.space));
         let places =
             (last.stack_pointer..last.stack_pointer.saturating_add(SEARCHED_BYTES)).step_by(8);
         let words = places.map_while(|place| Some((place, stack.word(place.checked_add(8)?)?)));
         let calls = words.filter_map(|(place, word)| {
+            let word = word & PROCESSOR.address_mask;
             space.code_at(word)?;
             Some((place, code.call_before(word)?))
         });
@@ -148,11 +196,7 @@ impl Stacks<'_> {
         // Earlier calls leave their return addresses in a frame's unused parts. One that follows
         // a call of some other function is tried last: only a tail call could make it right.
         guesses.sort_by_cached_key(|(_, call)| {
-            let target = match code.callee(call) {
-                Callee::Direct(target) => Some(target),
-                Callee::Through(slot) => space.word_at(slot),
-                Callee::Unknown => None,
-            };
+            let target = code.target(call);
             target.zip(function.as_ref()).is_some_and(|(target, own)| target != own.start)
         });
         guesses.into_iter().find_map(|(place, _)| {
@@ -163,36 +207,63 @@ impl Stacks<'_> {
     }
 }
 
+fn rule_for(row: &Row, register: usize) -> Option<&Rule> {
+    row.registers.iter().find(|(number, _)| *number == register).map(|(_, rule)| rule)
+}
+
 fn is_outermost(row: &Row) -> bool {
-    let rule = row.registers.iter().find(|(number, _)| *number == RETURN_ADDRESS);
-    matches!(rule, None | Some((_, Rule::Undefined)))
+    match rule_for(row, RETURN_ADDRESS) {
+        Some(rule) => matches!(rule, Rule::Undefined),
+        None => !PROCESSOR.has_link_register,
+    }
 }
 
 /// The rules for code that has put nothing on the stack.
 fn frameless() -> Row {
-    let registers = vec![(RETURN_ADDRESS, Rule::StoredAt(-8))];
-    Row { function: 0..0, base: Rule::Register(STACK_POINTER, 8), registers, is_signal: false }
-}
-
-/// The rules for code that keeps a chain of frame pointers, as generated code mostly does.
-fn chained() -> Row {
-    let mut registers = Vec::from(SAVED.map(|number| (number, Rule::Undefined)));
-    registers.extend([(FRAME_POINTER, Rule::StoredAt(-16)), (RETURN_ADDRESS, Rule::StoredAt(-8))]);
-    Row { function: 0..0, base: Rule::Register(FRAME_POINTER, 16), registers, is_signal: false }
+    let (size, registers) = match PROCESSOR.has_link_register {
+        true => (0, Vec::new()),
+        false => (8, vec![(RETURN_ADDRESS, Rule::StoredAt(-8))]),
+    };
+    Row { function: 0..0, base: Rule::Register(STACK_POINTER, size), registers, is_signal: false }
 }
 
 impl Registers {
+    fn lacks_return_address(&self, row: &Row) -> bool {
+        !self.has_called
+            && self.get(RETURN_ADDRESS).is_none()
+            && rule_for(row, RETURN_ADDRESS).is_none()
+    }
+
     fn caller(&self, row: &Row, stack: &mut Stack) -> Option<Registers> {
-        let base = self.apply(&row.base, None, stack)?;
-        let mut values = [None; RETURN_ADDRESS + 1];
-        for number in SAVED {
+        let base = match rule_for(row, FRAME_POINTER) {
+            // The frame pointer points to where its earlier value is stored.
+            Some(&Rule::StoredAt(offset)) if !self.is_stack_exact => {
+                self.get(FRAME_POINTER)?.wrapping_add_signed(offset.wrapping_neg())
+            }
+            _ => self.apply(&row.base, None, stack)?,
+        };
+        let mut values = [None; REGISTERS + 1];
+        for &number in SAVED.iter().chain([&RETURN_ADDRESS]) {
             values[number] = self.values[number];
         }
         values[STACK_POINTER] = Some(base);
         for (number, rule) in &row.registers {
             values[*number] = self.apply(rule, Some(base), stack);
         }
-        values[RETURN_ADDRESS].map(|_| Registers { values, has_called: !row.is_signal })
+        let ip = values[RETURN_ADDRESS].take()? & PROCESSOR.address_mask;
+        Some(Registers { ip, values, has_called: !row.is_signal, is_stack_exact: true })
+    }
+
+    /// For code that keeps a chain of frame pointers, as generated code mostly does.
+    fn caller_by_chain(&self, stack: &mut Stack) -> Option<Registers> {
+        let mut registers =
+            vec![(FRAME_POINTER, Rule::StoredAt(-16)), (RETURN_ADDRESS, Rule::StoredAt(-8))];
+        let others = SAVED.iter().filter(|&&number| number != FRAME_POINTER);
+        registers.extend(others.map(|&number| (number, Rule::Undefined)));
+        let base = Rule::Register(FRAME_POINTER, 16);
+        let caller =
+            self.caller(&Row { function: 0..0, base, registers, is_signal: false }, stack)?;
+        Some(Registers { is_stack_exact: !PROCESSOR.has_link_register, ..caller })
     }
 
     fn apply(&self, rule: &Rule, base: Option<u64>, stack: &mut Stack) -> Option<u64> {
@@ -225,7 +296,10 @@ impl Registers {
             state = match state.ok()? {
                 EvaluationResult::Complete => break,
                 EvaluationResult::RequiresRegister { register, .. } => {
-                    evaluation.resume_with_register(Value::Generic(self.get(register.0.into())?))
+                    // On x86-64, the rules for the PLT ask for the instruction pointer.
+                    let is_ip = usize::from(register.0) == REGISTERS;
+                    let value = if is_ip { self.ip } else { self.get(register.0.into())? };
+                    evaluation.resume_with_register(Value::Generic(value))
                 }
                 EvaluationResult::RequiresMemory { address, .. } => {
                     evaluation.resume_with_memory(Value::Generic(stack.word(address)?))

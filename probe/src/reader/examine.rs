@@ -17,6 +17,7 @@ use super::{
     frames::{self, Codes},
     memory::{MemoryHistory, Subject},
     novelty::{StateHistory, hash},
+    queues::QueueHistory,
     rest,
     shared_memory::SharedMaps,
     words::PythonTypes,
@@ -43,6 +44,7 @@ const JOINING_CALLS: [&str; 6] = [
 struct History {
     threads: HashMap<u32, ThreadHistory>,
     memory: MemoryHistory,
+    queues: QueueHistory,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -71,7 +73,8 @@ pub fn examine(
     files: &mut Files,
 ) -> Result<Option<Examined>> {
     let handlers = [request.catches_alarm, request.catches_cpu_timer];
-    let Examine { mut inside, glimpses, history, has_worked, is_trial, .. } = request;
+    let Examine { mut inside, glimpses, history, files_with_queues, has_worked, is_trial, .. } =
+        request;
     let mut history: History = rmp_serde::from_slice(&history).unwrap_or_default();
     history.threads.retain(|id, _| inside.threads.iter().any(|thread| thread.id == *id));
     for thread in history.threads.values_mut().filter(|_| has_worked) {
@@ -128,6 +131,7 @@ pub fn examine(
         };
         inside.memory = work.history.memory.compare(&subject, &mut shared);
     }
+    inside.queues = work.history.queues.compare(space, &files_with_queues);
     (inside.shared, inside.devices) = (shared.memory, shared.devices);
     // Lines are only shown of a process that stands still, and can take long to look up.
     let is_whole = !scull_progress::works(&inside);

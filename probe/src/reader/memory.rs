@@ -5,6 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
     hash::BuildHasher,
+    ops::Range,
     os::unix::fs::FileExt,
     thread,
     time::{Duration, Instant},
@@ -24,6 +25,7 @@ use super::{
 };
 use crate::ends::device_name;
 
+/// Memory is compared in pages of this size, though the kernel's own may be larger.
 const PAGE: u64 = 4096;
 /// What one look reads of a process, and at most of one mapping's start, where libraries keep their state.
 const MOST_PAGES: u64 = 8192;
@@ -246,6 +248,17 @@ fn runs(first: u64, length: u64, quota: u64) -> Vec<(u64, u64)> {
     [(first, quota)].into_iter().chain(spread).chain([(first + length - end, end)]).collect()
 }
 
+/// Those of these pages that are in RAM. The map has an entry for each of the kernel's own pages.
+fn present_pages(pagemap: &File, pages: Range<u64>, kernel_page: u64) -> Option<Vec<u64>> {
+    let each = kernel_page / PAGE;
+    let first = pages.start / each;
+    let mut entries = vec![0; 8 * (pages.end.div_ceil(each) - first) as usize];
+    pagemap.read_exact_at(&mut entries, 8 * first).ok()?;
+    let entry =
+        |page: &u64| u64::from_ne_bytes(entries.as_chunks().0[(page / each - first) as usize]);
+    Some(pages.filter(|page| entry(page) & PRESENT != 0).collect())
+}
+
 /// Each page's number and hash, sorted.
 fn hash_pages(space: &AddressSpace, pagemap: &File) -> Option<Vec<(u64, u64)>> {
     let is_shared = |mapping: &MemoryMap| mapping.perms.contains(MMPermissions::SHARED);
@@ -256,15 +269,8 @@ fn hash_pages(space: &AddressSpace, pagemap: &File) -> Option<Vec<(u64, u64)>> {
     for mapping in mappings.sorted_by_key(|mapping| (!is_shared(mapping), length(mapping))) {
         let quota = (MOST_PAGES.saturating_sub(all.len() as u64) / 2).clamp(16, MOST_OF_A_START);
         for (first, length) in runs(mapping.address.0 / PAGE, length(mapping), quota) {
-            let mut entries = vec![0; 8 * length as usize];
-            pagemap.read_exact_at(&mut entries, 8 * first).ok()?;
-            let is_present =
-                |(_, entry): &(u64, &[u8; 8])| u64::from_ne_bytes(**entry) & PRESENT != 0;
-            let present =
-                (first..).zip(entries.as_chunks().0).filter(is_present).map(|(page, _)| page);
-            for pages in
-                present.collect_vec().chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(64))
-            {
+            let present = present_pages(pagemap, first..first + length, procfs::page_size())?;
+            for pages in present.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(64)) {
                 let bytes = &mut buffer[..pages.len() * PAGE as usize];
                 let read = space.read(pages[0] * PAGE, bytes);
                 let hashes =
@@ -280,6 +286,16 @@ fn hash_pages(space: &AddressSpace, pagemap: &File) -> Option<Vec<(u64, u64)>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_kernel_page_of_64_kib_stands_for_sixteen_small_ones() {
+        let pagemap = tempfile::tempfile().unwrap();
+        pagemap
+            .write_all_at([0, PRESENT, 0, PRESENT].map(u64::to_ne_bytes).as_flattened(), 0)
+            .unwrap();
+        assert_eq!(present_pages(&pagemap, 1..4, 4096).unwrap(), [1, 3]);
+        assert_eq!(present_pages(&pagemap, 30..50, 65_536).unwrap(), [30, 31, 48, 49]);
+    }
 
     #[test]
     fn a_small_mapping_is_read_whole_and_a_large_one_at_both_ends_and_all_along() {

@@ -40,6 +40,8 @@ pub enum Request {
     /// With its `mem`, `pagemap`, `root` and `exe`, and the `schedstat` of a thread that runs.
     /// The reply is an `Option<Examined>`.
     Examine(Box<Examine>),
+    /// With no file. The reply is what [`crate::gpu::ask_nvml`] gives.
+    Gpus { since_us: u64 },
 }
 
 /// What the kernel has shown of a process.
@@ -52,6 +54,8 @@ pub struct Examine {
     pub glimpses: Vec<Glimpse>,
     /// What the last reader gave to be kept.
     pub history: ByteBuf,
+    /// The paths under /dev whose mappings are ordinary memory that holds RDMA queues.
+    pub files_with_queues: Vec<String>,
     /// Whether the process showed work at the last look.
     pub has_worked: bool,
     /// Whether it has a handler for an alarm.

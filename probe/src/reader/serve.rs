@@ -39,6 +39,9 @@ fn serve() -> Result<()> {
                 let files = <[_; 4]>::try_from(files).ok().context("files are missing")?;
                 send(&socket, &launch::read(&command, &program, &files), &[])?;
             }
+            Request::Gpus { since_us } => {
+                send(&socket, &crate::gpu::ask_nvml(since_us), &[])?;
+            }
             Request::Examine(request) => {
                 let [memory, pagemap, root, program, schedstat] =
                     <[_; 5]>::try_from(files).ok().context("files are missing")?;

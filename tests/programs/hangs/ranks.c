@@ -179,6 +179,23 @@ static void get(void) {
     for (;; MPI_Win_flush(1, window)) MPI_Get(copy, BYTES, MPI_BYTE, 1, 0, BYTES, MPI_BYTE, window);
 }
 
+// The same eight bytes again and again, to a peer that takes no part.
+static void put(void) {
+    static const double value = 1;
+    double *exposed;
+    MPI_Win window;
+    MPI_Win_allocate(sizeof value, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &exposed, &window);
+    if (rank != 0) return;
+    MPI_Win_lock_all(0, window);
+    for (;; MPI_Win_flush(1, window)) MPI_Put(&value, 1, MPI_DOUBLE, 1, 0, 1, MPI_DOUBLE, window);
+}
+
+// On a slow link, each rank stays in one call for a long time.
+static void broadcast_much(void) {
+    static char zeros[16 << 20];
+    for (;;) MPI_Bcast(zeros, sizeof zeros, MPI_BYTE, 0, MPI_COMM_WORLD);
+}
+
 static void serve(void) {
     if (rank != 0) return;
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -208,6 +225,8 @@ static const struct mode {
     {"writer", write_slowly},
     {"light", work_lightly},
     {"get", get},
+    {"put", put},
+    {"large", broadcast_much},
     {"server", serve},
     {NULL, NULL},
 };

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_cluster::{count, hostlist};
-use scull_progress::Facilities;
+use scull_cluster::{count, hostlist, printable};
+use scull_progress::{Facilities, METHOD};
 use scull_store::Store;
+use serde_json::json;
 
 use super::finding::Finding;
 use crate::{
@@ -44,20 +45,31 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
         reporting.intersection(&known).count(),
         count(known.len() as u64, "node")
     );
-    let lines =
-        probed.0.iter().map(|it| format!("{}: {}", hostlist::fold(&it.nodes), words(&it.sees)));
+    let has_gpus = |node: &String| {
+        inventory
+            .get(node)
+            .is_some_and(|node| node.hardware.iter().any(|hardware| hardware.gpus > 0))
+    };
+    let (mut lines, mut kinds) = (vec![heading], Vec::new());
+    for alike in &probed.0 {
+        for (has_gpus, nodes) in [false, true].map(|wanted| {
+            (
+                wanted,
+                alike.nodes.iter().filter(|node| has_gpus(node) == wanted).cloned().collect_vec(),
+            )
+        }) {
+            if !nodes.is_empty() {
+                let judged = Kinds::of(&alike.sees, has_gpus);
+                lines.push(format!("{}: {}", hostlist::fold(&nodes), words(&alike.sees)));
+                lines.extend(judged.lines());
+                kinds.push(json!({ "nodes": nodes, "can_judge": judged.can, "cannot_judge": judged.cannot }));
+            }
+        }
+    }
     let lacking = |lacks: fn(&Facilities) -> bool| {
         probed.0.iter().filter(|it| lacks(&it.sees)).flat_map(|it| it.nodes.clone()).collect_vec()
     };
-    let mut unseen = lacking(|it| it.gpus == 0);
-    unseen
-        .retain(|it| inventory.get(it).is_some_and(|it| it.hardware.iter().any(|it| it.gpus > 0)));
-    // No warning, since nothing fixes it where the GPUs are another maker's.
-    let unseen = (!unseen.is_empty()).then(|| {
-        let nodes = hostlist::fold(&unseen);
-        format!("{nodes}: Slurm lists GPUs, which the probe can't judge without NVIDIA's driver")
-    });
-    let mut finding = Finding::new([heading].into_iter().chain(lines).chain(unseen).join("\n"));
+    let mut finding = Finding::new(lines.join("\n"));
 
     let [silent, strangers] = [(&known, &reporting), (&reporting, &known)]
         .map(|(a, b)| a.difference(b).cloned().collect_vec());
@@ -88,9 +100,19 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
             CAPABILITIES,
         ),
         (
-            lacking(|it| it.fabric == Some(false)),
-            "can't count RDMA packets",
-            "none: only jobs on one node are called stuck there",
+            lacking(|sees| sees.method != METHOD),
+            "the probe is of another release than the agent, so no job there is called stuck",
+            "install the agent's release of scull-probe there",
+        ),
+        (
+            lacking(|sees| sees.method == METHOD && !sees.sockets),
+            "the kernel lists no sockets, so no job that waits on one is called stuck",
+            "load the modules tcp_diag and unix_diag",
+        ),
+        (
+            lacking(|sees| sees.gpu_maker.is_some() && sees.gpus == 0),
+            "its GPUs don't answer, so no job that uses one is called stuck",
+            "check the driver with nvidia-smi or amd-smi, and that libnvidia-ml.so.1 is installed for NVIDIA's",
         ),
     ] {
         if !nodes.is_empty() {
@@ -98,18 +120,84 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
         }
     }
     finding.add_fact("probes", serde_json::to_value(&probed)?);
+    finding.add_fact("kinds", kinds);
     finding.add_fact("silent", silent);
     Ok(Some(finding))
 }
 
-fn words(it: &Facilities) -> String {
-    let can = |can: bool, what: &str| format!("{} {what}", if can { "can" } else { "can't" });
+fn words(sees: &Facilities) -> String {
     let parts = [
-        it.tracking.as_ref().map_or("finds no jobs".into(), |by| format!("finds jobs by {by}")),
-        can(it.samples, "profile them"),
-        can(it.memory, "read their memory"),
-        it.power.as_ref().map_or("no power meter".into(), |by| format!("power by {by}")),
-        count(it.gpus as u64, "GPU"),
+        sees.tracking.as_ref().map_or("finds no jobs".into(), |by| format!("finds jobs by {by}")),
+        sees.power.as_ref().map_or("no power meter".into(), |by| format!("power by {by}")),
+        count(sees.gpus as u64, "GPU"),
     ];
-    parts.into_iter().chain(it.fabric.map(|it| can(it, "count RDMA packets"))).join("; ")
+    parts.join("; ")
+}
+
+/// The kinds of job whose hangs a node's probe can find, and those that it can't, with the cause.
+#[derive(Default)]
+struct Kinds {
+    can: Vec<String>,
+    cannot: Vec<String>,
+}
+
+impl Kinds {
+    /// `has_gpus` is what Slurm says of the node.
+    fn of(sees: &Facilities, has_gpus: bool) -> Kinds {
+        let mut kinds = Kinds::default();
+        let needs = [
+            (sees.method == METHOD, "the probe is of another release"),
+            (sees.tracking.is_some(), "it can't find slurmd"),
+            (sees.memory, "it can't read jobs' memory"),
+        ];
+        if let Some((_, cause)) = needs.iter().find(|(is_met, _)| !is_met) {
+            kinds.add("any job", false, cause);
+            return kinds;
+        }
+        kinds.add("jobs that hang asleep", true, "");
+        kinds.add("jobs that spin, as MPI does", sees.samples, "it can't profile them");
+        kinds.add("containers", true, "");
+        kinds.add("TCP across nodes", sees.sockets, "the kernel lists no sockets");
+        if sees.fabric == Some(true) {
+            kinds.add("RDMA", sees.samples, "it can't profile jobs");
+        }
+        for device in &sees.unread_fabric {
+            kinds.add(
+                &format!("RDMA over {}", printable(device)),
+                false,
+                "its packets can't be counted",
+            );
+        }
+        match sees.gpu_maker.as_deref() {
+            Some(maker) if sees.gpus > 0 => {
+                kinds.add(&format!("{} GPUs", printable(maker)), true, "");
+                let cause = "they don't show that they wait, so it only warns";
+                match maker {
+                    "NVIDIA" => kinds.add("collectives within NVLink", false, cause),
+                    _ => kinds.add("collectives on the GPUs", false, cause),
+                }
+            }
+            Some(_) => kinds.add("GPU jobs", false, "the GPUs don't answer"),
+            None if has_gpus => kinds.add(
+                "GPU jobs",
+                false,
+                "Slurm lists GPUs, but none of NVIDIA's or AMD's is there",
+            ),
+            None => {}
+        }
+        kinds
+    }
+
+    fn add(&mut self, kind: &str, can: bool, cause: &str) {
+        match can {
+            true => self.can.push(kind.into()),
+            false => self.cannot.push(format!("{kind} ({cause})")),
+        }
+    }
+
+    fn lines(&self) -> impl Iterator<Item = String> {
+        let both = [("can", &self.can), ("can't", &self.cannot)].into_iter();
+        both.filter(|(_, kinds)| !kinds.is_empty())
+            .map(|(can, kinds)| format!("  {can} judge: {}", kinds.join("; ")))
+    }
 }

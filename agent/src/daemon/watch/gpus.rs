@@ -70,6 +70,7 @@ fn by_series(job: &ActiveJob, nodes: &[String], series: &JobReadings) -> Option<
                 node: node.clone(),
                 name: name.clone(),
                 percent,
+                memory_percent: None,
                 watts,
             });
         }
@@ -92,7 +93,13 @@ fn by_probes(job: &ActiveJob, nodes: &[String], reports: &Reports) -> Option<Job
         for gpu in report.gpus.iter().filter(|it| part.gpus.contains(&it.index)) {
             let (name, percent) = (gpu.index.to_string(), gpu.percent? as f32);
             let watts = gpu.watts.filter(|_| job.gpu_request != GpuRequest::Share);
-            all.readings.push(GpuReading { node: node.clone(), name, percent, watts });
+            all.readings.push(GpuReading {
+                node: node.clone(),
+                name,
+                percent,
+                memory_percent: gpu.memory_percent,
+                watts,
+            });
         }
         all.has_busy_cpus |= part.cores() >= Some(SERIAL_CORES);
     }

@@ -6,13 +6,16 @@ use anyhow::Result;
 use itertools::Itertools;
 use scull_cluster::{ActiveJob, Alert, Allocation, HOUR_S, Run, Timestamp, printable};
 use scull_engine::{Circumstances, Hang, Now, Probed, Progress, ProgressRule};
-use scull_progress::{Answer, State};
+use scull_progress::{Answer, Coverage, State};
 use scull_slurm::Client;
 use scull_store::Store;
 use scull_telemetry::Reports;
 
 use super::looks::{answer_for, back_up, sessions_of};
-use crate::{agent_status::ProbedNodes, config::Config};
+use crate::{
+    agent_status::{COVERAGE, ProbedNodes},
+    config::Config,
+};
 
 /// When many jobs fall idle at once, the rest are asked about at later ticks.
 const MOST_QUESTIONS_A_TICK: usize = 20;
@@ -60,10 +63,16 @@ impl Jobs {
         let (slurm, rule) = (config.slurm_client(), &config.progress);
         let (mut earlier, mut hangs) = (std::mem::take(&mut self.by_run), Vec::new());
         let mut questions = MOST_QUESTIONS_A_TICK;
+        let mut coverage: Coverage = store.json_fact(COVERAGE)?.unwrap_or_default();
+        let silent = || Answer::without_processes(State::Unknown, "no probe reports");
         for job in allocations.iter().filter(|it| !it.leader().completing) {
             let run = job.leader().run();
             let answer = answer_for(job, reports)?;
-            let silent = || Answer::without_processes(State::Unknown, "no probe reports");
+            if job.is_running() && (!reports.is_empty() || earlier.contains_key(&run)) {
+                let cpus: u32 = job.components.iter().map(|part| part.resources.cpus).sum();
+                let cpu_hours = f64::from(cpus) * config.tick.as_secs_f64() / HOUR_S as f64;
+                coverage.add(now.time, cpu_hours, answer.as_ref().unwrap_or(&silent()));
+            }
             let Some(answer) = answer.or_else(|| earlier.contains_key(&run).then(silent)) else {
                 continue;
             };
@@ -108,6 +117,7 @@ impl Jobs {
             {
                 store.put_progress(&run.id, users[&run.id], &it.probed.progress)?;
             }
+            store.set_json_fact(COVERAGE, &coverage)?;
             let slack_s = 3 * config.tick.as_secs() as i64 + 60;
             hangs.iter().try_for_each(|(run, hang)| store.put_hang(run, hang, slack_s))?;
             if stored_nodes.as_ref() == Some(&nodes) { Ok(()) } else { nodes.save(store) }
@@ -137,11 +147,11 @@ impl Jobs {
         let detail = first.probed.progress.answer.suspects.first().map_or("", |it| &it.reason);
         Some(Alert {
             headline: printable(
-                format!("Blocked on storage or a device: job {ids}{more}; {detail}")
+                format!("Blocked on storage, a device or the network: job {ids}{more}; {detail}")
                     .trim_end_matches("; "),
             ),
             advice: Some(
-                "Suspect a file system or a GPU. No blocked job is stopped; see `scull inspect JOB`.".into(),
+                "Suspect a file system, a GPU or a network link. No blocked job is stopped; see `scull inspect JOB`.".into(),
             ),
         })
     }

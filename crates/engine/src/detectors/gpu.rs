@@ -54,6 +54,8 @@ pub struct GpuReading {
     pub node: String,
     pub name: String,
     pub percent: f32,
+    /// The share of the time in which its memory was read or written, where that is known.
+    pub memory_percent: Option<u32>,
     /// `None` unless all of that power is this job's.
     pub watts: Option<f32>,
 }
@@ -106,11 +108,11 @@ impl GpuWatch {
         }
         let Some(JobGpus { readings, unopened, has_busy_cpus }) = gpus else { return };
         let mut earlier = std::mem::take(&mut self.named);
-        for GpuReading { node, name, percent, watts } in readings {
+        for GpuReading { node, name, percent, memory_percent, watts } in readings {
             let key = (node, name);
             let before = earlier.remove(&key);
             let mut history = before.map(|it| it.history).unwrap_or_default();
-            let state = history.push(percent, watts);
+            let state = history.push(percent, memory_percent, watts);
             let lasted =
                 before.filter(|it| it.state == state).map_or(Duration::ZERO, |it| it.lasted + tick);
             self.is_never_used &= state == GpuState::Idle;

@@ -1,14 +1,14 @@
 //! What a job's GPUs say of its progress. A kernel that waits for other ranks and one that does light
-//! work both show as full use at little power, so only the host can tell them apart.
+//! work both show as full use with no memory activity. So a GPU counts as waiting only while the host
+//! is busy with a collective, and the GPU keeps reading the host's memory.
 
-use super::{process::Judged, thread::View};
+use super::{process::Judged, thread::View, thresholds::POLLING_HOST_PER_S};
 use crate::{GpuReading, GpuState, Kind, Observation, known::Role};
 
 impl GpuReading {
     /// It is `None` if the driver doesn't say how much the GPU is used.
     fn state(&self) -> Option<GpuState> {
-        let state = { self.earlier }.push(self.percent? as f32, self.watts);
-        Some(if self.memory_percent > 0 { GpuState::Working } else { state })
+        Some({ self.earlier }.push(self.percent? as f32, self.memory_percent, self.watts))
     }
 }
 
@@ -28,22 +28,19 @@ fn spinning(gpus: &[(u32, GpuState)]) -> Option<u32> {
     gpus.iter().find(|(_, state)| *state == GpuState::Spinning).map(|&(index, _)| index)
 }
 
-/// Whether a kernel's end could end a wait. A spin may be on a flag that the kernel will set.
-fn awaits_kernel(work: &[&Judged<'_>]) -> bool {
-    let mut waits = work.iter().flat_map(|judged| &judged.waits);
-    waits.any(|(_, wait)| matches!(wait.kind, Kind::OnGpu | Kind::Spinning))
-}
-
 fn threads_of_collectives<'a>(work: &[&Judged<'a>]) -> impl Iterator<Item = View<'a>> {
     let threads = work.iter().filter_map(|judged| judged.process.inside()).flat_map(View::all);
-    threads.filter(|view| view.thread.stack.iter().any(|frame| Role::Collectives.has_frame(frame)))
+    threads.filter(|View { thread, .. }| {
+        Role::Collectives.has_thread(&thread.name)
+            || thread.stack.iter().any(|frame| Role::Collectives.has_frame(frame))
+    })
 }
 
-/// A GPU whose kernel the host awaits, in a job that has no library to make it wait for other ranks.
+/// A GPU that runs a light kernel, in a job that has no library to make it wait for other ranks.
 pub(super) fn in_long_kernel(gpus: &[(u32, GpuState)], work: &[&Judged<'_>]) -> Option<u32> {
     let is_all_seen = work.iter().all(|judged| judged.doubt.is_none());
     let has_no_collectives = is_all_seen && threads_of_collectives(work).next().is_none();
-    spinning(gpus).filter(|_| awaits_kernel(work) && has_no_collectives)
+    spinning(gpus).filter(|_| has_no_collectives)
 }
 
 /// Why the GPUs could be working unseen.
@@ -65,7 +62,12 @@ pub(super) fn doubt(
         awaits_gpu.then_some("it waits for a GPU that may be copying")
     } else {
         let is_pending = threads_of_collectives(work).any(View::is_busy);
-        (awaits_kernel(work) && !is_pending)
+        let mut spin =
+            seen.gpus.iter().flatten().filter(|gpu| gpu.state() == Some(GpuState::Spinning));
+        let poll_host = spin.all(|gpu| {
+            gpu.host_reads_per_s.is_some_and(|reads| POLLING_HOST_PER_S.contains(&reads))
+        });
+        (!is_pending || !poll_host)
             .then_some("its GPU's kernel may be waiting for other ranks, or doing light work")
     }
 }

@@ -40,7 +40,8 @@ pub(super) fn groups(family: &Family<'_>, work: &BTreeSet<u32>, seen: &Observati
         let rank = family
             .rank(process)
             .filter(|_| !work.is_empty() && spoken_for.insert(first.map(|first| first.pid)));
-        let is_plumbing = process.is(Role::Shell) || process.is(Role::Launcher);
+        let is_plumbing =
+            [Role::Shell, Role::Launcher, Role::Wrapper].iter().any(|&role| process.is(role));
         if rank.is_none() && is_plumbing && group.activity.kind == Kind::Follows {
             continue;
         }

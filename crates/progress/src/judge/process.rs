@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    running,
+    network, running,
     thread::{Doing, TOO_EARLY, View},
     thresholds::*,
     wait::Wait,
@@ -49,7 +49,7 @@ impl Process {
         };
         match role {
             // A script has its own name, and a subshell keeps it.
-            Role::Shell => role.has_program(&self.program),
+            Role::Shell | Role::Wrapper => role.has_program(&self.program),
             _ => role.has_program(&self.command) || by_frames(),
         }
     }
@@ -86,6 +86,12 @@ impl<'a> Judged<'a> {
             return Err("is a task that Slurm is still starting");
         }
         let is_new = process.age_s < seconds;
+        // Nothing more need be read of it, and nothing can be where it is set-user-ID.
+        if process.is(Role::Wrapper) && process.state != 'D' {
+            self.work = self.work.or(self.is_heavy.then_some("passes on much data"));
+            self.wait(Wait::for_children("waiting for its command to exit"));
+            return Ok(());
+        }
         let inside = match &process.closer {
             Closer::Seen(inside) => inside,
             _ if process.state == 'D' && !is_new && process.closer != Closer::NotTaken => {
@@ -102,8 +108,6 @@ impl<'a> Judged<'a> {
         }
         if process.is(Role::Sleeper) || process.is(Role::Deadline) {
             self.as_timer();
-        } else if Role::Wrapper.has_program(&process.program) {
-            self.wait(Wait::for_children("waiting for its command to exit"));
         } else if process.is(Role::Shell) {
             self.as_shell(inside, is_new);
         } else if is_new {
@@ -111,6 +115,7 @@ impl<'a> Judged<'a> {
         } else {
             self.by_threads(inside)?;
             self.add_outside_causes(inside, observation);
+            self.add_fabric(inside, observation);
         }
         Ok(())
     }
@@ -120,7 +125,7 @@ impl<'a> Judged<'a> {
         let used = self.process.used.ok_or("can't be read")?;
         // Counters are too coarse for less than a second.
         let per_s = |amount: f32| amount / seconds.max(1.0);
-        let segments = self.process.inside().map_or(0, |inside| inside.segments);
+        let segments = self.process.inside().map_or(0, network::segments_beyond_heartbeats);
         let does_more_than_start =
             used.children_s > STARTUP_S_PER_FAULT * used.children_faults as f32 + CPU_ROUNDING_S;
         let signs = [
@@ -239,6 +244,9 @@ impl<'a> Judged<'a> {
                 Doing::Waits(wait) => self.waits.push((Some(view.thread), wait)),
             }
         }
+        if inside.queues.iter().any(|queues| queues.have_changed) {
+            self.work = self.work.or(Some("exchanges messages over RDMA"));
+        }
         let sleeps = self.waits.iter().any(|(_, wait)| wait.is_timer);
         if sleeps && self.process.worked_s_ago.is_some_and(|ago_s| ago_s < WORK_LASTS_S) {
             self.work = self.work.or(Some("works between sleeps"));
@@ -248,6 +256,25 @@ impl<'a> Judged<'a> {
 
     fn has_real_use(&self, view: View<'_>) -> bool {
         view.is_busy() || self.work.is_some()
+    }
+
+    /// RDMA changes a process's memory with no word to the kernel. MPI knows its peers, but a
+    /// spin in other code may be waiting for anybody's message.
+    fn add_fabric(&mut self, inside: &Inside, observation: &Observation) {
+        let is_raw = |thread: &Thread| {
+            let call = Call::of(&thread.stack, false);
+            call.is_some_and(|call| Role::Transport.has_frame(&thread.stack[call.depth]))
+        };
+        for (thread, wait) in self.waits.iter_mut().filter(|_| network::has_fabric(inside)) {
+            if wait.kind != Kind::Spinning && !thread.is_some_and(is_raw) {
+                continue;
+            }
+            if self.process.rank().is_none() {
+                wait.open_because("and a program outside the job may reach it over RDMA");
+            } else if let Some(why) = network::fabric_doubt(inside, &observation.network) {
+                self.doubt = Some(why.into());
+            }
+        }
     }
 
     /// What can end a wait, though no thread waits for it.

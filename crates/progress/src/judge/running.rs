@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{
+    network,
     thread::{Doing, TOO_EARLY, View},
     thresholds::*,
     wait::Wait,
@@ -88,10 +89,10 @@ pub(super) fn in_call(view: View<'_>, call: &Call) -> Doing {
     let mut wait = Wait::new(kind, words);
     // The program's own code runs between the calls, unless one call is known to last.
     let is_poll = view.thread.rest.is_none() && call.role == Role::Messages && !call.blocks();
+    if call.role != Role::OwnThreads && has_traffic(view) {
+        return Doing::Work("uses the network");
+    }
     if call.role == Role::Messages {
-        if has_traffic(view) {
-            return Doing::Work("uses the network");
-        }
         wait.depend_on_peers(view.inside);
     }
     if call.is(Role::AwaitsOutsider) {
@@ -159,7 +160,7 @@ fn spin(view: View<'_>, samples: &Samples) -> Doing {
         return Doing::Doubt("is busy in the kernel");
     } else if samples.earlier < MATURE_SAMPLES {
         return Doing::Doubt(TOO_EARLY);
-    } else if view.inside.segments > 0 && has_traffic(view) {
+    } else if has_traffic(view) {
         return Doing::Work("uses the network");
     } else if !view.is_users() {
         // An idle worker of a pool may spin too.
@@ -210,8 +211,12 @@ fn runs_alone(view: View<'_>) -> bool {
 }
 
 fn has_traffic(view: View<'_>) -> bool {
-    let allowed = if runs_alone(view) { 0.0 } else { HEARTBEAT_SEGMENTS_PER_S };
-    view.inside.segments as f32 > allowed * view.inside.seconds.unwrap_or(0.0).max(1.0)
+    let heartbeats = HEARTBEAT_SEGMENTS_PER_S * view.inside.seconds.unwrap_or(0.0).max(1.0);
+    network::is_delivering(view.inside)
+        || match runs_alone(view) {
+            true => view.inside.segments > 0,
+            false => network::segments_beyond_heartbeats(view.inside) as f32 > heartbeats,
+        }
 }
 
 /// The pages that changed, less a waiting library's variables and the other threads' stacks.
@@ -273,7 +278,7 @@ pub(super) fn work_between_sleeps(view: View<'_>, only_polls: bool) -> Option<Do
     {
         return Some(Doing::Work("computes between sleeps"));
     }
-    if view.inside.segments > 0 && has_traffic(view) {
+    if has_traffic(view) {
         return Some(Doing::Work("uses the network"));
     }
     let Some(memory) = view.inside.memory.as_ref().filter(|memory| memory.looks > 1) else {

@@ -124,7 +124,11 @@ impl<'a> View<'a> {
                     && code.peek().is_some()
                     && code.all(|frame| Role::ServesRanks.has_frame(frame))
         };
+        // NCCL's proxy is busy for as long as a collective waits, whatever it is named.
+        let is_pending = self.is_busy()
+            && self.thread.stack.iter().any(|frame| Role::Collectives.has_frame(frame));
         !self.is_main()
+            && !is_pending
             && (Role::Housekeeping.has_thread(&self.thread.name)
                 || self.is_under(Role::Housekeeping)
                 || self.thread.stack.iter().any(|frame| Role::Housekeeping.has_frame(frame))

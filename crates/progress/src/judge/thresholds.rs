@@ -100,10 +100,20 @@ pub const LONGEST_RETRY_S: f32 = 60.0;
 
 /// A library's heartbeats send fewer TCP segments than this.
 pub const HEARTBEAT_SEGMENTS_PER_S: f32 = 20.0;
+/// One connection that only carries a poll and its answer each second has fewer segments than this.
+pub const HEARTBEAT_OF_A_CONNECTION_PER_S: f32 = 5.0;
+/// A link is cut when so many tries in a row have gone unanswered, which takes 12 s or more.
+pub const TRIES_OF_A_CUT: u8 = 6;
 /// A file system's pings and the fabric's own management send fewer packets than this.
 pub const BACKGROUND_PACKETS_PER_S: f32 = 500.0;
 /// Ranks listen on no port below this. A connection to one is to a service, such as HTTPS.
 pub const FIRST_USER_PORT: u16 = 1024;
+
+// What a GPU shows.
+
+/// A collective that waits polls flags in the host's memory, and so reads that many megabytes a
+/// second. On an H100 and an H200 it read 38 to 60, and a light kernel 0.3. A copy reads far more.
+pub const POLLING_HOST_PER_S: std::ops::Range<f32> = 5.0..2000.0;
 
 /// srun waits so long for its tasks to start, and then ends the step itself.
 pub const LAUNCH_TIMEOUT_S: f32 = 600.0;

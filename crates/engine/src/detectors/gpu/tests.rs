@@ -15,6 +15,7 @@ fn watched(unopened: u32, spells: &[(usize, &[(f32, f32)])]) -> GpuWatch {
     let mut watch = GpuWatch::new(true);
     for gpus in spells.iter().flat_map(|&(length, gpus)| std::iter::repeat_n(gpus, length)) {
         let reading = |(index, &(percent, watts)): (usize, &(f32, f32))| GpuReading {
+            memory_percent: None,
             node: "n3".into(),
             name: index.to_string(),
             percent,
