@@ -14,7 +14,7 @@ add_host() {
     local node=$1 network keeper
     # shellcheck disable=SC2016
     unshare --net --uts --mount --pid --fork --mount-proc bash -c 'hostname "$0"
-        mount -t sysfs none /sys; mount -t tmpfs none /dev/shm; ip link set lo up
+        mount -t tmpfs none /dev/shm; ip link set lo up
         touch "spool/$0.up"; while :; do sleep 1000 & wait; done' "$node" 8<&- 9>&- &
     keeper=$!
     echo "$keeper" >"spool/$node.host"
