@@ -142,6 +142,9 @@ fi
 read -r _ release < <(slurmd -V)
 if ((${release%%.*} >= 24)); then
     echo CgroupPlugin=disabled >"$dir/etc/cgroup.conf"
+else
+    # The plugin for v2 would ask systemd for a scope, though no job is put in a cgroup.
+    echo CgroupPlugin=cgroup/v1 >"$dir/etc/cgroup.conf"
 fi
 
 echo "optional $dir/bin/libscull_spank.so agent=$address:$agent_port agent_user=slurm" \

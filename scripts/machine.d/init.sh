@@ -13,10 +13,17 @@ for folder in /dev/shm /run /tmp; do
     mount -t tmpfs none $folder
 done
 echo machine >/proc/sys/kernel/hostname
+echo '127.0.0.1 localhost machine' >/run/hosts
+mount --bind /run/hosts /etc/hosts
 ip link set lo up
+# The C library resolves no name for Slurm while 127.0.0.1 is the only address.
+ip address add 127.0.0.2/8 dev lo
+# RDMA pins memory, and the test cluster's probe keeps no CAP_SYS_ADMIN for Debian's stricter setting.
+ulimit -l unlimited
+echo 2 >/proc/sys/kernel/perf_event_paranoid
 
-bash "$1/command" </dev/null 2>&1 | cat
-echo "${PIPESTATUS[0]}" >"$1/status"
+bash "$1/command" </dev/null
+echo $? >"$1/status"
 sync
 echo o >/proc/sysrq-trigger
 sleep 10

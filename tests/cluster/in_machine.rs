@@ -9,7 +9,9 @@ use crate::{
 
 const ADD_DEVICE: &str = "ip link add port up type veth peer far; ip link set far up
     ip address add 203.0.113.1/24 dev port; rdma link add rxe0 type rxe netdev port";
-const ONLY_RDMA: &str = "export UCX_TLS=rc_verbs,ud_verbs,self UCX_NET_DEVICES=rxe0:1";
+/// rdma_rxe writes the header of a datagram otherwise than UCX expects.
+const ONLY_RDMA: &str = "export UCX_TLS=rc_verbs,ud_verbs,self UCX_NET_DEVICES=rxe0:1 \
+    UCX_IB_GID_INDEX=1 UCX_UD_VERBS_ETH_DGID_CHECK=n";
 const OPEN_MPI: &str = "OMPI_MCA_pml=ucx OMPI_MCA_osc=ucx OMPI_MCA_btl=self OMPI_MCA_opal_common_ucx_tls=any \
     OMPI_MCA_opal_common_ucx_devices=any srun --mpi=pmix ../scratch/ranks";
 

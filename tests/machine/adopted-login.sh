@@ -8,7 +8,6 @@ mount -t tmpfs none /var
 cd /tmp
 mkdir -p /run/{munge,sshd} /var/{lib/munge,log/munge,spool/slurmd,state} /sys/fs/cgroup/system.slice
 useradd --create-home --home-dir /tmp/alice --shell /bin/bash --password '*' alice
-echo '127.0.0.1 localhost machine' >/etc/hosts
 cat >/etc/slurm/slurm.conf <<END
 ClusterName=adoption
 SlurmctldHost=machine
