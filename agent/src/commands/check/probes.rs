@@ -201,3 +201,27 @@ impl Kinds {
             .map(|(can, kinds)| format!("  {can} judge: {}", kinds.join("; ")))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_node_lacks_takes_only_those_kinds_of_job_from_it() {
+        let able = Facilities {
+            method: METHOD,
+            tracking: Some("cgroup v2".into()),
+            memory: true,
+            samples: true,
+            sockets: true,
+            ..Facilities::default()
+        };
+        let cannot = |sees: &Facilities, has_gpus| Kinds::of(sees, has_gpus).cannot.join("; ");
+        assert_eq!(cannot(&able, false), "");
+        assert!(cannot(&able, true).starts_with("GPU jobs (Slurm lists GPUs"));
+        let with_fabric = Facilities { unread_fabric: vec!["qedr0".into()], ..able.clone() };
+        assert_eq!(cannot(&with_fabric, false), "RDMA over qedr0 (its packets can't be counted)");
+        let older = Facilities { method: METHOD - 1, ..able };
+        assert_eq!(cannot(&older, true), "any job (the probe is of another release)");
+    }
+}

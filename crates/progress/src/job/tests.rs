@@ -1,6 +1,6 @@
 use super::*;
 use crate::{
-    Activity, JobReport,
+    Activity, Address, Cut, JobReport,
     Kind::{Asleep, Blocked, Follows, Gone, OnGpu, Open, Spinning, Stopped},
     Report, World,
 };
@@ -300,4 +300,34 @@ fn a_report_loses_its_observations_then_its_stacks_and_then_its_largest_job() {
         ]
     );
     assert_eq!(on_nodes(&[report.jobs[1].look.clone()]).state, State::Unknown);
+}
+
+#[test]
+fn traffic_on_one_node_is_somebody_elses_and_on_two_it_may_be_the_jobs() {
+    let mut looks = deadlock();
+    looks[0].network_doubt = Some("its RDMA device is busy".into());
+    assert_eq!(on_nodes(&looks).state, State::Stuck);
+    looks[1].network_doubt = looks[0].network_doubt.clone();
+    assert_eq!(on_nodes(&looks).state, State::Unknown);
+}
+
+/// Three ranks in a collective. Node `n` has the address `n`, and every node has the address 9.
+fn with_cuts(cuts: &[[u64; 2]], link_down: Option<u64>) -> (State, Vec<String>) {
+    let look = |host: u64| Look {
+        addresses: [host, 9].map(|host| Address { host, is_up: Some(host) != link_down }).into(),
+        cuts: cuts.iter().filter(|cut| cut[0] == host).map(|&hosts| Cut { link: 7, hosts }).collect(),
+        ..ranks(3, &[(host as u32 - 1, waiting("MPI_Allreduce"))])
+    };
+    let answer = on_nodes(&[1, 2, 3].map(look));
+    (answer.state, answer.suspects.into_iter().filter_map(|suspect| suspect.node).collect())
+}
+
+#[test]
+fn a_cut_link_blocks_the_job_and_the_node_that_all_cuts_share_is_named() {
+    let blocked = |nodes: &[&str]| (State::Blocked, nodes.iter().map(|&node| node.into()).collect());
+    assert_eq!(with_cuts(&[[1, 3], [2, 3]], None), blocked(&["n3"]));
+    assert_eq!(with_cuts(&[[1, 2]], Some(2)), blocked(&["n2"]));
+    assert_eq!(with_cuts(&[[1, 2]], None), blocked(&["n1", "n2"]));
+    let to_strangers = [[1, 8], [1, 9]];
+    assert_eq!(with_cuts(&to_strangers, None), (State::Stuck, vec![]));
 }
