@@ -315,7 +315,11 @@ fn traffic_on_one_node_is_somebody_elses_and_on_two_it_may_be_the_jobs() {
 fn with_cuts(cuts: &[[u64; 2]], link_down: Option<u64>) -> (State, Vec<String>) {
     let look = |host: u64| Look {
         addresses: [host, 9].map(|host| Address { host, is_up: Some(host) != link_down }).into(),
-        cuts: cuts.iter().filter(|cut| cut[0] == host).map(|&hosts| Cut { link: 7, hosts }).collect(),
+        cuts: cuts
+            .iter()
+            .filter(|cut| cut[0] == host)
+            .map(|&hosts| Cut { link: 7, hosts })
+            .collect(),
         ..ranks(3, &[(host as u32 - 1, waiting("MPI_Allreduce"))])
     };
     let answer = on_nodes(&[1, 2, 3].map(look));
@@ -324,7 +328,8 @@ fn with_cuts(cuts: &[[u64; 2]], link_down: Option<u64>) -> (State, Vec<String>) 
 
 #[test]
 fn a_cut_link_blocks_the_job_and_the_node_that_all_cuts_share_is_named() {
-    let blocked = |nodes: &[&str]| (State::Blocked, nodes.iter().map(|&node| node.into()).collect());
+    let blocked =
+        |nodes: &[&str]| (State::Blocked, nodes.iter().map(|&node| node.into()).collect());
     assert_eq!(with_cuts(&[[1, 3], [2, 3]], None), blocked(&["n3"]));
     assert_eq!(with_cuts(&[[1, 2]], Some(2)), blocked(&["n2"]));
     assert_eq!(with_cuts(&[[1, 2]], None), blocked(&["n1", "n2"]));

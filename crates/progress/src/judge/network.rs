@@ -93,9 +93,15 @@ mod tests {
 
     #[test]
     fn only_a_device_that_was_opened_and_whose_queues_were_not_read_is_a_doubt() {
-        let device = |(file, packets_per_s): (&str, _)| FabricDevice { files: vec![file.into()], packets_per_s };
-        let devices =
-            [("infiniband/uverbs0", Some(9000.0)), ("infiniband/uverbs1", None), ("cxi0", Some(20.0))];
+        let device = |(file, packets_per_s): (&str, _)| FabricDevice {
+            files: vec![file.into()],
+            packets_per_s,
+        };
+        let devices = [
+            ("infiniband/uverbs0", Some(9000.0)),
+            ("infiniband/uverbs1", None),
+            ("cxi0", Some(20.0)),
+        ];
         let network = Network { fabric: devices.map(device).into(), ..Network::default() };
         let doubt = |file: &str, has_queues: bool| {
             let queues = has_queues.then(|| Queues { file: file.into(), have_changed: false });
@@ -103,13 +109,16 @@ mod tests {
             fabric_doubt(&Inside { devices, queues, ..Inside::default() }, &network)
         };
         assert!(doubt("infiniband/uverbs0", false).is_some_and(|why| why.contains("is busy")));
-        assert!(doubt("infiniband/uverbs1", false).is_some_and(|why| why.contains("can't be counted")));
+        assert!(
+            doubt("infiniband/uverbs1", false).is_some_and(|why| why.contains("can't be counted"))
+        );
         assert_eq!([doubt("infiniband/uverbs0", true), doubt("cxi0", false)], [None; 2]);
     }
 
     #[test]
     fn a_thousand_connections_that_poll_each_second_are_no_traffic_and_one_busy_one_is() {
-        let flows = vec![Flow { connections: 1000, segments: 120 }, Flow { connections: 1, segments: 900 }];
+        let flows =
+            vec![Flow { connections: 1000, segments: 120 }, Flow { connections: 1, segments: 900 }];
         let inside = Inside { seconds: Some(60.0), segments: 120_900, flows, ..Inside::default() };
         assert_eq!(segments_beyond_heartbeats(&inside), 900);
     }

@@ -182,3 +182,51 @@ fn variable_behind_query(space: &AddressSpace, mut address: u64) -> Option<u64> 
     }
     None
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at_4096(word: u32) -> Operation {
+        decode(&word.to_le_bytes(), 4096).unwrap()
+    }
+
+    #[test]
+    fn jumps_calls_and_returns_lead_where_the_assembler_meant() {
+        let expected = [
+            ("b .-8", 0x17ff_fffe, Flow::Jump(Callee::Direct(4088))),
+            ("bl .+64", 0x9400_0010, Flow::Call(Callee::Direct(4160))),
+            ("b.ne .-4", 0x54ff_ffe1, Flow::Branch(4092)),
+            ("cbz w0, .+8", 0x3400_0040, Flow::Branch(4104)),
+            ("tbnz w1, #3, .-16", 0x371f_ff81, Flow::Branch(4080)),
+            ("br x17", 0xd61f_0220, Flow::Jump(Callee::Unknown)),
+            ("blr x2", 0xd63f_0040, Flow::Call(Callee::Unknown)),
+            ("ret", 0xd65f_03c0, Flow::End),
+            ("retaa", 0xd65f_0bff, Flow::End),
+        ];
+        for (text, word, flow) in expected {
+            assert_eq!(at_4096(word).flow, flow, "{text}");
+        }
+    }
+
+    #[test]
+    fn only_arithmetic_computes_only_vector_pairs_copy_and_only_the_counter_is_a_clock() {
+        let expected = [
+            ("fmadd d0, d1, d2, d3", 0x1f42_0c20, [true, false, false]),
+            ("fmla v0.2d, v1.2d, v2.2d", 0x4e62_cc20, [true, false, false]),
+            ("fmul z0.d, z1.d, z2.d", 0x65c2_0820, [true, false, false]),
+            ("fcmp d0, d1", 0x1e61_2000, [false; 3]),
+            ("fmov d0, d1", 0x1e60_4020, [false; 3]),
+            ("movi v0.2d, #0", 0x6f00_e400, [false; 3]),
+            ("add x0, x0, #1", 0x9100_0400, [false; 3]),
+            ("ldp q0, q1, [x1]", 0xad40_0420, [false, true, false]),
+            ("ldp x0, x1, [x1]", 0xa940_0420, [false; 3]),
+            ("mrs x0, cntvct_el0", 0xd53b_e040, [false, false, true]),
+            ("mrs x0, cntfrq_el0", 0xd53b_e000, [false; 3]),
+        ];
+        for (text, word, kinds) in expected {
+            let Operation { is_arithmetic, is_wide, reads_cycle_counter, .. } = at_4096(word);
+            assert_eq!([is_arithmetic, is_wide, reads_cycle_counter], kinds, "{text}");
+        }
+    }
+}
