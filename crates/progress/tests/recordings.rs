@@ -248,8 +248,8 @@ fn a_gpu_waits_only_while_a_collective_is_pending_and_it_polls_the_host() {
         assert_eq!(state_beside_gpu(host, light, None), State::Progressing);
         assert_eq!(state_beside_gpu(host, polls, Some(0.0)), State::Unknown);
         // The collective is queued behind a long, light kernel.
-        assert_eq!(state_beside_gpu(host, light, Some(0.9)), State::Unknown);
-        assert_eq!(state_beside_gpu(host, works, Some(0.9)), State::Progressing);
+        assert_eq!(state_beside_gpu(host, light, Some(0.3)), State::Unknown);
+        assert_eq!(state_beside_gpu(host, works, Some(0.3)), State::Progressing);
         assert_eq!(state_beside_gpu(host, polls, Some(0.3)), State::Stuck);
     }
 }

@@ -256,7 +256,7 @@ fn among_spinning_gpus_the_idle_one_is_the_suspect_unless_a_wait_is_open() {
     assert_eq!((hung.state, hung.suspect_node()), (State::Stuck, Some("n2")));
     assert_eq!(
         hung.detail,
-        "3 ranks are waiting for a GPU. 2 GPUs are at full use and little power. \
+        "3 ranks are waiting for a GPU. 2 GPUs are at full use with no sign of work. \
          GPU 0 on n2 is idle."
     );
 }

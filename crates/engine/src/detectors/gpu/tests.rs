@@ -59,7 +59,7 @@ fn each_kind_of_waste_has_its_own_words() {
             "Job 7 has not used its 2 GPUs since it began, 60 minutes ago, while its CPUs are busy.",
             "Job 7 has not used its GPU for 70 minutes, while its CPUs are busy.",
             "Job 7 has not used 3 of its 4 GPUs for 60 minutes (GPU 1 on n3, …), while others work.",
-            "Job 7 may have been hung for 5 minutes. 2 GPUs are at full use and little power. GPU 1 on n3 is idle.",
+            "Job 7 may have been hung for 5 minutes. 2 GPUs are at full use with no sign of work. GPU 1 on n3 is idle.",
         ]
     );
 }
