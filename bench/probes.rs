@@ -38,7 +38,7 @@ type Node = (String, u32, u32, u32, bool);
 static OBSERVATION: LazyLock<String> = LazyLock::new(|| {
     let mut observation = Observation { seconds: Some(60.0), ..Observation::default() };
     loop {
-        let packed = observation.pack().expect("plain data can be packed");
+        let packed = scull_progress::pack(&observation).expect("plain data can be packed");
         if packed.len() >= OBSERVATION_BYTES {
             return packed;
         }
@@ -84,6 +84,9 @@ fn report((node, id, place, nodes, is_stuck): &Node, tick: u32, tick_s: u32) -> 
     let look = if *is_stuck { stuck } else { Look::working("process 100000 (solve) computes") };
     let steps = [("0", 63.9), ("batch", 0.0), ("extern", 0.0)]
         .map(|(step, cores)| StepUse { step: step.into(), cores: Some(cores) });
+    let cpu_s = f64::from((1 + id % 64) * (tick + 1) * tick_s);
+    let used =
+        scull_progress::Used { cpu_s, has_run: true, unsaved_s: Some(60.0), ..Default::default() };
     let (tracking, power) = (Some("cgroup v2".into()), Some("RAPL".into()));
     Report {
         node: node.clone(),
@@ -96,8 +99,14 @@ fn report((node, id, place, nodes, is_stuck): &Node, tick: u32, tick_s: u32) -> 
             ..Facilities::default()
         },
         watts: Some(300.0 + ((id + place + tick) * 7 % 23) as f32),
-        gpus: Vec::new(),
-        jobs: vec![JobReport { id: *id, steps: steps.into(), look, ..JobReport::default() }],
+        jobs: vec![JobReport {
+            id: *id,
+            steps: steps.into(),
+            look,
+            used: Some(used),
+            ..JobReport::default()
+        }],
+        ..Report::default()
     }
 }
 

@@ -79,6 +79,19 @@ impl Snapshot {
         Ok(Some(Snapshot::load(store)?).filter(Snapshot::is_fresh))
     }
 
+    /// The same without reading its rows, which may be many.
+    pub fn is_agent_up(store: &Store) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Times {
+            at: Timestamp,
+            tick_s: i64,
+        }
+        let times = store.json_fact("snapshot")?;
+        Ok(times.is_some_and(|Times { at, tick_s }| {
+            Snapshot { at, tick_s, ..Snapshot::default() }.is_fresh()
+        }))
+    }
+
     /// What keeps the agent from acting as its admin expects.
     pub fn warnings(&self) -> Vec<String> {
         let refused = self.reload_refused.iter().map(|why| {

@@ -9,7 +9,7 @@ use crate::{commands::*, config::Config, context::Context, daemon};
 
 /// The commands by who needs them, as `--help` lists them.
 const GROUPS: [(&str, &str); 6] = [
-    ("For your own jobs", "status explain inspect keep label level release waste"),
+    ("For your own jobs", "top status explain inspect keep label level release waste"),
     ("For an admin: setting up and running", "init check agent pause resume backup"),
     ("For an admin: what scull did", "report decisions digest"),
     (
@@ -67,6 +67,8 @@ enum Command {
     Rollback(models::RollbackArgs),
     #[command(flatten)]
     User(user::Args),
+    /// List the running jobs by the hours that they have wasted so far
+    Top(top::Args),
     /// Say whether a job, or processes on this machine, still make progress
     Inspect(inspect::Args),
     /// Score one step's power, minute by minute
@@ -175,6 +177,7 @@ impl Cli {
             Command::Models => models::list(context),
             Command::Rollback(args) => models::roll_back(args, context),
             Command::User(args) => user::run(args, context),
+            Command::Top(args) => top::run(args, context),
             Command::Inspect(args) => inspect::run(args, context),
             Command::Score(args) => score::run(args, context),
             Command::Simulate(args) => simulate::run(args, context),

@@ -26,6 +26,7 @@ impl<'a> HistoryHours<'a> {
             ("[gpu]", config.gpu.idle.stop.is_some()),
             ("[plugin]", config.plugin.is_some()),
             ("[levels]", config.levels.default >= Level::Balanced),
+            ("[access]", config.listen().is_some()),
             ("[mail]", config.mail.is_some()),
         ];
         let in_force = tables.into_iter().filter(|it| it.1).map(|it| it.0).collect();

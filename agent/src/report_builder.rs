@@ -198,6 +198,7 @@ pub fn gather(
             unit,
         ));
     }
+    report.add_headline(&entries);
     for hold in store.acts_since::<Hold>(since)? {
         if filter.admits(
             hold.at,

@@ -11,8 +11,10 @@ pub mod recordings;
 pub mod remote;
 mod reply;
 mod request;
+mod review;
 mod session;
 mod status;
+mod top;
 mod waste;
 
 use std::path::Path;
@@ -53,6 +55,7 @@ pub fn serve(
 fn run(command: &Command, session: Session<'_>) -> Result<session::Output> {
     match command {
         Command::Status => session.status(),
+        Command::Top { skipped } => session.top(*skipped),
         Command::Explain { job } => match (session.store.health(job)?, session.past_job(job)) {
             (Some((health, at)), Err(_)) => session.explain_node(&health, at),
             (None, Err(why)) if job.starts_with(char::is_alphabetic) => {

@@ -63,7 +63,8 @@ pub fn open_as_owner(process: &Entry, names: &[&str]) -> Result<(Owner, Vec<File
     // Through this, no later process with the same pid can be reached.
     let path = |name: &str| format!("/proc/self/fd/{}/{name}", folder.as_raw_fd());
     let files = names.iter().map(|&name| {
-        open(path(name), if ["root", "cwd", "exe"].contains(&name) { O_PATH } else { 0 })
+        let is_link = ["root", "cwd", "exe"].contains(&name) || name.starts_with("fd/");
+        open(path(name), if is_link { O_PATH } else { 0 })
     });
     let files: Result<Vec<_>, _> = files.collect();
     let stat = Stat::from_file(path("stat")).ok();

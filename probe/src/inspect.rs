@@ -17,6 +17,7 @@ use crate::{
     network::NetworkMeter,
     node::PATIENCE,
     process_table::{Entry, ProcessId, ProcessTable},
+    rank_times::RankMeter,
     reader::{Readers, launch_of},
     timeout::Timeouts,
     watches::Watches,
@@ -25,11 +26,13 @@ use crate::{
 /// The period is cut into so many, since it takes several looks to tell a cycle from a slow advance.
 const LOOKS: u32 = 6;
 const MOST_LOOKS: u32 = 1000;
+/// The period is short, so sleeping ranks are glanced at more often than the probe does.
+const RANK_ROUNDS: Duration = Duration::from_millis(20);
 /// A look that takes longer than this is given up on.
 const LONGEST_LOOK: Duration = Duration::from_secs(40);
 
 /// Observes these processes and their descendants for a period. It ends at the first sign of work,
-/// unless it is told to look `every` so often.
+/// unless it is told to look `every` so often, or there are ranks whose waits it measures.
 pub fn inspect(pids: &[u32], period: Duration, every: Option<Duration>) -> Result<Recording> {
     let looks = every.map_or(LOOKS, |every| period.div_duration_f32(every).round() as u32);
     ensure!(
@@ -49,7 +52,7 @@ pub fn inspect(pids: &[u32], period: Duration, every: Option<Duration>) -> Resul
         _ => "This set of processes".to_owned(),
     });
     let (mut watches, gpus, mut known) = (Watches::default(), Gpus::start(), tasks.clone());
-    let mut network = NetworkMeter::default();
+    let (mut network, ranks) = (NetworkMeter::default(), RankMeter::start(RANK_ROUNDS));
     let (began, interval) = (Instant::now(), period / looks);
     for look in 0..=looks {
         if look > 0 {
@@ -78,6 +81,7 @@ pub fn inspect(pids: &[u32], period: Duration, every: Option<Duration>) -> Resul
                 table.clone(),
                 None,
                 (network.read(&mut timeouts), network.files_with_queues()),
+                ranks.clone(),
             )),
             gpus: (!in_use.is_empty()).then(|| in_use.iter().filter(may_be_own).cloned().collect()),
             tasks: tasks.clone(),
@@ -85,8 +89,11 @@ pub fn inspect(pids: &[u32], period: Duration, every: Option<Duration>) -> Resul
             members,
         };
         let scenes = (!scene.members.is_empty()).then_some(((), scene)).into_iter().collect();
-        let found = watches.look(scenes, LONGEST_LOOK, |look, seen| {
-            (look.work.is_some() && every.is_none(), Seen::Observation(seen))
+        let found = watches.look(scenes, LONGEST_LOOK, |look, seen, _| {
+            (
+                look.work.is_some() && every.is_none() && look.ranks.is_empty(),
+                Seen::Observation(seen),
+            )
         });
         let ended = || (true, Seen::Nothing("it has ended".into()));
         let (is_last, seen) = found.into_iter().next().map_or_else(ended, |(_, found)| found);

@@ -11,7 +11,7 @@ use std::{
 use itertools::Itertools;
 use nix::{sys::signal::Signal, time::ClockId};
 use scull_progress::{
-    Closer, Cut, Launch, Look, Network, Observation, Process, Rank, Stray, Usage,
+    Closer, Cut, Launch, Look, Network, Observation, Process, Rank, RankTime, Stray, Usage,
     by_likelihood_of_work, is_launcher, judge_node,
 };
 
@@ -19,7 +19,9 @@ use crate::{
     closer_look::{self, Case, Examination},
     ends::Tracer,
     gpu::{GpuUse, OwnGpus},
+    output::{self, OutputWatch},
     process_table::{Entry, ProcessId, ProcessTable, program_of, read_lossy},
+    rank_times::{RankClock, RankMeter},
     reader::{Readers, launch_of},
     sockets::Sockets,
     threads::number,
@@ -45,7 +47,9 @@ pub struct Machine {
     pub files_with_queues: Vec<String>,
     /// Whether other probes would see the ranks that srun starts elsewhere.
     sees_other_nodes: bool,
+    ranks: RankMeter,
     sockets: OnceLock<Sockets>,
+    has_uncounted_files: OnceLock<bool>,
     has_alarms: OnceLock<Option<bool>>,
 }
 
@@ -76,6 +80,7 @@ pub struct JobWatch {
     gpus: OwnGpus,
     /// The connections that had gone unanswered at the last look.
     cuts: Vec<Cut>,
+    output: OutputWatch,
     readers: Readers,
 }
 
@@ -92,6 +97,10 @@ struct Watched {
     examination: Option<Examination>,
     /// How many looks ago it was last looked at closely.
     skipped_looks: u32,
+    /// For a rank that has a library to wait in.
+    clock: Option<RankClock>,
+    /// The size of its mappings when they were last read for that, and how many looks it has had.
+    mapped: (u64, u32),
 }
 
 /// A process's counters since it began.
@@ -102,6 +111,7 @@ struct Totals {
     children_faults: u64,
     read_bytes: u64,
     written_bytes: u64,
+    stored_bytes: u64,
 }
 
 impl Machine {
@@ -110,13 +120,26 @@ impl Machine {
         table: ProcessTable,
         jobs: Option<HashMap<u32, u32>>,
         (network, files_with_queues): (Network, Vec<String>),
+        ranks: RankMeter,
     ) -> Machine {
         let (sees_other_nodes, jobs) = (jobs.is_some(), jobs.unwrap_or_default());
-        Machine { table, jobs, network, files_with_queues, sees_other_nodes, ..Machine::default() }
+        Machine {
+            table,
+            jobs,
+            network,
+            files_with_queues,
+            sees_other_nodes,
+            ranks,
+            ..Machine::default()
+        }
     }
 
     pub fn sockets(&self) -> &Sockets {
         self.sockets.get_or_init(Sockets::read)
+    }
+
+    pub fn has_uncounted_files(&self) -> bool {
+        *self.has_uncounted_files.get_or_init(output::has_uncounted_files)
     }
 
     /// The kernel lists the timers of `alarm`, but not whose they are.
@@ -188,6 +211,8 @@ impl JobWatch {
         observation.gpus = scene.gpus.as_deref().map(|gpus| self.gpus.read(gpus, is_own));
         observation.ended = self.ended.iter().map(|&(rank, pid, _)| (rank, pid as u32)).collect();
         observation.earlier_cuts = std::mem::take(&mut self.cuts);
+        self.output.look(&mut observation, scene, &mut self.readers);
+        observation.ranks = self.rank_times(scene);
 
         let (mut look, worker) = self.look_closer(&mut observation, scene, now + PATIENCE);
         self.cuts = look.cuts.clone();
@@ -200,6 +225,40 @@ impl JobWatch {
         let quiet_s = self.quiet_s(&look, now);
         (look.quiet_s, observation.quiet_s) = (quiet_s, quiet_s);
         (look, observation)
+    }
+
+    /// For how long the job has written no file, and whether that time began with a write.
+    pub fn unsaved(&self) -> Option<(Duration, bool)> {
+        self.output.saved.map(|(at, has_written)| (at.elapsed(), has_written))
+    }
+
+    /// A rank's wrapper has no library to wait in, and its children only inherit one.
+    fn rank_times(&mut self, scene: &Scene) -> Vec<RankTime> {
+        let (mut times, mut followed) = (Vec::new(), BTreeSet::new());
+        for entry in scene.members.iter().sorted_by_key(|entry| entry.id.start) {
+            let Some(watched) = self.processes.get_mut(&entry.id) else { continue };
+            let is_program = !is_launcher(&entry.command) && !entry.is_fork;
+            let rank = watched
+                .launch
+                .and_then(|launch| launch.rank)
+                .filter(|rank| rank.size > 1 && is_program);
+            let Some(rank) = rank.filter(|_| !followed.contains(&entry.parent)) else { continue };
+            // Libraries are loaded early, and mappings take long to read.
+            let (size, looks) = (watched.mapped.0, watched.mapped.1 + 1);
+            let is_due = (size != entry.virtual_bytes || watched.clock.is_none())
+                && (looks < 5 || looks.is_power_of_two());
+            watched.mapped = (if is_due { entry.virtual_bytes } else { size }, looks);
+            match &watched.clock {
+                Some(clock) => {
+                    times.extend(clock.read(rank));
+                    is_due.then(|| clock.remap(entry.id.pid));
+                }
+                None if is_due => watched.clock = scene.machine.ranks.follow(entry.id.pid),
+                None => {}
+            }
+            followed.extend(watched.clock.as_ref().map(|_| entry.id.pid));
+        }
+        times
     }
 
     /// For how long the looks have been like this one. It is 0 for one that shows work or doubt.
@@ -340,6 +399,7 @@ impl Watched {
             children_faults,
             read_bytes: number(&io, "rchar")?,
             written_bytes: number(&io, "wchar")?,
+            stored_bytes: number(&io, "write_bytes")?,
         };
         let before =
             self.totals.replace(now).unwrap_or(if is_new { Totals::default() } else { now });
@@ -349,6 +409,7 @@ impl Watched {
             children_faults: now.children_faults.saturating_sub(before.children_faults),
             read_bytes: now.read_bytes.saturating_sub(before.read_bytes),
             written_bytes: now.written_bytes.saturating_sub(before.written_bytes),
+            stored_bytes: now.stored_bytes.saturating_sub(before.stored_bytes),
         })
     }
 }

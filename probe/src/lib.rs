@@ -4,6 +4,7 @@
 //! This process reads only what the kernel writes. A job's memory and files are read by a
 //! [`reader`] process that has the rights of the job's owner.
 
+mod cgroup;
 mod closer_look;
 mod ends;
 mod gpu;
@@ -12,9 +13,11 @@ mod job_watch;
 mod mappings;
 mod network;
 mod node;
+mod output;
 mod power;
 mod privileges;
 mod process_table;
+mod rank_times;
 mod reader;
 mod sampler;
 mod slurm;
@@ -23,6 +26,7 @@ mod sysfs;
 mod threads;
 mod timeout;
 mod traffic;
+mod usage;
 mod watches;
 
 pub use self::{

@@ -10,19 +10,22 @@ use std::{
 
 use anyhow::Result;
 use itertools::Itertools;
-use scull_progress::{Facilities, JobReport, METHOD, Network, Report, StepUse, Stray};
+use nix::sys::signal::Signal;
+use scull_progress::{Facilities, JobReport, METHOD, Network, Report, Stray, Used, pack};
 
 use crate::{
     gpu::{GpuUse, Gpus, NodeGpus},
-    job_watch::{Machine, Scene},
+    job_watch::{JobWatch, Machine, Scene},
     network::NetworkMeter,
     power::Reading,
     privileges::can_change_user,
     process_table::{Entry, ProcessTable},
+    rank_times::RankMeter,
     sampler,
     slurm::Tracker,
     sockets,
     timeout::{Subject, Timeouts},
+    usage::JobMeter,
     watches::Watches,
 };
 
@@ -31,6 +34,9 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 /// A report waits for its looks for half a tick, but at least for this long.
 const SHORTEST_WAIT: Duration = Duration::from_secs(3);
 const MOST_SESSIONS: usize = 16;
+const RANK_ROUNDS: Duration = Duration::from_millis(250);
+/// A process outside any job that uses more of a core may be working for one.
+const BUSY_CORES: f64 = 0.05;
 
 /// A node's name, and a job's id.
 type JobKey = (String, u32);
@@ -44,15 +50,10 @@ pub struct Node {
     tracker: Tracker,
     gpus: Gpus,
     network: NetworkMeter,
-    jobs: HashMap<JobKey, Job>,
+    jobs: HashMap<JobKey, JobMeter>,
+    ranks: RankMeter,
     watches: Watches<JobKey>,
     before: Option<Totals>,
-}
-
-#[derive(Default)]
-struct Job {
-    /// Each step's CPU time at the last tick.
-    cpu_s: HashMap<String, f64>,
 }
 
 /// What counts up for the machine as a whole.
@@ -72,6 +73,7 @@ impl Node {
             tracker,
             gpus: Gpus::start(),
             network,
+            ranks: RankMeter::start(RANK_ROUNDS),
             jobs,
             watches,
             before,
@@ -107,6 +109,8 @@ impl Node {
             facilities: self.facilities(&totals, gpus.len(), maker),
             watts: watts.map(|it| it as f32),
             gpus: gpus.into_iter().map(|it| it.gpu).collect(),
+            stray_users: self.stray_users(seconds.unwrap_or(0.0)),
+            age_s: totals.at.elapsed().as_secs_f32(),
             ..Report::default()
         };
         self.before = Some(totals);
@@ -116,6 +120,15 @@ impl Node {
         let of_node =
             |node| Report { jobs: jobs.remove(&node).unwrap_or_default(), node, ..report.clone() };
         Ok(nodes.into_iter().map(of_node).collect())
+    }
+
+    fn stray_users(&self, seconds: f64) -> Vec<u32> {
+        let is_busy_stray = |process: &&Entry| {
+            process.recent_cpu_s > Some(BUSY_CORES * seconds)
+                && self.tracker.step_of(process.id).is_none()
+        };
+        let users = self.table.by_pid.values().filter(is_busy_stray).map(|stray| stray.uid);
+        users.filter(|&uid| uid != 0).unique().take(MOST_SESSIONS).collect()
     }
 
     fn facilities(&self, totals: &Totals, gpus: usize, maker: Option<&str>) -> Facilities {
@@ -162,13 +175,23 @@ impl Node {
             table.clone(),
             Some(job_ids.collect()),
             (network, self.network.files_with_queues()),
+            self.ranks.clone(),
         ));
         let (mut scenes, mut reports) = (Vec::new(), BTreeMap::new());
         for (key, mut members) in by_job.into_iter().filter_map(|(key, all)| Some((key?, all))) {
             let step = |member: &Entry| tracker.step_of(member.id).map_or("", |step| &step.name);
-            let cpu_s =
-                members.iter().map(|member| (step(member), member.cpu_s + member.children_s));
-            let steps = self.jobs.entry(key.clone()).or_default().step_use(cpu_s, seconds);
+            let in_steps = members.iter().map(|&member| (step(member), member)).collect_vec();
+            let daemons = members.iter().filter_map(|member| {
+                let daemon = table
+                    .by_pid
+                    .get(&member.parent)
+                    .filter(|parent| tracker.is_daemon(parent.id))?;
+                Some((step(member), daemon))
+            });
+            let daemons = daemons.unique_by(|(_, daemon)| daemon.id).collect_vec();
+            let (mut used, steps) =
+                self.jobs.entry(key.clone()).or_default().read(&in_steps, &daemons, seconds);
+            used.may_save_on_signal = members.iter().any(|member| may_save_on_signal(member));
             // Slurm keeps a process of root's asleep in the extern step.
             members.retain(|member| member.uid != 0 || step(member) != "extern");
             let owners = |gpu: &GpuUse| {
@@ -186,6 +209,7 @@ impl Node {
             let report = JobReport {
                 id: key.1,
                 steps,
+                used: Some(used),
                 gpus: in_use.map(|gpu| gpu.gpu.index).collect(),
                 sessions: sessions.take(MOST_SESSIONS).collect(),
                 ..JobReport::default()
@@ -200,18 +224,32 @@ impl Node {
             reports.insert(key.clone(), report);
             scenes.push((key, scene));
         }
-        let looks = self.watches.look(scenes, patience, |mut look, observation| {
-            look.observation = look.work.is_none().then(|| observation.pack().ok()).flatten();
-            look
+        let looks = self.watches.look(scenes, patience, |mut look, observation, watch| {
+            look.observation = look.work.is_none().then(|| pack(&observation).ok()).flatten();
+            let heaps =
+                observation.processes.iter().filter_map(|process| process.launch?.heap_bytes);
+            (look, heaps.fold(0, u64::saturating_add), watch.and_then(JobWatch::unsaved))
         });
         let mut by_node = BTreeMap::<_, Vec<_>>::new();
-        for (key, look) in looks {
+        for (key, (look, heap_bytes, unsaved)) in looks {
             let mut report = reports.remove(&key).unwrap_or_default();
             report.sessions.retain(|_| look.work.is_none());
+            if let Some(Used { memory, unsaved_s, has_written, .. }) = &mut report.used {
+                memory.heap_bytes = heap_bytes;
+                *unsaved_s = unsaved.map(|(time, _)| time.as_secs_f32());
+                *has_written = unsaved.is_some_and(|(_, has_written)| has_written);
+            }
             by_node.entry(key.0).or_default().push(JobReport { look, ..report });
         }
         by_node
     }
+}
+
+/// A launcher only passes a signal on.
+fn may_save_on_signal(process: &Entry) -> bool {
+    let catches =
+        [Signal::SIGUSR1, Signal::SIGTERM].into_iter().any(|signal| process.catches(signal));
+    catches && !scull_progress::is_launcher(&process.command)
 }
 
 fn busiest_of_owner(strays: &[&Entry], members: &[&Entry], seconds: f64) -> Option<Stray> {
@@ -222,23 +260,4 @@ fn busiest_of_owner(strays: &[&Entry], members: &[&Entry], seconds: f64) -> Opti
     let (cpu_s, stray) = used.max_by(|a, b| a.0.total_cmp(&b.0))?;
     let cores = (cpu_s / seconds) as f32;
     Some(Stray { pid: stray.id.pid as u32, command: stray.command.clone(), cores })
-}
-
-impl Job {
-    fn step_use<'a>(
-        &mut self,
-        cpu_s: impl Iterator<Item = (&'a str, f64)>,
-        seconds: Option<f64>,
-    ) -> Vec<StepUse> {
-        let now = cpu_s.map(|(step, cpu_s)| (step.to_owned(), cpu_s)).into_grouping_map().sum();
-        let before = std::mem::replace(&mut self.cpu_s, now);
-        let of_step = |(step, now): (&String, &f64)| {
-            let used = before.get(step).map(|before| now - before).filter(|&it| it > -0.05);
-            StepUse {
-                step: step.clone(),
-                cores: used.zip(seconds).map(|(used, s)| (used.max(0.0) / s) as f32),
-            }
-        };
-        self.cpu_s.iter().sorted_by_key(|it| it.0).map(of_step).collect()
-    }
 }

@@ -10,6 +10,7 @@ mod launch;
 mod memory;
 mod message;
 mod novelty;
+mod output;
 mod queues;
 mod rest;
 mod script;
@@ -29,7 +30,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 
-pub use self::{launch::launch_of, message::*, rest::lists_files, serve::serve_if_reader};
+pub use self::{
+    launch::launch_of, message::*, output::NewLines, rest::lists_files, serve::serve_if_reader,
+};
 
 /// The only argument of a process that is a reader.
 const ARGUMENT: &str = "--read-for-scull";

@@ -29,17 +29,27 @@ pub struct Order {
 }
 
 fn open(thread: i32, period_ns: f32) -> io::Result<Sampler> {
+    open_with(thread, period_ns, STACK_BYTES, RING_BYTES)
+}
+
+/// Starts to sample a thread, with so much of its stack, into a ring of this size.
+pub fn open_with(
+    thread: i32,
+    period_ns: f32,
+    stack_bytes: u32,
+    ring_bytes: usize,
+) -> io::Result<Sampler> {
     if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
         return Err(io::ErrorKind::Unsupported.into());
     }
     let mut builder = Builder::new(Software::CPU_CLOCK);
     builder.observe_pid(thread).sample_period(period_ns as u64).enabled(true);
     builder.sample(SampleFlag::REGS_USER | SampleFlag::STACK_USER);
-    builder.sample_regs_user(Sample::REGISTER_MASK).sample_stack_user(STACK_BYTES);
+    builder.sample_regs_user(Sample::REGISTER_MASK).sample_stack_user(stack_bytes);
     // An ordinary user may only sample user mode.
     let counter =
         builder.exclude_kernel(false).build().or_else(|_| builder.exclude_kernel(true).build());
-    counter?.sampled(RING_BYTES)
+    counter?.sampled(ring_bytes)
 }
 
 /// Whether this process may sample that one.
@@ -73,7 +83,7 @@ fn sample_at_once(orders: &[Order]) -> Vec<Option<Vec<Sample>>> {
     all
 }
 
-fn parse(record: &perf_event::Record<'_>) -> Option<Sample> {
+pub fn parse(record: &perf_event::Record<'_>) -> Option<Sample> {
     let Record::Sample(sample) = record.parse_record().ok()? else { return None };
     let (stack, is_in_kernel) = (sample.stack_user()?.to_vec(), record.misc() & 7 == KERNEL_MODE);
     Some(Sample { stack, is_in_kernel, ..Sample::of_registers(&sample.regs_user()?.regs)? })

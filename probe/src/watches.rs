@@ -40,7 +40,7 @@ impl<Key: Clone + Eq + Hash + Send + 'static> Watches<Key> {
         &mut self,
         mut scenes: Vec<(Key, Scene)>,
         patience: Duration,
-        keep: impl Fn(Look, Observation) -> Kept,
+        keep: impl Fn(Look, Observation, Option<&JobWatch>) -> Kept,
     ) -> Vec<(Key, Kept)> {
         let deadline = Instant::now() + patience;
         let mut earlier = std::mem::take(&mut self.by_key);
@@ -57,8 +57,7 @@ impl<Key: Clone + Eq + Hash + Send + 'static> Watches<Key> {
             if let Ok((key, watch, (look, observation))) = self.channel.1.recv_timeout(timeout) {
                 running.remove(&key);
                 if let Some(slot) = self.by_key.get_mut(&key) {
-                    slot.1 = Some(watch);
-                    results.insert(key, keep(look, observation));
+                    results.insert(key, keep(look, observation, Some(slot.1.insert(watch))));
                 }
                 timeout = Duration::ZERO;
                 continue;
@@ -77,7 +76,7 @@ impl<Key: Clone + Eq + Hash + Send + 'static> Watches<Key> {
         let result = |(key, scene): (Key, Scene)| {
             let kept = results.remove(&key).unwrap_or_else(|| {
                 let (look, observation) = scene.unread();
-                keep(look, observation)
+                keep(look, observation, None)
             });
             (key, kept)
         };

@@ -4,7 +4,7 @@
 set -euo pipefail
 # shellcheck source=scripts/demo.d/stage.sh
 source scripts/demo.d/stage.sh
-declare serial deadlocked frozen unwatched piped polling printed
+declare serial deadlocked frozen unwatched unwatched_too piped polling narrow leaking printed
 
 chapter "A private cluster"
 say "Starting real Slurm, munge and MariaDB on loopback, with scull's agent and its probe. All eight" \
@@ -74,6 +74,26 @@ show dave "grep scull: slurm-$polling.out"
 show dave "touch input.dat"
 await "job $polling to finish" is_in_state "$polling" COMPLETED
 
+chapter "What is being wasted right now"
+say "dave's script has deadlocked on 16 cores, and he has not asked for stops. alice's works on one of" \
+    "her eight cores. bob's uses the one core that he asked for, but its memory keeps growing."
+cc -g -pthread tests/programs/hangs/locked.c -o "$SCULL_CLUSTER/bin/locked"
+install -m 644 tests/programs/loads/load.py "$SCULL_CLUSTER/bin"
+submit unwatched_too dave "--scull=notify -J mesh -N2 -c8 -t 60 --wrap 'srun locked'"
+submit narrow alice "-J analyse -c8 -t 60 --wrap 'python3 ../../bin/load.py 1 50 45'"
+submit leaking bob "-J train --mem=400 -t 60 --wrap 'python3 ../../bin/load.py 0.3 20 45 8'"
+await "bob's warning" grep -qs 'At this rate' "$SCULL_CLUSTER/home/bob/slurm-$leaking.out"
+show slurm "scull top | cut -c -200"
+order=$(grep -oE '^[0-9]+ .* (mesh|analyse|train) ' <<<"$printed" | cut -d' ' -f1 | xargs)
+[[ $order == "$unwatched_too $narrow $leaking" ]] || fail "the jobs were not in the order of their waste"
+show bob "grep scull: slurm-$leaking.out"
+[[ $(as bob "scull --json top") =~ \"memory_bytes\":\ ([0-9]+) ]] && ((BASH_REMATCH[1] < 400 << 20)) ||
+    fail "bob was not warned before his limit"
+as dave "scancel $unwatched_too"
+is_explained() { [[ $(as alice "scull explain $narrow 2>&1") == *--cpus-per-task* ]]; }
+await "job $narrow to end" is_explained
+show alice "scull explain $narrow"
+
 chapter "A warning at submit"
 say "While LAMMPS runs again, alice and bob each run 16 short jobs. Hers complete and his fail. scull" \
     "fits a tree to that history, and warns bob when he tries once more."
@@ -96,7 +116,7 @@ await "job $frozen to finish" is_in_state "$frozen" COMPLETED
 await "job $unwatched to reach its limit" is_in_state "$unwatched" TIMEOUT
 show slurm "sacct -a -X -D -j $unwatched,$serial,$deadlocked,$frozen,$piped,$polling -o jobid,user,nodelist,elapsed,state%18"
 say "dave's deadlock was left alone and ran into its limit, which shows what the stopped ones would have cost."
-has_estimate() { [[ $(as slurm "scull report") == Stopping* ]]; }
+has_estimate() { [[ $(as slurm "scull report") == *"saved about"* ]]; }
 await "the estimate" has_estimate
 show slurm "scull report"
 

@@ -20,6 +20,7 @@ pub mod report;
 pub mod retrain;
 pub mod score;
 pub mod simulate;
+pub mod top;
 pub mod train_dynamic;
 pub mod train_static;
 pub mod user;

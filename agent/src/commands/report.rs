@@ -63,6 +63,7 @@ fn write_files(
         builder.add_job(job, ending, 1)
     })?;
     builder.page.scenarios = Scenario::live(entries, config.hours.unit, good_jobs);
+    builder.page.notes.extend(report.headline.map(|headline| headline.text(config.hours.unit)));
     builder.page.notes.extend(report.hangs.iter().map(|it| it.text(config.hours.unit)));
     builder
         .page

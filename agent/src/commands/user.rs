@@ -23,7 +23,7 @@ and `scontrol update JobId=JOB StartTime=now` releases one that it holds";
 pub enum Args {
     /// List your running jobs, and what scull sees of each
     Status,
-    /// Say why scull warned or stopped a job, and what to do next
+    /// Say what a job used, why scull warned or stopped it, and what to do next
     Explain {
         /// A job's id, such as 12 or 12_3; or a node's name, for its health
         #[arg(value_name = "JOB|NODE")]

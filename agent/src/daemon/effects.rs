@@ -195,6 +195,7 @@ impl Decider {
             Subject::Dependents => Kind::Dependents,
             Subject::Hold => Kind::Hold,
             Subject::Nodes => Kind::Nodes,
+            Subject::Trouble => Kind::Trouble,
         };
         let email = Email {
             kind,

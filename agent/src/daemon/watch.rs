@@ -6,6 +6,7 @@ mod gpus;
 mod looks;
 mod progress;
 mod recordings;
+mod usage;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -13,13 +14,13 @@ use anyhow::{Result, ensure};
 use log::{error, info, warn};
 use scull_cluster::{Allocation, Run, Target, TargetId, Timestamp, by_raw_id};
 use scull_engine::{
-    Assessor, Choices, Detector, Engine, GpuWatch, Observations, Outage, Power, RunningJob,
+    Assessor, Choices, Detector, Engine, GpuWatch, Needed, Observations, Outage, Power, RunningJob,
     SiteScorer, Tick,
 };
 use scull_progress::State;
 use scull_store::{Policy, Store};
 
-use self::{fetching::Fetcher, gpus::Gpus, progress::Jobs};
+use self::{fetching::Fetcher, gpus::Gpus, progress::Jobs, usage::Uses};
 use super::submit_records::RecordReader;
 
 pub use self::recordings::latest_look;
@@ -57,6 +58,7 @@ pub struct Watch {
     reader: RecordReader,
     jobs: Jobs,
     gpus: Gpus,
+    uses: Uses,
     snapshot: Snapshot,
 }
 
@@ -75,6 +77,7 @@ impl Watch {
             reader: RecordReader::default(),
             jobs: Jobs::default(),
             gpus: Gpus::default(),
+            uses: Uses::default(),
             snapshot: Snapshot::default(),
         };
         watch.trained = watch.trained_model()?;
@@ -263,6 +266,8 @@ impl Watch {
             }
         }
         decided?;
+        self.uses.follow((&config, &self.store), (allocations, &reports, &self.jobs), now())?;
+        self.forewarn_and_list(allocations, choices)?;
 
         let under_notice = self.decider.with_engine(|it| it.under_notice());
         let has_notice = |id: &TargetId| under_notice.as_ref().is_some_and(|all| all.contains(id));
@@ -286,6 +291,32 @@ impl Watch {
             );
             Ok(())
         }))
+    }
+
+    /// Warns owners of the trouble that their jobs are heading for, and stores the rows of `scull top`.
+    fn forewarn_and_list(&mut self, allocations: &[Allocation], choices: &Choices) -> Result<()> {
+        let mut coming = self.uses.coming(allocations);
+        self.decider.with_engine(|engine| {
+            coming.retain(|(_, job, warning)| engine.would_forewarn(job, warning.trouble))
+        });
+        let leaders = coming.iter().map(|(allocation, ..)| allocation.leader());
+        let unread: Vec<_> =
+            leaders.filter(|job| self.reader.records.of(&job.id).is_none()).collect();
+        self.reader.read(&self.agent, unread.into_iter().map(|job| (job, Needed::Accounts)));
+        let occasion = Occasion { user: None, choices, records: &self.reader.records, allocations };
+        self.decider.run(occasion, |engine, seen, _| Ok(engine.forewarn(seen, &coming)))?;
+
+        let instructions = &self.store.instructions(None, now())?;
+        let seen = &Observations {
+            now: engine_now(),
+            instructions,
+            choices,
+            records: &self.reader.records,
+        };
+        let standing =
+            |job: &Allocation| self.decider.with_engine(|engine| engine.standing(seen, job))?;
+        let rows = self.uses.rows(allocations, &self.jobs, standing, now());
+        self.store.atomically(|| self.store.set_running(&rows))
     }
 
     /// Shares the jobs with the other threads, and stores what their owners have reported of them.
@@ -323,6 +354,7 @@ impl Watch {
     /// Nobody is left waiting for a stop that won't come, and no level is lost.
     pub fn close(self) -> Result<()> {
         self.decider.run(Occasion::default(), |engine, seen, _| Ok(engine.close(seen.now)))?;
+        self.uses.save_all(&self.store)?;
         let has_news = !lock(&self.agent.unverified).all().is_empty();
         if has_news { self.remember(&self.agent.slurm.allocations()?) } else { Ok(()) }
     }

@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use scull_checkpoint::{Intervention, Kind, Written};
 use scull_cluster::{JobId, Level, Outcome, Timestamp, printable};
-use scull_engine::hold::Hold;
+use scull_engine::{Remark, hold::Hold};
+use scull_report::date_and_time;
 use scull_report::explanation::{Since, explain, next_step};
 use serde_json::json;
 
@@ -43,15 +44,21 @@ impl Session<'_> {
         let hold = self.holds_since(Timestamp::MIN)?.into_iter().map(|it| it.1).rfind(is_its);
         let hold = hold.map(|it| it.message(true));
         let as_dependent = self.as_held_dependent(id)?;
+        let reviews = self.reviews(id)?;
+        let mut warnings: Vec<Remark> = self.store.acts_under(id, Timestamp::MIN)?;
+        warnings.retain(|remark| remark.trouble.is_some() && self.caller.may_see(&remark.user));
+        warnings.drain(..warnings.len().saturating_sub(MOST_DECISIONS));
         ensure!(
             !decisions.is_empty()
+                || !reviews.is_empty()
+                || !warnings.is_empty()
                 || as_dependent.is_some()
                 || hold.is_some()
                 || !now.is_empty()
                 || !node_acts.is_empty()
                 || !written.is_empty()
                 || !checkpoints.is_empty(),
-            "scull has neither warned nor stopped a job {id} of yours, and isn't watching one"
+            "scull has no record of a job {id} of yours. One that has just begun or ended shows within a tick or two"
         );
 
         let (mut parts, mut opinions) = (Vec::new(), Vec::new());
@@ -84,6 +91,11 @@ impl Session<'_> {
         parts.extend(node_acts.iter().map(|act| act.text()));
         parts.extend(checkpoints.iter().map(scull_report::checkpoints::explain));
         parts.extend(written.iter().map(scull_report::checkpoints::written));
+        parts.extend(warnings.iter().map(|Remark { at, message, in_shadow, .. }| {
+            let did = if *in_shadow { "would have warned" } else { "warned" };
+            printable(&format!("At {} scull {did} its owner: {message}", date_and_time(*at))) + "\n"
+        }));
+        parts.extend(reviews.iter().map(scull_report::review::text));
         parts.extend(hold.clone());
         let dependents = self
             .dependents_holds(id)?
@@ -109,16 +121,21 @@ impl Session<'_> {
             let instructions = self.store.instructions(Some(&row.user), context::now())?;
             since.is_left_alone |= instructions.is_kept(&row.user, &row.job);
         }
-        parts.push(match (&hold, decisions.last()) {
+        let has_advice = decisions.is_empty()
+            && hold.is_none()
+            && as_dependent.is_none()
+            && !since.was_moved
+            && !(warnings.is_empty() && reviews.is_empty());
+        parts.extend((!has_advice).then(|| match (&hold, decisions.last()) {
             (None, None) if as_dependent.is_some() => "What to do next: check that output, and then release or cancel this job.".to_owned(),
             (Some(_), None) => "What to do next: fix the cause of the failures; `scull release` frees any jobs that are still held.".to_owned(),
             (_, last) => {
                 let job = last.and_then(|it| Some(it.job.as_ref()?.id.whole())).unwrap_or(id);
                 printable(&next_step(last, job, since))
             }
-        });
+        }));
         Ok((
-            json!({ "job": id, "decisions": decisions, "opinions": opinions, "node_acts": node_acts, "checkpoints": checkpoints, "written": written, "hold": hold, "dependents": dependents, "now": now }),
+            json!({ "job": id, "decisions": decisions, "opinions": opinions, "node_acts": node_acts, "checkpoints": checkpoints, "written": written, "hold": hold, "dependents": dependents, "now": now, "warnings": warnings, "use": reviews }),
             parts.join("\n"),
         ))
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use scull_cluster::JobId;
-use scull_progress::{Answer, State, in_words};
+use scull_progress::{Answer, Balance, State, in_words};
 use serde_json::json;
 
 use super::session::{Output, Session};
@@ -42,10 +42,13 @@ impl Session<'_> {
 
 /// An answer about a `subject` such as "Job 37", which has been so for a time.
 pub fn output(answer: &Answer, subject: &str, lasted: Duration) -> Output {
-    let (summary, Answer { state, suspects, stacks, .. }) =
+    let (summary, Answer { state, suspects, stacks, balance, .. }) =
         (answer.summary(subject, &in_words(lasted)), answer);
-    let json = json!({ "state": state, "summary": summary, "lasted_s": lasted.as_secs(), "suspects": suspects, "stacks": stacks });
-    let lines =
-        [summary].into_iter().chain(answer.stack_lines()).map(|it| scull_cluster::printable(&it));
+    let json = json!({ "state": state, "summary": summary, "lasted_s": lasted.as_secs(), "suspects": suspects, "stacks": stacks, "balance": balance });
+    let lines = [summary]
+        .into_iter()
+        .chain(balance.as_ref().map(Balance::words))
+        .chain(answer.stack_lines())
+        .map(|it| scull_cluster::printable(&it));
     (json, lines.collect::<Vec<_>>().join("\n"))
 }

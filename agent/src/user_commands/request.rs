@@ -16,6 +16,7 @@ pub struct Request {
 #[serde(rename_all = "snake_case")]
 pub enum Command {
     Status,
+    Top { skipped: u32 },
     Explain { job: String },
     Inspect { job: String },
     Recordings { job: String },

@@ -121,3 +121,39 @@ fn holding_pays_on_mira_and_the_advice_says_that_it_does_not_on_theta() {
     let (replay, text) = holding_on("theta.sacct");
     assert!(replay["hold"]["pays"] == false && text.contains("doesn't pay here"), "{text}");
 }
+
+#[test]
+fn a_timeout_is_among_the_largest_losses_and_advice_claims_only_what_its_stop_would_save() {
+    let waste = admin().json("waste jobs.txt");
+    let losses = waste["worst_jobs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|loss| json!([loss["state"], loss["wasted_hours"]]));
+    assert_eq!(json!(losses.collect::<Vec<_>>()), json!([["FAILED", 8.0], ["TIMEOUT", 8.0]]));
+    assert_eq!([&waste["months"][0]["cpu_hours"], &waste["months"][1]["cpu_hours"]], [32.0, 8.0]);
+    // Of the 90 minutes after its failed step, an hour and the grace period would have passed.
+    let saved = waste["advice"][0]["hours"].as_f64().unwrap();
+    assert!(
+        (saved - 4.0 * 25.0 / 60.0).abs() < 1e-9 && waste["advice"][1]["hours"].is_null(),
+        "{}",
+        waste["advice"]
+    );
+}
+
+#[test]
+fn what_a_missing_column_would_show_is_unknown_and_not_zero() {
+    let admin = admin();
+    admin.write(
+        "bare.txt",
+        "JobID|Start|End|NCPUS|State\n1|2026-01-05T10:00:00|2026-01-05T12:00:00|4|FAILED\n",
+    );
+    let waste = admin.json("waste bare.txt");
+    let unknown = [
+        &waste["gpu_hours"],
+        &waste["states"]["FAILED"]["gpu_hours"],
+        &waste["unused"]["cpu_hours"],
+        &waste["hold"],
+    ];
+    assert_eq!((unknown, &waste["cpu_hours"]), ([&Value::Null; 4], &json!(8.0)));
+}

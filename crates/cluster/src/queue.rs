@@ -50,6 +50,8 @@ pub struct ActiveJob {
     pub command: String,
     /// What it holds.
     pub resources: Resources,
+    /// Its memory on all of its nodes together, where Slurm counts that.
+    pub memory_bytes: Option<u64>,
     /// What it asked for. `resources` has no shards, and GPUs only where Slurm accounts for them.
     pub gpu_request: GpuRequest,
     /// Its nodes, as a host list.

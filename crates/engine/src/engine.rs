@@ -5,6 +5,7 @@
 mod checkpoints;
 mod drains;
 mod effect;
+mod forewarnings;
 mod gate;
 mod guards;
 mod holds;
@@ -39,6 +40,7 @@ use self::{
 pub use self::{
     drains::DrainedNode,
     effect::{Effect, Entry, EntryId, Message, Remark, Reply, Subject},
+    forewarnings::{Coming, WarningRule},
     gate::Withheld,
     holds::HoldRound,
     observation::{Assessed, Assessment, Needed, Now, Observations, Request, Tick},
@@ -305,7 +307,9 @@ impl Engine {
                     act.outcome.counts(enforces),
                 );
             }
-            Entry::Remark(remark) => self.ledger.put_remark(remark),
+            Entry::Remark(remark) if !(remark.in_shadow && enforces) => {
+                self.ledger.put_remark(remark)
+            }
             _ => {}
         }
     }

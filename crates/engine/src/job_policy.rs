@@ -9,6 +9,9 @@ use crate::{Action, Facts, Instructions, Rulebook, SubmitRecord, named_level};
 /// Why a job is left alone, in words.
 pub type Skipped = String;
 
+/// Why a job is left alone when its owner or an admin has said so.
+pub(crate) const KEPT: &str = "kept with `scull keep`";
+
 /// What applies to a job that is judged at all.
 #[derive(Debug, Clone, PartialEq, SmartDefault)]
 pub struct JobPolicy {
@@ -63,9 +66,7 @@ impl JobPolicy {
         match ruling.exempt.or(by_design.map(|what| format!("it is {what}"))) {
             Some(why) => Err(format!("exempt: {why}")),
             None if level == Level::Off => Err("its level is off".to_owned()),
-            None if id.is_some_and(|id| instructions.is_kept(job.user, id)) => {
-                Err("kept with `scull keep`".to_owned())
-            }
+            None if id.is_some_and(|id| instructions.is_kept(job.user, id)) => Err(KEPT.to_owned()),
             None => Ok(JobPolicy {
                 level,
                 is_chosen: chosen.or(asked.at_most).is_some(),

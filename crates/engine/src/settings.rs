@@ -29,6 +29,8 @@ pub struct Settings {
     pub judges_running_jobs: bool,
     /// When a job that makes no progress is warned or stopped.
     pub progress: ProgressRule,
+    /// Which warnings of coming trouble are given.
+    pub warnings: crate::WarningRule,
     /// When queued jobs are held.
     pub hold: HoldRule,
     /// Which endings are good.

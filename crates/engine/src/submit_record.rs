@@ -73,6 +73,8 @@ pub struct SubmitRecord {
     pub options: Options,
     /// Whether its submit line could be read.
     pub has_submit_line: bool,
+    /// Whether it has asked Slurm for a signal before its time limit.
+    pub asks_for_signal: bool,
     /// Whether it could have inherited a level that none of this shows.
     pub may_hide_level: bool,
     /// Each srun's own options, or `None` where the accounts could not be read.
@@ -125,6 +127,8 @@ impl SubmitRecord {
         };
         let directives =
             script.iter().flat_map(|text| text.lines()).filter(|line| line.starts_with("#SBATCH"));
+        let asks_for_signal =
+            directives.clone().chain(submit_line.as_deref()).any(|line| line.contains("--signal"));
         let inherited_stop = variable("_stop").map(|value| format!("--scull-stop={value}"));
         let options = Options::read(
             directives.chain(submit_line.as_deref()).chain(inherited_stop.as_deref()),
@@ -143,6 +147,7 @@ impl SubmitRecord {
             flag: variable("").map(str::to_owned),
             options,
             has_submit_line: submit_line.is_some(),
+            asks_for_signal,
             may_hide_level: *may_have_plugin && environment.is_none() && !is_on_line && !is_mildest,
             steps: steps.as_ref().map(|lines| lines.iter().map(of_step).collect()),
             steps_may_choose: *may_have_plugin,

@@ -8,7 +8,7 @@ mod table;
 use anyhow::Result;
 use serde::Serialize;
 
-pub use self::table::{JobTable, LeftOut};
+pub use self::table::{JobTable, LeftOut, Probed};
 use self::{
     repeats::AfterFailures,
     table::{Entry, Hung},
@@ -34,6 +34,8 @@ pub enum Finding {
     Repeat,
     NoGpuUse,
     NoCpuUse,
+    Unsaved,
+    Saved,
 }
 
 /// Whether some time was wasted.
@@ -53,7 +55,8 @@ impl Wasted {
                 Wasted::Certainly
             }
             (State::Completed | State::Resizing, None) => Wasted::NoSign,
-            (_, Some(Finding::Stuck)) => Wasted::Certainly,
+            (_, Some(Finding::Saved)) => Wasted::NoSign,
+            (_, Some(Finding::Stuck | Finding::Unsaved)) => Wasted::Certainly,
             (State::Timeout | State::Cancelled, Some(Finding::AfterFailedStep)) => {
                 Wasted::Certainly
             }
@@ -77,7 +80,9 @@ pub struct JobHours<'a> {
     /// What its nodes drew, if Slurm has that: the same for every job that shared them.
     pub watts_a_node: Option<f64>,
     /// Seconds that add up to its whole run.
-    pub parts: [(Option<Finding>, i64); 4],
+    pub parts: [(Option<Finding>, i64); 5],
+    /// The shares of its cores and of its GPUs that it left unused, where that is known.
+    pub unused: [Option<f64>; 2],
     /// What a hold at `balanced` would have done to it.
     pub held: Option<Held>,
 }
@@ -133,12 +138,13 @@ impl Analysis {
                 watts_a_node: (it.joules > 0.0 && node_s > 0.0)
                     .then(|| f64::from(it.joules) / node_s),
                 parts: self.parts(it, is_repeat),
+                unused: self.unused_shares(it),
                 held,
             }
         })
     }
 
-    fn parts(&self, job: &Entry, is_repeat: bool) -> [(Option<Finding>, i64); 4] {
+    fn parts(&self, job: &Entry, is_repeat: bool) -> [(Option<Finding>, i64); 5] {
         let tail =
             if job.steps.has_last_failed { job.end.saturating_sub(job.steps.last_end) } else { 0 };
         // The script may have gone on to work without srun.
@@ -148,37 +154,79 @@ impl Analysis {
         let stuck = stuck_s.min(job.elapsed_s);
         let after = if is_kept { tail.clamp(stuck, job.elapsed_s) } else { stuck };
         let idle = idle_s.clamp(after, job.elapsed_s);
+        let unsaved = self.table.probed(job).and_then(|probed| probed.unsaved);
+        let unsaved = unsaved.filter(|unsaved| {
+            job.state == State::Timeout && i64::from(job.end) <= unsaved.holds_until
+        });
+        let since_write = unsaved.map_or(idle, |unsaved| {
+            (i64::from(job.end) - unsaved.since).clamp(idle.into(), job.elapsed_s.into()) as u32
+        });
+        let is_lost = unsaved.is_some_and(|unsaved| !unsaved.may_save_on_signal);
         let rest = if is_repeat { Some(Finding::Repeat) } else { self.unused(job) };
+        let is_saved = unsaved.is_some_and(|unsaved| unsaved.has_written);
         [
             (Some(Finding::Stuck), stuck),
             (Some(Finding::AfterFailedStep), after - stuck),
             (Some(Finding::Idle), idle - after),
-            (rest, job.elapsed_s - idle),
+            (is_lost.then_some(Finding::Unsaved).or(rest), since_write - idle),
+            (rest.or(is_saved.then_some(Finding::Saved)), job.elapsed_s - since_write),
         ]
         .map(|(finding, seconds)| (finding, seconds.into()))
     }
 
-    fn unused(&self, job: &Entry) -> Option<Finding> {
-        let (steps, has_gpus) = (&job.steps, job.gpus > 0);
-        if job.elapsed_s < SHORTEST_MEASURED_S {
-            return None;
-        }
-        if has_gpus && self.measures_gpus[job.partition as usize] && !steps.gpu_percent.is_nan() {
-            let is_unused = steps.gpu_percent < 100.0 * ALMOST_NONE && !steps.has_unpolled;
-            return is_unused.then_some(Finding::NoGpuUse);
-        }
+    /// What the probes measured of a job, if that was most of its run.
+    fn probed(&self, job: &Entry) -> Option<&Probed> {
+        self.table.probed(job).filter(|probed| 2.0 * probed.measured_s >= f64::from(job.elapsed_s))
+    }
+
+    /// The cores that a job kept busy on average, by the accounts.
+    fn accounted_cores(&self, job: &Entry) -> Option<f32> {
+        let steps = &job.steps;
         // TotalCPU leaves out what a killed process's children had used. Slurm's polls have it.
         let is_killed = !matches!(job.state, State::Completed | State::Failed)
             || job.exit_code.is_some_and(|it| it.signal > 0)
             || steps.has_killed;
         let is_polled = !steps.cpu_s.is_nan() && !steps.has_unpolled;
-        let is_known = is_polled || self.measures_cpus && !is_killed;
+        let is_known =
+            (is_polled || self.measures_cpus && !is_killed) && job.elapsed_s >= SHORTEST_MEASURED_S;
+        Some(job.total_cpu_s.max(steps.cpu_s) / job.elapsed_s as f32)
+            .filter(|cores| is_known && !cores.is_nan())
+    }
+
+    fn unused_shares(&self, job: &Entry) -> [Option<f64>; 2] {
+        // Without srun, the accounts have only the first node's time.
+        let accounted =
+            self.accounted_cores(job).filter(|_| job.nodes == 1 || job.steps.last_end > 0);
+        let probed = self.probed(job);
+        let cores = probed
+            .and_then(|probed| probed.cores)
+            .into_iter()
+            .chain(accounted.map(f64::from))
+            .reduce(f64::max);
+        // Slurm keeps one reading of a GPU, which is no mean.
+        let gpus = probed.and_then(|probed| probed.gpus);
+        [(cores, job.cpus), (gpus, job.gpus)]
+            .map(|(used, held)| Some((1.0 - used.filter(|_| held > 0)? / f64::from(held)).max(0.0)))
+    }
+
+    fn unused(&self, job: &Entry) -> Option<Finding> {
+        let (steps, has_gpus, probed) = (&job.steps, job.gpus > 0, self.probed(job));
+        if job.elapsed_s < SHORTEST_MEASURED_S {
+            return None;
+        }
+        if let Some(gpus) = probed.and_then(|probed| probed.gpus) {
+            return (gpus < ALMOST_NONE.into()).then_some(Finding::NoGpuUse);
+        }
+        if has_gpus && self.measures_gpus[job.partition as usize] && !steps.gpu_percent.is_nan() {
+            let is_unused = steps.gpu_percent < 100.0 * ALMOST_NONE && !steps.has_unpolled;
+            return is_unused.then_some(Finding::NoGpuUse);
+        }
+        let by_probes = probed.and_then(|probed| probed.cores).map(|cores| cores as f32);
+        let used = by_probes.into_iter().chain(self.accounted_cores(job)).reduce(f32::max)?;
         // One core may be enough to keep GPUs busy, and without srun only the first node's are counted.
         let cores =
             if has_gpus || job.nodes > 1 && steps.last_end == 0 { 1.0 } else { job.cpus as f32 };
-        let is_unused =
-            job.total_cpu_s.max(steps.cpu_s) < ALMOST_NONE * cores * job.elapsed_s as f32;
-        (is_known && is_unused).then_some(Finding::NoCpuUse)
+        (used < ALMOST_NONE * cores).then_some(Finding::NoCpuUse)
     }
 
     /// The columns that no job has, each with what can't be shown without it.

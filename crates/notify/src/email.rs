@@ -25,6 +25,8 @@ pub enum Kind {
     Dependents,
     /// One user's wasted hours, which an admin sends.
     Waste,
+    /// A running job is heading for trouble that its owner can still avoid.
+    Trouble,
 }
 
 /// An email. The webhook gets these fields as JSON, and a template names them in braces.

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use crate::{Email, Kind, TIMEOUT};
 
 /// In the order of [`Kind`].
-const SHIPPED: [(&str, &str); 9] = [
+const SHIPPED: [(&str, &str); 10] = [
     ("notice.txt", include_str!("../templates/notice.txt")),
     ("stopped.txt", include_str!("../templates/stopped.txt")),
     ("warning.txt", include_str!("../templates/warning.txt")),
@@ -25,6 +25,7 @@ const SHIPPED: [(&str, &str); 9] = [
     ("hold.txt", include_str!("../templates/hold.txt")),
     ("dependents.txt", include_str!("../templates/dependents.txt")),
     ("waste.txt", include_str!("../templates/waste.txt")),
+    ("trouble.txt", include_str!("../templates/trouble.txt")),
 ];
 static FIELD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{(\w+)\}").expect("a constant pattern"));

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, time::Duration};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, Kind, job::Part};
+use crate::{Activity, Balance, Kind, job::Part};
 
 /// What keeps an answer within one message, however large the job.
 const MOST_STACKS: usize = 6;
@@ -52,8 +52,14 @@ pub struct Answer {
     /// Whether it is idle, and ranks wait for the part that is.
     #[serde(skip)]
     pub holds_up_ranks: bool,
+    /// Whether it is idle, and prints the same lines again and again.
+    #[serde(skip)]
+    pub repeats: bool,
     /// The suspects' first, and then the rarest.
     pub stacks: Vec<Peers>,
+    /// For ranks that make progress, who waits for whom.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub balance: Option<Balance>,
 }
 
 /// A process that the others may be waiting for.

@@ -7,8 +7,10 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use crate::{
-    Answer, GpuState, Group, Kind, Look, METHOD, Member, NamedGpu, State, answer::MOST_SUSPECTS,
-    judge::thresholds::LAUNCH_TIMEOUT_S, known::Role,
+    Answer, Balance, GpuState, Group, Kind, Look, METHOD, Member, NamedGpu, State,
+    answer::MOST_SUSPECTS,
+    judge::{REPEATING, thresholds::LAUNCH_TIMEOUT_S},
+    known::Role,
 };
 
 /// One of a job's nodes.
@@ -51,8 +53,12 @@ impl Part<'_> {
 /// What the looks at a job's nodes add up to.
 pub fn judge(nodes: &[NodeLook<'_>]) -> Answer {
     let looks = || nodes.iter().filter_map(|one| Some((one.node, one.look.ok()?)));
-    if let Some(sign) = looks().find_map(|(node, look)| Some(on(node, look.work.as_ref()?))) {
-        return Answer::without_processes(State::Progressing, sign);
+    let repeats = looks().any(|(_, look)| look.repeats);
+    let mut working = looks().filter(|(_, look)| !(repeats && look.may_be_retry));
+    if let Some(sign) = working.find_map(|(node, look)| Some(on(node, look.work.as_ref()?))) {
+        let balance =
+            Balance::of(&looks().map(|(node, look)| (node, &look.ranks[..])).collect_vec());
+        return Answer { balance, ..Answer::without_processes(State::Progressing, sign) };
     }
     let groups = looks().flat_map(|(node, look)| look.parts.iter().map(move |group| (node, group)));
     let mut all = groups
@@ -78,12 +84,17 @@ pub fn judge(nodes: &[NodeLook<'_>]) -> Answer {
     if let Some(why) = nodes.iter().find_map(doubt_of).or_else(|| network_doubt(nodes, &all)) {
         return Answer::without_processes(State::Unknown, why);
     }
+    if let Some((node, _)) = looks().find(|(_, look)| look.work.is_some()) {
+        let detail = format!("Its processes on {node} are {REPEATING}.");
+        return Answer { quiet_s, detail, repeats, ..Answer::of(State::Idle, &all, &[]) };
+    }
     let gone = Group::of_gone_ranks();
     if let Err(why) = add_missing_ranks(&mut all, nodes, &gone, quiet_s) {
         return Answer::without_processes(State::Unknown, why);
     }
 
-    let mut answer = Answer { quiet_s, ..judge_waits(&all) };
+    let repeats = all.iter().any(|part| part.group.activity.words == REPEATING);
+    let mut answer = Answer { quiet_s, repeats, ..judge_waits(&all) };
     if let Some(peer) = outside_peer(nodes).filter(|_| answer.state == State::Stuck) {
         answer.state = State::Idle;
         answer.detail += &format!(" It is connected to {peer}, which could end that wait.");

@@ -3,6 +3,7 @@
 mod gpus;
 mod groups;
 mod network;
+mod output;
 mod process;
 mod running;
 mod thread;
@@ -14,18 +15,26 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use self::{process::Judged, thresholds::*, work::Family};
+pub(crate) use self::output::REPEATING;
 pub use self::{
+    output::wrote_file,
     process::{computes, works},
     thread::{Sampling, needs_memory, sampling},
 };
-use crate::{Closer, GpuState, Kind, Look, Observation, Process, World, known::Role};
+use self::{process::Judged, thresholds::*, work::Family};
+use crate::{Closer, GpuState, Kind, Look, Observation, Process, RankTime, World, known::Role};
 
 /// The version of the method. The agent stops no job on the word of a probe that has another.
 pub const METHOD: u32 = 3;
 
 /// What one node's observation of a job shows, and the process that shows work if one does.
 pub fn judge_node(observation: &Observation) -> (Look, Option<u32>) {
+    let (look, worker) = judge_work(observation);
+    let (repeats, ranks) = (output::repeats(observation), RankTime::summary(&observation.ranks));
+    (Look { repeats, ranks, ..look }, worker)
+}
+
+fn judge_work(observation: &Observation) -> (Look, Option<u32>) {
     if let Some(index) = gpus::working(observation) {
         return (Look::working(format!("GPU {index} is in use")), None);
     }
@@ -35,7 +44,8 @@ pub fn judge_node(observation: &Observation) -> (Look, Option<u32>) {
     let working = work.iter().filter_map(|judged| Some((judged, judged.work?)));
     if let Some((judged, sign)) = working.min_by_key(|(judged, _)| !judged.is_heavy) {
         let look = Look::working(format!("{} {sign}", judged.process.title()));
-        return (look, Some(judged.process.pid));
+        let may_be_retry = output::may_all_only_retry(judged.process, observation);
+        return (Look { may_be_retry, ..look }, Some(judged.process.pid));
     }
 
     let gpus = gpus::own(observation);

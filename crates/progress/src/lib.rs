@@ -4,6 +4,7 @@
 //! the job's work there is waiting for, and [`judge`] gives the one state of all of its nodes.
 
 mod answer;
+mod balance;
 mod code;
 mod coverage;
 mod gpu;
@@ -11,11 +12,14 @@ mod job;
 mod judge;
 mod known;
 mod observation;
+mod packing;
 mod recording;
 mod report;
+mod usage;
 
 pub use self::{
     answer::*,
+    balance::*,
     code::Code,
     coverage::*,
     gpu::*,
@@ -23,6 +27,8 @@ pub use self::{
     judge::*,
     known::{is_known_thread, is_launcher, program_name, runs_scripts, takes_duration},
     observation::*,
+    packing::*,
     recording::*,
     report::*,
+    usage::*,
 };

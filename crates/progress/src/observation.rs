@@ -2,12 +2,13 @@
 //! byte of the job's memory, so it can be saved and judged anywhere.
 
 mod network;
+mod output;
 mod thread;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{network::*, thread::*};
-use crate::GpuHistory;
+pub use self::{network::*, output::*, thread::*};
+use crate::{GpuHistory, RankTime};
 
 /// One look at one job's processes on one node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +36,10 @@ pub struct Observation {
     pub earlier_cuts: Vec<Cut>,
     /// Whether any process on the node has an alarm set. Only root can tell.
     pub has_alarms: Option<bool>,
+    /// What has been added to the job's output files on this node.
+    pub output: Output,
+    /// How each of its ranks here has lately spent its time.
+    pub ranks: Vec<RankTime>,
 }
 
 /// One process.
@@ -68,6 +73,9 @@ pub struct Process {
     pub launch: Option<Launch>,
     /// What it has used since the look before. It is `None` if that could not be read.
     pub used: Option<Usage>,
+    /// The file that its stdout or stderr is, if either is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<OutputFile>,
     /// How long ago it last showed work, if it has not run since.
     pub worked_s_ago: Option<f32>,
     /// What a closer look has shown.
@@ -89,6 +97,9 @@ pub struct Launch {
     pub has_deadline: bool,
     /// For a shell or an interpreter, what the text of its script mentions.
     pub script: Mentions,
+    /// For Java, the largest heap that it was allowed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heap_bytes: Option<u64>,
 }
 
 /// What a script may do, of which the kernel shows nothing until it is done.
@@ -133,6 +144,8 @@ pub struct Usage {
     pub read_bytes: u64,
     /// What they have written.
     pub written_bytes: u64,
+    /// The pages of files that they have changed. Pipes, sockets and files in memory don't count.
+    pub stored_bytes: u64,
 }
 
 /// The outcome of a closer look at a process.

@@ -1,21 +1,15 @@
 //! Observations that are saved, so that the judge can be run on them anywhere.
 
-use std::io::Read;
-
 use anyhow::{Context, Result, ensure};
-use base64::{Engine, engine::general_purpose::STANDARD};
-use flate2::{Compression, read::DeflateDecoder, write::DeflateEncoder};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, Look, NodeLook, Observation, judge, judge_node};
+use crate::{Answer, Look, NodeLook, Observation, judge, judge_node, unpack};
 
 /// The version of the file's format.
 const FORMAT: u32 = 1;
 /// The largest file that is read.
 pub const LARGEST_RECORDING: u64 = 256 << 20;
-/// The most that one packed observation may unpack to.
-const LARGEST_OBSERVATION: u64 = 32 << 20;
 
 /// What was seen of one job, look by look.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,29 +47,13 @@ pub enum Seen {
     Nothing(String),
 }
 
-impl Observation {
-    /// As compressed text, for a report.
-    pub fn pack(&self) -> Result<String> {
-        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
-        std::io::Write::write_all(&mut encoder, &serde_json::to_vec(self)?)?;
-        Ok(STANDARD.encode(encoder.finish()?))
-    }
-
-    fn unpack(packed: &str) -> Result<Observation> {
-        let mut json = Vec::new();
-        let bytes = STANDARD.decode(packed)?;
-        DeflateDecoder::new(&bytes[..]).take(LARGEST_OBSERVATION).read_to_end(&mut json)?;
-        Ok(serde_json::from_slice(&json)?)
-    }
-}
-
 impl Seen {
     /// What the judge makes of it now.
     fn judged(&self) -> Result<Result<Look, &str>> {
         Ok(match self {
             Seen::Observation(observation) => Ok(judge_node(observation).0),
             Seen::Look(Look { observation: Some(packed), .. }) => {
-                Ok(judge_node(&Observation::unpack(packed).context("an observation is damaged")?).0)
+                Ok(judge_node(&unpack(packed).context("an observation is damaged")?).0)
             }
             Seen::Look(look) => Ok(look.clone()),
             Seen::Nothing(why) => Err(why),

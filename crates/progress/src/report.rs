@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Cut, GpuState, METHOD};
+use crate::{Address, Cut, GpuState, METHOD, RankTime, Used};
 
 /// One node at one tick.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,14 @@ pub struct Report {
     pub gpus: Vec<Gpu>,
     /// Each job that has processes there.
     pub jobs: Vec<JobReport>,
+    /// The users who have a busy process there outside any job, as ssh may have started.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stray_users: Vec<u32>,
+    /// How long before it was sent its counters were read.
+    pub age_s: f32,
+    /// When that was, by the agent's clock.
+    #[serde(skip)]
+    pub measured_at: f64,
 }
 
 /// The agent's reply to a probe that has another tick than its own.
@@ -84,6 +92,8 @@ pub struct JobReport {
     pub sessions: Vec<u32>,
     /// Whether it is getting anywhere.
     pub look: Look,
+    /// What it has used. A probe of an earlier release gives none.
+    pub used: Option<Used>,
 }
 
 /// One step's CPU use on a node.
@@ -103,6 +113,15 @@ pub struct Look {
     pub method: u32,
     /// The first sign of work. Nothing more was looked at.
     pub work: Option<String>,
+    /// Whether that work would be only a retry, if the job's output elsewhere repeats itself.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_retry: bool,
+    /// Whether the job's output is on this node, and only repeats itself.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub repeats: bool,
+    /// How its ranks here have lately spent their time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<RankTime>,
     /// Why work could have gone unseen.
     pub doubt: Option<String>,
     /// Why messages could have gone unseen, if another of the job's nodes has such a doubt too.
@@ -131,7 +150,7 @@ pub struct Look {
     pub neighbours: Vec<u32>,
     /// The GPUs that it has to itself, by index.
     pub gpus: Vec<(u32, GpuState)>,
-    /// The observation behind this, as [`crate::Observation::pack`] gives it, if it fits.
+    /// The observation behind this, as [`crate::pack`] gives it, if it fits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observation: Option<String>,
 }

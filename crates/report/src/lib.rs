@@ -9,6 +9,7 @@ pub mod live;
 pub mod logs;
 pub mod nodes;
 pub mod page;
+pub mod review;
 pub mod static_replay;
 pub mod static_training;
 pub mod waste;

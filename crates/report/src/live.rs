@@ -4,6 +4,7 @@
 mod breakdown;
 pub(crate) mod counted;
 mod hangs;
+mod headline;
 mod holds;
 mod judged;
 pub(crate) mod spared;
@@ -22,7 +23,7 @@ use self::{
     spared::Spared,
 };
 
-pub use self::{hangs::HangSavings, holds::Holds, judged::Judged};
+pub use self::{hangs::HangSavings, headline::Headline, holds::Holds, judged::Judged};
 
 /// The live report.
 #[derive(Default, Serialize)]
@@ -30,6 +31,8 @@ pub struct Report {
     unit: Unit,
     /// The times of the first and last decision.
     period: Option<[Timestamp; 2]>,
+    /// It is `None` if there has been no stop.
+    pub headline: Option<Headline>,
     /// The estimate for the jobs that were stopped as stuck, and for those stopped as idle.
     pub hangs: Vec<HangSavings>,
     /// The stopped jobs that an owner or admin has labelled wrong. That estimate leaves them out.

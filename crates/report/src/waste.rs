@@ -1,6 +1,7 @@
 //! Where the hours went, added up: in all, by ending, and by account, user, partition or month.
 
 mod advice;
+mod losses;
 mod row;
 mod spreadsheet;
 mod summary;
@@ -9,21 +10,25 @@ mod view;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use scull_cluster::{Map, Resources, Timestamp, Unit};
+use scull_cluster::{Map, Resources, Text, Timestamp, Unit};
 use scull_engine::hold::HoldTally;
 use scull_hours::waste::{Analysis, JobHours};
 
 pub use self::summary::{By, Waste};
 use self::{
-    row::{Group, Row},
-    summary::{Missing, WorstJob},
+    advice::Savable,
+    losses::Losses,
+    row::{Group, Row, Unused},
+    summary::Missing,
 };
 use crate::{
     amount::Amount,
+    layout::month,
     page::{Owner, Rates},
 };
 
-const WORST_JOBS: usize = 5;
+/// Every time zone begins its months on a whole quarter of an hour.
+const QUARTER_HOUR_S: i64 = 900;
 
 /// What a [`Waste`] is made of.
 #[derive(Clone, Copy)]
@@ -82,29 +87,50 @@ impl History<'_> {
     /// Of the jobs that `admits` takes, by when they ended and whose they are.
     pub fn waste(&self, admits: impl Fn(Timestamp, Owner<'_>) -> bool, by: Option<By>) -> Waste {
         let usual = self.usual_watts();
-        let empty = Row::empty(self.amount(&Resources::default(), 0.0, usual, 0));
+        let missing = self
+            .analysis
+            .missing()
+            .into_iter()
+            .map(|(column, hides)| Missing { column, hides })
+            .collect_vec();
+        let lacks =
+            |columns: &[&str]| missing.iter().any(|missing| columns.contains(&missing.column));
+        let mut none = self.amount(&Resources::default(), 0.0, usual, 0);
+        // JSON has null for it, and every sum with it is unknown too.
+        none.gpu_hours = if lacks(&["AllocTRES"]) { f64::NAN } else { 0.0 };
+        let empty = Row::empty(none);
         let (mut total, mut states, mut groups) = (empty.clone(), BTreeMap::new(), Map::default());
+        let (mut months, mut month_names) =
+            (BTreeMap::<Text, Row>::new(), Map::<_, Text>::default());
+        let (mut losses, mut savable) = (Losses::default(), Savable::default());
         let (mut period, mut hold, mut unmeasured) =
             (None::<[Timestamp; 2]>, HoldTally::default(), 0.0);
-        let (mut users, mut worst_jobs) = (Map::<&str, f64>::default(), Vec::<WorstJob>::new());
+        let mut users = Map::<&str, f64>::default();
         for job in self.analysis.jobs() {
             let owner = Owner { user: job.user, account: job.account, partition: job.partition };
             if !admits(job.end, owner) {
                 continue;
             }
             let amount = |seconds| {
-                self.amount(&job.resources, job.own_nodes, job.watts_a_node.or(usual), seconds)
+                let known =
+                    self.amount(&job.resources, job.own_nodes, job.watts_a_node.or(usual), seconds);
+                Amount { gpu_hours: known.gpu_hours + none.gpu_hours, ..known }
             };
+            let unused = Unused::of(job.unused, amount(seconds_of(&job) as i64));
+            let name = month_names
+                .entry(job.end / QUARTER_HOUR_S)
+                .or_insert_with(|| month(job.end).into());
+            let its_month = months.entry(name.clone()).or_insert_with(|| empty.clone());
             let parts =
                 job.parts.iter().filter(|it| it.1 > 0).map(|it| (it.0, amount(it.1))).collect_vec();
             let group =
                 by.map(|by| groups.entry(by.name(job.end, owner)).or_insert_with(|| empty.clone()));
             let (state, mut own) =
                 (states.entry(job.state).or_insert_with(|| empty.clone()), Row::default());
-            [&mut total, state, &mut own]
+            [&mut total, state, its_month, &mut own]
                 .into_iter()
                 .chain(group)
-                .for_each(|it| it.add(job.state, &parts));
+                .for_each(|it| it.add(job.state, &parts, unused));
 
             period = Some(
                 period
@@ -112,39 +138,15 @@ impl History<'_> {
             );
             job.held.into_iter().for_each(|it| hold.add(it, own.all.hours, own.all.cpu_hours));
             unmeasured += if job.watts_a_node.is_none() { own.all.kwh.unwrap_or(0.0) } else { 0.0 };
-            let wasted_hours = own.with_evidence(job.state);
-            *users.entry(job.user).or_default() += wasted_hours;
-            let place = worst_jobs.partition_point(|it| it.wasted_hours >= wasted_hours);
-            if wasted_hours > 0.0 && place < WORST_JOBS {
-                let finding = own
-                    .findings
-                    .iter()
-                    .max_by(|a, b| a.1.hours.total_cmp(&b.1.hours))
-                    .map(|it| *it.0);
-                worst_jobs.insert(
-                    place,
-                    WorstJob {
-                        id: job.id.into(),
-                        user: job.user.into(),
-                        state: job.state,
-                        finding,
-                        wasted_hours,
-                    },
-                );
-                worst_jobs.truncate(WORST_JOBS);
-            }
+            *users.entry(job.user).or_default() += own.with_evidence(job.state);
+            losses.add(&job, &own, unused, self.unit);
+            savable.add(&job, self.unit);
         }
         let users = users.into_iter().filter(|it| it.1 > 0.0 && !it.0.is_empty());
         let worst_users = users
             .sorted_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)))
             .map(|it| (it.0.into(), it.1))
             .collect();
-        let missing = self
-            .analysis
-            .missing()
-            .into_iter()
-            .map(|(column, hides)| Missing { column, hides })
-            .collect_vec();
         let mut waste = Waste {
             simulated: self.simulated,
             unit: self.unit,
@@ -157,15 +159,19 @@ impl History<'_> {
             groups: by.map(|_| {
                 groups.into_iter().map(|(name, row)| Group { name: name.into(), row }).collect()
             }),
-            worst_jobs,
+            months: months
+                .into_iter()
+                .map(|(name, row)| Group { name: name.to_string(), row })
+                .collect(),
+            worst_jobs: losses.largest(),
             worst_users,
-            hold,
+            hold: (!lacks(&["User", "Submit"])).then_some(hold),
             export: (!missing.is_empty()).then(|| self.export.to_owned()),
             missing,
             advice: Vec::new(),
         };
         waste.sort_groups();
-        waste.advice = advice::of(&waste, self.in_force);
+        waste.advice = advice::of(&waste, savable, self.in_force);
         waste
     }
 }

@@ -93,6 +93,7 @@ fn parse_job(row: [&str; 24]) -> Result<ActiveJob> {
             gpus: tres.gpus,
             billing: tres.billing,
         },
+        memory_bytes: tres.memory_bytes,
         gpu_request: values::gpu_request(&asked.join(",")),
         node_list: unless_blank(nodes),
         qos: unless_blank(qos),

@@ -10,6 +10,7 @@ use scull_input::Clock;
 use crate::{
     client::{Client, Delimiter, time_argument},
     import::{Layout, Row, WIDTH, fields},
+    values::{self, Tres},
 };
 
 const FINISHED: &str = "--state=BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,TO";
@@ -64,6 +65,34 @@ impl Client {
             }
         }
         Ok(steps)
+    }
+
+    /// The bytes that a finished job's latest run was given on each node, and the most that one of its
+    /// steps was polled at on each of that step's nodes.
+    pub fn memory_of(&self, id: &JobId) -> Result<[Option<u64>; 2]> {
+        let options = [
+            "--allusers",
+            "--local",
+            "--noheader",
+            "--noconvert",
+            "--parsable2",
+            "--format=JobID,AllocTRES,TRESUsageInTot",
+        ];
+        let listed = self.run("sacct", &[&options[..], &[&format!("--jobs={id}")]].concat())?;
+        let (mut asked, mut peak) = (None, None);
+        for line in listed.lines() {
+            let [row_id, given, used] = line.split('|').collect::<Vec<_>>()[..] else { continue };
+            let given = Tres::parse(given)?;
+            let on_each_node = |bytes: u64| bytes / u64::from(given.nodes.unwrap_or(1).max(1));
+            if row_id == &**id {
+                asked = given.memory_bytes.map(on_each_node);
+            } else if row_id.split('.').next() == Some(id) {
+                let polled =
+                    used.split(',').find_map(|item| values::bytes(item.strip_prefix("mem=")?));
+                peak = peak.max(polled.map(on_each_node));
+            }
+        }
+        Ok([asked, peak])
     }
 
     /// How a run ended. `None` if the accounts don't say yet.

@@ -25,6 +25,11 @@ fn ungrouped(digits: &str) -> Option<String> {
         .then(|| groups.concat())
 }
 
+/// A size such as `4000M`. One that is 0 or can't be read is not known.
+pub(crate) fn bytes(text: &str) -> Option<u64> {
+    quantity(text.trim(), 1024.0).ok().map(|bytes| bytes as u64).filter(|&bytes| bytes > 0)
+}
+
 /// A whole number of nodes, CPUs or tasks.
 pub(crate) fn count(text: &str) -> Result<u32> {
     let value = quantity(text, 1024.0)?;
@@ -121,6 +126,7 @@ pub(crate) struct Tres {
     pub nodes: Option<u32>,
     pub billing: Option<u32>,
     pub gpus: u32,
+    pub memory_bytes: Option<u64>,
 }
 
 impl Tres {
@@ -134,6 +140,7 @@ impl Tres {
                 "cpu" => tres.cpus = Some(count(amount)?),
                 "node" => tres.nodes = Some(count(amount)?),
                 "billing" => tres.billing = Some(count(amount)?),
+                "mem" => tres.memory_bytes = bytes(amount),
                 "gres/gpu" => all_gpus = count(amount)?,
                 typed if typed.starts_with("gres/gpu:") => {
                     typed_gpus = typed_gpus.saturating_add(count(amount)?)
@@ -178,7 +185,10 @@ mod tests {
             "billing=20,cpu=12,gres/gpu:a100=2,gres/gpu=2,gres/gpumem=80G,mem=48000M,node=1",
         )
         .unwrap();
-        assert_eq!(tres, Tres { cpus: Some(12), nodes: Some(1), billing: Some(20), gpus: 2 });
+        assert_eq!(
+            tres,
+            Tres { cpus: Some(12), nodes: Some(1), billing: Some(20), gpus: 2, ..tres }
+        );
     }
 
     #[test]

@@ -46,6 +46,18 @@ impl Sample {
         self.registers[PROCESSOR.stack_pointer]
     }
 
+    /// Its own address, and then the words that could be its callers', the innermost first.
+    pub fn likely_callers(&self) -> impl Iterator<Item = u64> {
+        let link =
+            self.registers.get(PROCESSOR.return_address).filter(|_| PROCESSOR.has_link_register);
+        let words = self.stack.as_chunks().0.iter().map(|&bytes| u64::from_ne_bytes(bytes));
+        [self.ip]
+            .into_iter()
+            .chain(link.copied())
+            .chain(words)
+            .map(|word| word & PROCESSOR.address_mask)
+    }
+
     /// A register's value. Of a thread at rest, only the stack pointer is known.
     pub(crate) fn known_register(&self, number: usize) -> Option<u64> {
         let at_rest = Sample::at_rest(self.ip, self.stack_pointer());

@@ -8,6 +8,7 @@ mod endings;
 mod facts;
 mod holds;
 mod instructions;
+mod job_use;
 mod job_writes;
 mod jobs;
 mod kept_hours;
@@ -65,6 +66,7 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("../migrations/009-recordings.sql")),
     M::up(include_str!("../migrations/010-imports.sql")),
     M::up(include_str!("../migrations/011-one-engine.sql")),
+    M::up(include_str!("../migrations/012-use.sql")),
 ];
 const FILE_NAME: &str = "scull.db";
 const AFTER_DAMAGE: &str = "restore a backup, or move the file aside to start afresh";

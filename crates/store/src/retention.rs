@@ -71,10 +71,11 @@ const POWER: Rows = Rows::of_run(
          WHERE job_id = record.job_id AND record.start BETWEEN jobs.start AND jobs.end)",
 );
 
-const RECORDS: [Rows; 16] = [
+const RECORDS: [Rows; 17] = [
     POWER,
     Rows::of_run("steps", "job_id, start, number", "NOT is_imported"),
     Rows::of_run("polled", "job_id, start, step", "NOT is_imported"),
+    Rows::of_run("job_use", "rowid", "true"),
     Rows::of_run("hangs", "job_id, start, since", "true"),
     Rows::of_run("labels", "job_id, start", "false"),
     Rows::of_run("opinions", "job_id, start, by_admin", "NOT by_admin"),
@@ -225,7 +226,7 @@ mod tests {
         let store = Store::open(folder.path()).unwrap();
         // Each is trimmed as it is written, has a row for each user or node, or goes with its act.
         let otherwise = "choices facts kept letters lineage log_lines nodes predictions \
-                         progress recordings sqlite_sequence static_models user_levels";
+                         progress recordings running sqlite_sequence static_models user_levels";
         let query = "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name";
         let mut select = store.connection.prepare(query).unwrap();
         let tables = select.query_map([], |row| row.get::<_, String>(0)).unwrap().flatten();

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rusqlite::{Row, params_from_iter};
 use scull_cluster::{Polled, Step, Usage};
-use scull_hours::waste::JobTable;
+use scull_hours::waste::{JobTable, Probed};
 use scull_progress::State;
 
 use crate::{
@@ -60,6 +60,19 @@ impl Store {
                     true if has_recovered => {}
                     is_stuck => table.add_hang(&id, start, seconds, is_stuck),
                 }
+                Ok(())
+            },
+        )?;
+        each(
+            &of_jobs("job_id, start, cores, gpus, measured_s, unsaved", "job_use WHERE true"),
+            &mut |row| {
+                let (id, start, cores, gpus, measured_s, unsaved): (String, _, _, _, _, String) =
+                    row.try_into()?;
+                table.add_use(
+                    &id,
+                    start,
+                    Probed { cores, gpus, measured_s, unsaved: serde_json::from_str(&unsaved)? },
+                );
                 Ok(())
             },
         )?;

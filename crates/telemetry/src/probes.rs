@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use scull_progress::{JobReport, Report};
@@ -26,7 +26,9 @@ impl Probes {
     }
 
     /// Takes one in, in place of its node's last.
-    pub fn put(&self, report: Report) {
+    pub fn put(&self, mut report: Report) {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        report.measured_at = now.as_secs_f64() - f64::from(report.age_s);
         let (node, latest) = (report.node.clone(), (Instant::now(), Arc::new(report)));
         let _replaced = self.lock().insert(node, latest);
     }

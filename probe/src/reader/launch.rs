@@ -48,9 +48,21 @@ pub fn read(
         },
         has_deadline: is_launcher(command) && has_deadline(command, &arguments, &environment),
         script: script.unwrap_or_default(),
+        heap_bytes: (program == "java").then(|| heap_bytes(&environment, &arguments)).flatten(),
         ..from_variables(&environment)
     };
     (launch, !environment.is_empty())
+}
+
+/// By Java's last `-Xmx`, which may also be in a variable such as `JAVA_TOOL_OPTIONS`.
+fn heap_bytes(environment: &str, arguments: &str) -> Option<u64> {
+    let variables = environment
+        .split('\0')
+        .filter(|variable| variable.contains("JAVA_") && variable.contains("OPTIONS="));
+    let words = variables.chain([arguments]).flat_map(|text| text.split(['\0', ' ', '=']));
+    let size = words.filter_map(|word| word.strip_prefix("-Xmx")).next_back()?.to_lowercase();
+    let power = size.chars().last().and_then(|unit| "kmgt".find(unit)).map_or(0, |place| place + 1);
+    size.trim_end_matches(char::is_alphabetic).parse::<u64>().ok()?.checked_mul(1 << (10 * power))
 }
 
 fn from_variables(environment: &str) -> Launch {

@@ -40,6 +40,8 @@ pub enum Request {
     /// With its `mem`, `pagemap`, `root` and `exe`, and the `schedstat` of a thread that runs.
     /// The reply is an `Option<Examined>`.
     Examine(Box<Examine>),
+    /// With a file that a process prints to. The reply is an `Option<NewLines>`.
+    Output { bytes: std::ops::Range<u64>, known: Vec<u32> },
     /// With no file. The reply is what [`crate::gpu::ask_nvml`] gives.
     Gpus { since_us: u64 },
 }

@@ -17,7 +17,7 @@ use nix::{
 };
 use scull_stacks::{AddressSpace, Files};
 
-use super::{ARGUMENT, Owner, Request, examine::examine, launch, receive, send};
+use super::{ARGUMENT, Owner, Request, examine::examine, launch, output, receive, send};
 
 const MOST_MEMORY_BYTES: u64 = 256 << 20;
 const MOST_CPU_S: u64 = 30;
@@ -38,6 +38,10 @@ fn serve() -> Result<()> {
             Request::Launch { command, program } => {
                 let files = <[_; 4]>::try_from(files).ok().context("files are missing")?;
                 send(&socket, &launch::read(&command, &program, &files), &[])?;
+            }
+            Request::Output { bytes, known } => {
+                let file = files.first().context("the file is missing")?;
+                send(&socket, &output::compare(file, bytes, known), &[])?;
             }
             Request::Gpus { since_us } => {
                 send(&socket, &crate::gpu::ask_nvml(since_us), &[])?;

@@ -28,7 +28,7 @@ pub enum Entry {
     Remark(Remark),
 }
 
-/// The record that an owner was told of a mistake in their job's options.
+/// The record that an owner was told of a mistake in their job's options, or of trouble to come.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Remark {
@@ -36,6 +36,11 @@ pub struct Remark {
     pub job: Run,
     pub user: String,
     pub message: String,
+    #[serde(default)]
+    pub trouble: Option<scull_usage::Trouble>,
+    /// Whether it was only recorded.
+    #[serde(default)]
+    pub in_shadow: bool,
 }
 
 impl Record for Remark {
@@ -50,6 +55,7 @@ pub enum Subject {
     Dependents,
     Hold,
     Nodes,
+    Trouble,
 }
 
 /// A message to an owner, by mail and in a job's output.

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use scull_cluster::{ActiveJob, HOUR_S, Map, Outcome, Run, TargetId, Text, Timestamp, Verdict};
 
+use scull_usage::{Standing, Trouble};
+
 use super::effect::{EntryId, Remark};
 use crate::{
     Brake, Brakes, Cap, Decision, Moment, REPEAT_WINDOW_S, SUBMIT_DELAY_S, Scope, Topic, Work,
@@ -60,6 +62,10 @@ pub(super) struct Ledger {
     others: Map<Text, BTreeSet<(Timestamp, String)>>,
     /// When the owner of each job or array was told of a mistake in its options.
     remarks: Map<String, Timestamp>,
+    /// What the owner of each run has been warned of ahead.
+    forewarned: Map<Run, Vec<Trouble>>,
+    /// When the owner of each job or array was last warned of each.
+    arrays_forewarned: Map<(String, Trouble), Timestamp>,
 }
 
 impl Ledger {
@@ -98,7 +104,38 @@ impl Ledger {
     }
 
     pub fn put_remark(&mut self, remark: &Remark) {
-        self.remarks.insert(remark.job.id.submission().to_owned(), remark.at);
+        let submission = remark.job.id.submission().to_owned();
+        let Some(trouble) = remark.trouble else {
+            self.remarks.insert(submission, remark.at);
+            return;
+        };
+        self.forewarned.entry(remark.job.clone()).or_default().push(trouble);
+        self.arrays_forewarned.insert((submission, trouble), remark.at);
+    }
+
+    pub fn has_forewarned(&self, run: &Run, trouble: Trouble) -> bool {
+        self.forewarned.get(run).is_some_and(|told| told.contains(&trouble))
+    }
+
+    pub fn has_forewarned_array(&self, job: &ActiveJob, trouble: Trouble) -> bool {
+        let told_at = job
+            .id
+            .array()
+            .and(self.arrays_forewarned.get(&(job.id.submission().to_owned(), trouble)));
+        told_at.is_some_and(|&at| at >= job.submit)
+    }
+
+    /// The gravest that has been done about a run, with a stop that was called off as a warning.
+    pub fn standing(&self, run: &Run) -> Option<Standing> {
+        let of_act = |past: &Past| match past.outcome {
+            Outcome::Spared => Some(Standing::Spared),
+            Outcome::Undelivered => None,
+            Outcome::Done if past.scope == Scope::Step => Some(Standing::Warned),
+            _ if past.is_stop() => Some(Standing::Stopping),
+            _ => Some(Standing::Warned),
+        };
+        let ahead = self.forewarned.contains_key(run).then_some(Standing::Warned);
+        self.about(Some(run)).filter_map(of_act).chain(ahead).max()
     }
 
     pub fn has_remarked_on(&self, job: &ActiveJob) -> bool {
@@ -107,6 +144,8 @@ impl Ledger {
 
     pub fn forget(&mut self, time: Timestamp, is_running: impl Fn(&Run) -> bool) {
         self.remarks.retain(|_, at| time - *at < REPEAT_WINDOW_S);
+        self.arrays_forewarned.retain(|_, at| time - *at < REPEAT_WINDOW_S);
+        self.forewarned.retain(|run, _| is_running(run));
         self.others.retain(|_, own| {
             own.retain(|(at, _)| time - at < HOUR_S);
             !own.is_empty()

@@ -111,7 +111,14 @@ impl Engine {
             let (at, user) = (self.now.time, job.user.clone());
             self.record(
                 id,
-                Entry::Remark(Remark { at, job: job.run(), user, message: message.clone() }),
+                Entry::Remark(Remark {
+                    at,
+                    job: job.run(),
+                    user,
+                    message: message.clone(),
+                    trouble: None,
+                    in_shadow: false,
+                }),
             );
             self.effects.push(Effect::Try(id, job.tell(message)));
             told += 1;

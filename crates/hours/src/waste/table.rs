@@ -61,6 +61,19 @@ pub(super) struct Hung {
     pub idle_s: u32,
 }
 
+/// What the probes measured of a run.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Probed {
+    /// The cores that it kept busy on average.
+    pub cores: Option<f64>,
+    /// The same of its GPUs.
+    pub gpus: Option<f64>,
+    /// The time over which its cores were measured.
+    pub measured_s: f64,
+    /// When it last wrote a file.
+    pub unsaved: Option<scull_usage::Unsaved>,
+}
+
 /// The rows that a table was given and does not hold.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct LeftOut {
@@ -154,6 +167,8 @@ pub struct JobTable {
     pub(super) node_sizes: Map<u32, u32>,
     /// By the place of a run's id. Few runs have any.
     hangs: Map<u32, Hung>,
+    /// The same way, for the runs that a probe has seen.
+    probed: Map<u32, Probed>,
     /// Whether any job has a name, if only one that Slurm made up.
     pub(super) has_job_names: bool,
     left_out: LeftOut,
@@ -188,6 +203,7 @@ impl Default for JobTable {
             strays,
             node_sizes,
             hangs: Map::default(),
+            probed: Map::default(),
             has_job_names: false,
             left_out: LeftOut::default(),
             unchecked_bytes: 0,
@@ -298,6 +314,13 @@ impl JobTable {
         }
     }
 
+    /// What the probes measured of the run that began at `start`. Only after [`Self::sort`].
+    pub fn add_use(&mut self, id: &str, start: Timestamp, probed: Probed) {
+        if let Some(id_at) = self.find(key(id, start)).map(|job| job.id_at) {
+            self.probed.insert(id_at, probed);
+        }
+    }
+
     /// Without this, a node is as large as the most that it held at once.
     pub fn set_node_sizes(&mut self, inventory: &Inventory) {
         let sizes = inventory.iter().filter_map(|(name, it)| {
@@ -354,6 +377,10 @@ impl JobTable {
 
     pub(super) fn hung(&self, job: &Entry) -> Hung {
         self.hangs.get(&job.id_at).copied().unwrap_or_default()
+    }
+
+    pub(super) fn probed(&self, job: &Entry) -> Option<&Probed> {
+        self.probed.get(&job.id_at)
     }
 
     pub(super) fn id(&self, job: &Entry) -> &str {

@@ -135,3 +135,33 @@ fn jobs_that_share_a_node_have_one_node_between_them() {
     );
     assert_eq!(all.jobs().map(|it| it.own_nodes).collect::<Vec<_>>(), [0.25, 0.75, 1.0, 1.0]);
 }
+
+#[test]
+fn a_timeout_is_split_at_its_last_write_unless_it_could_have_saved_on_a_signal() {
+    let split = |state, may_save_on_signal, holds_until| {
+        let unsaved = scull_usage::Unsaved {
+            since: 2 * HOUR + 1800,
+            has_written: true,
+            may_save_on_signal,
+            holds_until,
+        };
+        let probed =
+            Probed { cores: Some(4.0), gpus: None, measured_s: 7100.0, unsaved: Some(unsaved) };
+        found(&[job("1", state, None)], |table| {
+            table.sort();
+            table.add_use("1", HOUR, probed);
+        })
+        .remove(0)
+    };
+    assert_eq!(split(State::Timeout, false, 3 * HOUR), [(Unsaved, 30), (Saved, 90)]);
+    assert_eq!(split(State::Timeout, true, 3 * HOUR), [(Saved, 90)]);
+    assert_eq!(split(State::Timeout, false, 3 * HOUR - 1), []);
+    assert_eq!(split(State::Completed, false, 3 * HOUR), []);
+}
+
+#[test]
+fn unused_cores_are_not_known_of_a_killed_job_that_no_probe_saw() {
+    let jobs = [job("1", State::Completed, Some(7200.0)), job("2", State::Timeout, Some(1.0))];
+    let unused: Vec<_> = analysis(&jobs, |_| {}).jobs().map(|job| job.unused[0]).collect();
+    assert_eq!(unused, [Some(0.75), None]);
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    network, running,
+    network, output, running,
     thread::{Doing, TOO_EARLY, View},
     thresholds::*,
     wait::Wait,
@@ -61,6 +61,17 @@ impl<'a> Judged<'a> {
             Judged { process, work: None, doubt: None, is_heavy: false, waits: Vec::new() };
         let doubt = judged.judge(observation).err();
         judged.doubt = judged.doubt.or(doubt.map(Into::into));
+        let is_active = judged.work.is_some() || judged.doubt.as_deref() == Some(TOO_EARLY);
+        if is_active
+            && observation.output.repeated_lines > 0
+            && output::may_only_retry(process, observation)
+            && output::repeats(observation)
+        {
+            let main = process.inside().and_then(|inside| inside.threads.first());
+            judged.waits.insert(0, (main, Wait::timer(output::REPEATING)));
+            judged.work = None;
+            judged.doubt.take_if(|why| why == TOO_EARLY);
+        }
         judged
     }
 

@@ -117,3 +117,14 @@ pub const POLLING_HOST_PER_S: std::ops::Range<f32> = 5.0..2000.0;
 
 /// srun waits so long for its tasks to start, and then ends the step itself.
 pub const LAUNCH_TIMEOUT_S: f32 = 600.0;
+
+// What a job's output shows.
+
+/// So many lines in a row that are like earlier ones are a repeat.
+pub const REPEATED_LINES: u64 = 8;
+/// A program that only tries something again, and says so, uses less of a core than this.
+pub const RETRYING_CORES: f32 = 0.004;
+/// A busy program that takes less CPU time than this for each line does nothing but print.
+pub const PRINTING_S_PER_LINE: f32 = 50e-6;
+/// A log's last pages are stored again after each flush, which adds less than this to a look.
+pub const RESTORED_BYTES: u64 = 8 << 20;

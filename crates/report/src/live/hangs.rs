@@ -9,14 +9,14 @@ use serde::Serialize;
 /// The stops of one kind of hang.
 #[derive(Debug, Clone, Serialize)]
 pub struct HangSavings {
-    state: State,
+    pub(super) state: State,
     stops: u64,
     /// The hangs that the estimate rests on.
     left_alone: u64,
     /// Those of them that work followed.
     recovered: u64,
     /// `None` until one has been left alone for as long as a stopped one.
-    saved: Option<Estimate>,
+    pub(super) saved: Option<Estimate>,
 }
 
 impl HangSavings {
@@ -41,6 +41,15 @@ impl HangSavings {
             recovered: left_alone.iter().filter(|it| it.1 == HangEnd::Recovered).count() as u64,
             saved: hours_saved(&stops, left_alone),
         })
+    }
+
+    pub(super) fn saved_by_each(&self) -> f64 {
+        self.saved.map_or(0.0, |saved| saved.hours / self.stops as f64)
+    }
+
+    /// The share of such hangs that would have passed.
+    pub(super) fn recovered_share(&self) -> f64 {
+        self.recovered as f64 / self.left_alone.max(1) as f64
     }
 
     /// The figure, its range, and what it rests on.

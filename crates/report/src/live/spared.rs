@@ -28,10 +28,10 @@ pub(super) struct Spared {
 
 #[derive(Clone, Copy, Serialize)]
 pub(crate) struct Estimates {
-    saved: Estimate,
+    pub(super) saved: Estimate,
     /// Less what failing reruns burned.
     net_saved: Estimate,
-    lost: Estimate,
+    pub(super) lost: Estimate,
     denied: Estimate,
 }
 

@@ -13,10 +13,9 @@ use crate::layout::{Columns, date_and_time};
 const MOST_USERS_SHOWN: usize = 20;
 
 const ENFORCED: &str = "\
-Nobody can know how a stopped job would have ended, so these are bounds. Saved is at its highest if
+Nobody can know how a stopped job would have ended, so these are only bounds. Saved is at its highest if
 every stopped job would have run to its time limit and failed; lost and denied, if all were good.";
-const UNBOUNDED: &str =
-    "\"Or more\" means that a job had no time limit, or was refused before its size was known.";
+const UNBOUNDED: &str = "A figure has no upper bound if a job had no time limit, or was refused before its size was known.";
 const MOST_JOBS_NAMED: usize = 10;
 const SHADOW: &str = "\
 A job that has ended counts by its real ending, and one that still runs by its
@@ -53,7 +52,9 @@ impl Report {
             return "No warning or stop is on record.".to_owned();
         };
         let (unit, first, last) = (self.unit.label(), date_and_time(first), date_and_time(last));
-        let mut parts: Vec<_> = self.hangs.iter().map(|it| it.text(self.unit) + "\n").collect();
+        let mut parts: Vec<_> =
+            self.headline.iter().map(|headline| headline.text(self.unit) + "\n").collect();
+        parts.extend(self.hangs.iter().map(|it| it.text(self.unit) + "\n"));
         parts.extend(self.complaints().map(|it| it + "\n"));
         if let Figures { stops: stops @ 1.., right, wrong, .. } = self.shadow.total {
             let tally = Tally {
@@ -95,14 +96,28 @@ impl Section {
             others.iter().for_each(|(_, figures)| rest += **figures);
             rows.push((count(others.len() as u64, "other user"), rest));
         }
+        // A stopped job's hours are only ever bounded from above.
+        let is_bounded = title == "Enforced";
+        let titles = if is_bounded {
+            [">Saved at most", ">Lost at most", ">Denied at most"]
+        } else {
+            [">Saved", ">Lost", ">Denied"]
+        };
+        let cell = |hours: Bounds| {
+            if is_bounded {
+                hours.at_most.map_or("no bound".into(), number)
+            } else {
+                hours.to_string()
+            }
+        };
         Columns::of(&rows)
             .with(title, |(name, _)| name)
             .with(">Warnings", |(_, it)| count(it.warnings, ""))
             .with(">Called off", |(_, it)| count(it.called_off, ""))
             .with(">Stops", |(_, it)| count(it.stops, ""))
-            .with(">Saved", |(_, it)| it.saved)
-            .with(">Lost", |(_, it)| it.lost)
-            .with(">Denied", |(_, it)| it.denied)
+            .with(titles[0], |(_, it)| cell(it.saved))
+            .with(titles[1], |(_, it)| cell(it.lost))
+            .with(titles[2], |(_, it)| cell(it.denied))
             .text()
     }
 }

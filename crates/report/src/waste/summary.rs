@@ -4,10 +4,12 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use scull_cluster::{State, Timestamp, Unit};
 use scull_engine::hold::HoldTally;
-use scull_hours::waste::Finding;
 use serde::{Deserialize, Serialize};
 
-use super::row::{Group, Row, rest};
+use super::{
+    losses::Loss,
+    row::{Group, Row, rest},
+};
 use crate::{
     layout::month,
     page::{NodeWatts, Owner, Rates, Scenario},
@@ -36,16 +38,6 @@ impl By {
 }
 
 #[derive(Serialize)]
-pub(super) struct WorstJob {
-    pub(super) id: String,
-    pub(super) user: String,
-    pub(super) state: State,
-    pub(super) finding: Option<Finding>,
-    /// Those that failed, or have a finding.
-    pub(super) wasted_hours: f64,
-}
-
-#[derive(Serialize)]
 pub(super) struct Missing {
     pub(super) column: &'static str,
     pub(super) hides: &'static str,
@@ -54,8 +46,10 @@ pub(super) struct Missing {
 #[derive(Serialize)]
 pub(super) struct Advice {
     pub title: &'static str,
-    /// In the site's unit. These are at stake, and no promise; two pieces of advice may share some.
-    pub hours: f64,
+    /// What its config would have saved, in the site's unit. It is `None` where that can't be told.
+    pub hours: Option<f64>,
+    /// The hours of the jobs that it bears on.
+    pub hours_at_stake: f64,
     pub why: String,
     pub config: String,
 }
@@ -75,12 +69,14 @@ pub struct Waste {
     pub(super) by: Option<By>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) groups: Option<Vec<Group>>,
-    pub(super) worst_jobs: Vec<WorstJob>,
-    /// By the same measure as those, the worst first.
+    /// The oldest first.
+    pub(super) months: Vec<Group>,
+    pub(super) worst_jobs: Vec<Loss>,
+    /// By their hours that failed or have a finding, the worst first.
     #[serde(skip)]
     pub(super) worst_users: Vec<(String, f64)>,
-    /// At `balanced`, over these jobs.
-    pub(super) hold: HoldTally,
+    /// At `balanced`, over these jobs. It is `None` without the columns that a replay needs.
+    pub(super) hold: Option<HoldTally>,
     pub(super) notes: Vec<String>,
     pub(super) missing: Vec<Missing>,
     pub(super) export: Option<String>,
@@ -134,9 +130,14 @@ impl Waste {
 
     /// Folds all groups but so many into one, so that an answer fits in a message.
     pub fn shorten(&mut self, most: usize) {
+        self.months.drain(..self.months.len().saturating_sub(most / 4));
         let Some(groups) = self.groups.as_mut().filter(|it| it.len() > most) else { return };
         let rest = rest(&groups.split_off(most));
         groups.push(rest);
+    }
+
+    pub(super) fn lacks(&self, column: &str) -> bool {
+        self.missing.iter().any(|missing| missing.column == column)
     }
 
     /// The groups alone, as JSON.

@@ -8,15 +8,22 @@ use serde_json::{Value, json};
 
 use super::{
     advice,
+    losses::Loss,
     row::{Group, Row, rest},
-    summary::{Advice, Waste, WorstJob},
+    summary::{Advice, By, Waste},
 };
 use crate::{SIMULATED, amount::Amount, date, page::Rates, table};
 
 /// The JSON and the CSV have them all.
 const MOST_GROUPS_SHOWN: usize = 200;
 
-const TERMS: &str = "Certainly wasted: jobs that failed or lost a node, and time that a job was stuck, or kept its nodes after a failed step until it was ended. The accounts don't show a checkpoint, which may have kept some of that work. Perhaps: other jobs that were cut short, which may be on purpose, and little use in the rest.";
+const MOST_MONTHS_SHOWN: usize = 24;
+
+const TERMS: &str = "Certainly wasted are the jobs that failed or lost a node, though a checkpoint may have kept some of their work. \
+    So is the time that a job was stuck, kept its nodes after a failed step until it was ended, or ran into its limit with no file written. \
+    Perhaps wasted is the rest of the jobs that were cut short, which may be on purpose, and the time of jobs that used almost nothing. \
+    Unused cores and GPUs are counted apart, whatever became of the job.";
+const ADVICE: &str = "Most worth doing here, with the lines for scull.toml. scull acts on them only with mode = \"enforce\":";
 
 #[derive(Serialize)]
 struct Table {
@@ -57,6 +64,8 @@ fn words(finding: Finding) -> &'static str {
         Finding::Repeat => "repeats of a failure",
         Finding::NoGpuUse => "almost no GPU use",
         Finding::NoCpuUse => "almost no CPU use",
+        Finding::Unsaved => "unsaved work",
+        Finding::Saved => "before its last write to a file",
     }
 }
 
@@ -115,9 +124,22 @@ impl Waste {
             .money
             .zip(self.currency.as_ref())
             .map_or(String::new(), |(it, name)| format!(", or {} {name}", number(it)));
-        let unit = self.unit.label();
+        let (unit, unused) = (self.unit.label(), self.total.unused);
+        let both = [
+            (unused.cpu_hours, unused.measured_cpu_hours, Unit::Cpu),
+            (unused.gpu_hours, unused.measured_gpu_hours, Unit::Gpu),
+        ];
+        let unused = both.into_iter().filter_map(|(unused, measured, unit)| {
+            Some(format!(
+                " Of the {} {} whose use is known, {} were held and not used.",
+                number(measured),
+                unit.label(),
+                share(unused?, measured)
+            ))
+        });
+        let unused: String = unused.collect();
         format!(
-            "From {} to {}, {} used {} {}. {} of that was certainly wasted ({} {unit}{cost}), and {} perhaps.",
+            "From {} to {}, {} used {} {}. {} of that was certainly wasted ({} {unit}{cost}), and {} perhaps.{unused}",
             date(first),
             date(last),
             count(jobs, "job"),
@@ -135,6 +157,7 @@ impl Waste {
             (self.unit == Unit::Billing).then(|| (Unit::Billing.label().to_owned(), amount.hours));
         let hours = [(Unit::Cpu, amount.cpu_hours), (Unit::Gpu, amount.gpu_hours)]
             .map(|it| (it.0.label().to_owned(), it.1));
+        let hours = hours.into_iter().take(if like.gpu_hours.is_nan() { 1 } else { 2 });
         let money =
             like.money.and(self.currency.clone()).map(|name| (name, amount.money.unwrap_or(0.0)));
         let kwh = like.kwh.map(|_| ("kWh".to_owned(), amount.kwh.unwrap_or(0.0)));
@@ -175,21 +198,51 @@ impl Waste {
         table
     }
 
+    /// A row for each group, with the shares of its own hours that were wasted and unused.
+    fn shares<'a>(&self, title: &str, groups: impl Iterator<Item = (String, &'a Row)>) -> Table {
+        let total = self.total.unused;
+        let known = [("Unused cores", total.cpu_hours), ("Unused GPUs", total.gpu_hours)];
+        let more = known.iter().filter(|(_, hours)| hours.is_some()).map(|(title, _)| *title);
+        let mut table = self
+            .table(title, &["Certainly wasted", "Perhaps"].into_iter().chain(more).collect_vec());
+        for (name, row @ Row { unused, .. }) in groups {
+            let wasted =
+                [row.certainly_wasted, row.perhaps_wasted].map(|it| share(it.hours, row.all.hours));
+            let own = [
+                (unused.cpu_hours, unused.measured_cpu_hours),
+                (unused.gpu_hours, unused.measured_gpu_hours),
+            ];
+            let own = own.into_iter().zip(known).filter(|(_, (_, hours))| hours.is_some());
+            let unused = own.map(|((hours, measured), _)| {
+                hours.map_or("unknown".into(), |hours| share(hours, measured))
+            });
+            table.rows.push(
+                self.cells(&name, Some(row.jobs), &row.all)
+                    .into_iter()
+                    .chain(wasted)
+                    .chain(unused)
+                    .collect(),
+            );
+            table.bars.push(bar(row));
+        }
+        table
+    }
+
+    fn trend(&self) -> Option<Table> {
+        let latest = &self.months[self.months.len().saturating_sub(MOST_MONTHS_SHOWN)..];
+        let rows = latest.iter().map(|month| (month.name.clone(), &month.row));
+        (latest.len() > 1 && self.by != Some(By::Month)).then(|| self.shares("Month", rows))
+    }
+
     fn group_tables(&self) -> Vec<Table> {
         let (Some(by), Some(groups)) = (self.by, &self.groups) else { return Vec::new() };
         let (shown, others) = groups.split_at(groups.len().min(MOST_GROUPS_SHOWN));
         let (others, title) = ((!others.is_empty()).then(|| rest(others)), format!("{by:?}"));
+        let nameless = if self.lacks(&title) { "(unknown)" } else { "(none)" };
         let name =
-            |it: &Group| if it.name.is_empty() { "(none)".to_owned() } else { it.name.clone() };
-        let mut hours = self.table(&title, &["Certainly wasted", "Perhaps"]);
-        for group @ Group { row, .. } in shown.iter().chain(&others) {
-            let own =
-                [row.certainly_wasted, row.perhaps_wasted].map(|it| share(it.hours, row.all.hours));
-            hours
-                .rows
-                .push([self.cells(&name(group), Some(row.jobs), &row.all), own.into()].concat());
-            hours.bars.push(bar(row));
-        }
+            |it: &Group| if it.name.is_empty() { nameless.to_owned() } else { it.name.clone() };
+        let hours =
+            self.shares(&title, shown.iter().chain(&others).map(|group| (name(group), &group.row)));
         let mut stops =
             Table { titles: vec![title, "Stops".into()], rows: Vec::new(), bars: Vec::new() };
         for (group, (mode, figures)) in
@@ -217,23 +270,21 @@ impl Waste {
 
     fn worst(&self) -> Option<Table> {
         let titles = [
-            "Most wasteful jobs",
+            "Largest losses",
             "User",
             "Ending",
             "Finding",
-            &format!(">Wasted {}", self.unit.label()),
+            &format!(">{}", self.unit.label()),
+            ">Certainly wasted",
         ]
         .map(String::from);
-        let cells = |it: &WorstJob| {
-            [
-                it.id.as_str(),
-                &it.user,
-                ending(it.state),
-                it.finding.map_or("", words),
-                &number(it.wasted_hours),
-            ]
-            .map(String::from)
-            .into()
+        let unused = if self.unit == Unit::Gpu { "unused GPUs" } else { "unused cores" };
+        let cells = |loss: &Loss| {
+            let finding = if loss.is_unused { unused } else { loss.finding.map_or("", words) };
+            let [hours, certainly] = [loss.wasted_hours, loss.certainly_wasted_hours].map(number);
+            [&loss.id, &loss.user, ending(loss.state), finding, &hours, &certainly]
+                .map(String::from)
+                .into()
         };
         let rows = self.worst_jobs.iter().map(cells).collect_vec();
         (!rows.is_empty()).then(|| Table { titles: titles.into(), rows, bars: Vec::new() })
@@ -248,13 +299,16 @@ impl Waste {
     }
 
     fn advice_title(&self, it: &Advice) -> String {
-        format!(
-            "{}: {} {} ({})",
-            it.title,
-            number(it.hours),
-            self.unit.label(),
-            self.share(it.hours)
-        )
+        let hours =
+            |hours| format!("{} {} ({})", number(hours), self.unit.label(), self.share(hours));
+        match it.hours {
+            Some(saved) => format!("{}: it would have saved {}", it.title, hours(saved)),
+            None => format!(
+                "{}: what it would save of {} is not known",
+                it.title,
+                hours(it.hours_at_stake)
+            ),
+        }
     }
 
     /// The groups alone, for a terminal.
@@ -285,6 +339,7 @@ impl Waste {
             [self.endings()]
                 .iter()
                 .chain(&self.group_tables())
+                .chain(&self.trend())
                 .chain(&self.worst())
                 .map(Table::text),
         );
@@ -300,9 +355,7 @@ impl Waste {
             format!("These columns are missing or empty for every job. Each would show:\n{lacking}If Slurm records them, this exports them:\n  {export}\n")
         }));
         parts.extend(self.against_holding().map(|it| fill(&it, "")));
-        parts.extend((!self.advice.is_empty()).then(|| {
-            "Most worth doing here, with the hours at stake and the lines for scull.toml:\n".into()
-        }));
+        parts.extend((!self.advice.is_empty()).then(|| fill(ADVICE, "")));
         for (place, it) in (1..).zip(&self.advice) {
             let config = it.config.lines().map(|line| format!("     {line}\n")).join("");
             parts.push(format!(
@@ -319,9 +372,18 @@ impl Waste {
         let advice = self.advice.iter().map(
             |it| json!({ "title": self.advice_title(it), "why": it.why, "config": it.config }),
         );
-        let tables = [self.endings()].into_iter().chain(self.group_tables()).chain(self.worst());
+        let tables = [self.endings()]
+            .into_iter()
+            .chain(self.group_tables())
+            .chain(self.trend())
+            .chain(self.worst());
         let notes =
             [TERMS.to_owned()].into_iter().chain(self.notes.clone()).chain(self.against_holding());
+        let notes = notes.chain(
+            self.advice
+                .first()
+                .map(|_| "scull acts on the lines below only with mode = \"enforce\".".into()),
+        );
         json!({
             "headline": self.headline(),
             "all": bar(&self.total).filter(|_| self.total.all.hours > 0.0),
