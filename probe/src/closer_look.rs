@@ -219,6 +219,7 @@ impl<'a> Case<'a> {
         (inside.seconds, inside.segments, inside.memory) = (now.seconds, now.segments, None);
         inside.queues.iter_mut().for_each(|queues| queues.have_changed = false);
         (inside.flows, inside.is_sending) = (now.flows.clone(), now.is_sending);
+        (inside.undelivered, inside.unread) = (now.undelivered.clone(), now.unread.clone());
         inside.is_traced = now.is_traced;
         self.outcome = Closer::Seen(inside.clone().into());
         true

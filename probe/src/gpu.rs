@@ -39,6 +39,8 @@ pub struct NodeGpus {
     /// It is empty where the driver doesn't answer.
     pub all: Vec<GpuUse>,
     pub maker: Option<&'static str>,
+    /// How many of them don't say how much they are used.
+    pub without_use: usize,
 }
 
 /// One GPU since the glance before. `None` is what its driver doesn't say.
@@ -138,7 +140,7 @@ impl Gpus {
             meter.glance();
             meter.end_tick()
         };
-        let unanswered = || NodeGpus { all: Vec::new(), maker: Some("unknown") };
+        let unanswered = || NodeGpus { all: Vec::new(), maker: Some("unknown"), without_use: 0 };
         timeouts.one(Subject::Gpus, read).unwrap_or_else(unanswered)
     }
 }
@@ -170,7 +172,7 @@ impl Meter {
         }
         let all = add_up(&std::mem::take(&mut self.glances));
         self.count = all.len();
-        NodeGpus { all, maker: self.maker }
+        NodeGpus { all, maker: self.maker, without_use: self.nvidia.without_use() }
     }
 }
 

@@ -89,7 +89,7 @@ impl Node {
         };
         self.table.scan(&mut self.timeouts)?;
         self.tracker.update(&self.table);
-        let NodeGpus { all: mut gpus, maker } =
+        let NodeGpus { all: mut gpus, maker, without_use } =
             self.gpus.read(&mut self.timeouts, self.tracker.slurmds.clone());
         let step_of = |pid| self.tracker.step_of(self.table.by_pid.get(&(pid as i32))?.id);
         gpus.iter_mut().for_each(|it| it.note_strangers(|pid| step_of(pid).is_some()));
@@ -106,7 +106,10 @@ impl Node {
             .as_ref()
             .and_then(|it| it.watts(earlier, seconds.unwrap_or(0.0), gpu_watts));
         let report = Report {
-            facilities: self.facilities(&totals, gpus.len(), maker),
+            facilities: Facilities {
+                gpus_without_use: without_use,
+                ..self.facilities(&totals, gpus.len(), maker)
+            },
             watts: watts.map(|it| it as f32),
             gpus: gpus.into_iter().map(|it| it.gpu).collect(),
             stray_users: self.stray_users(seconds.unwrap_or(0.0)),
@@ -142,6 +145,7 @@ impl Node {
             memory: File::open(format!("/proc/{other}/mem")).is_ok() && can_change_user(),
             power: totals.power.as_ref().map(|it| it.meter().into()),
             gpus,
+            gpus_without_use: 0,
             gpu_maker: maker.map(Into::into),
             sockets: sockets::can_list(),
             fabric: (!devices.is_empty()).then(|| unread.clone().count() < devices.len()),

@@ -18,7 +18,7 @@ use netlink_packet_sock_diag::{
 };
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 use procfs::process::{FDInfo, FDTarget, Process};
-use scull_progress::{EndKind, Resending};
+use scull_progress::{Cut, EndKind, Resending};
 
 use crate::traffic::Carried;
 
@@ -30,6 +30,7 @@ const BYTES_ACKED: usize = 120;
 const BYTES_RECEIVED: usize = 128;
 const DATA_SEGMENTS_IN: usize = 152;
 const DATA_SEGMENTS_OUT: usize = 156;
+const SEGMENTS_OUT_OF_ORDER: usize = 224;
 
 /// Where a socket leads.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -52,6 +53,8 @@ pub struct Socket {
     pub port: Option<u16>,
     pub carried: Carried,
     pub resending: Option<Resending>,
+    /// For a connection to another host, its two ends.
+    pub ends: Option<Cut>,
 }
 
 /// By inode.
@@ -83,6 +86,7 @@ impl Sockets {
                             port: None,
                             carried: Carried::default(),
                             resending: None,
+                            ends: None,
                         },
                     );
                 }
@@ -143,6 +147,8 @@ impl Tcp {
                 bytes_received: bytes(BYTES_RECEIVED),
                 bytes_delivered: bytes(BYTES_ACKED),
                 bytes_waiting: socket.header.send_queue,
+                bytes_unread: socket.header.recv_queue,
+                segments_early: count(SEGMENTS_OUT_OF_ORDER),
             },
             // A full receiver is asked for room now and then, and its answer may be on its way.
             tries: byte(RETRANSMITS).max(byte(PROBES).saturating_sub(1)),
@@ -163,7 +169,9 @@ impl Tcp {
         let hosts = || [self.near.ip(), self.far.ip()].map(hash_of);
         let resending = (self.tries > 0 && matches!(peer, Peer::Link(_)))
             .then(|| Resending { tries: self.tries, hosts: hosts() });
-        Socket { peer, uid: Some(self.uid), port, carried: self.carried, resending }
+        let ends =
+            if let Peer::Link(link) = peer { Some(Cut { link, hosts: hosts() }) } else { None };
+        Socket { peer, uid: Some(self.uid), port, carried: self.carried, resending, ends }
     }
 }
 

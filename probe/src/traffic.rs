@@ -22,6 +22,10 @@ pub struct Carried {
     pub bytes_delivered: u64,
     /// What has been written to it and is not yet delivered.
     pub bytes_waiting: u32,
+    /// What has arrived and is not yet read.
+    pub bytes_unread: u32,
+    /// The segments that arrived ahead of one that was lost.
+    pub segments_early: u32,
 }
 
 /// One process's connections at the last look.
@@ -36,7 +40,8 @@ impl Carried {
     fn segments_since(&self, before: &Carried) -> u64 {
         let sent = self.segments_out.wrapping_sub(before.segments_out);
         let sent = sent.saturating_sub(self.segments_resent.wrapping_sub(before.segments_resent));
-        let has_received = self.bytes_received != before.bytes_received;
+        let has_received = (self.bytes_received, self.segments_early)
+            != (before.bytes_received, before.segments_early);
         let received =
             if has_received { self.segments_in.wrapping_sub(before.segments_in) } else { 0 };
         u64::from(sent) + u64::from(received)
@@ -65,7 +70,18 @@ impl Traffic {
             now.iter().map(|(inode, now)| (now, earlier.get(inode).copied().unwrap_or_default()));
         inside.is_sending = pairs.clone().any(|(now, before)| {
             now.bytes_delivered != before.bytes_delivered && now.bytes_waiting >= BACKLOG_BYTES
+                || now.segments_early != before.segments_early
         });
+        for (inode, now) in &now {
+            let Some(ends) = sockets.0[inode].ends else { continue };
+            let is_still = |before: &Carried| {
+                before.bytes_waiting > 0 && before.bytes_delivered == now.bytes_delivered
+            };
+            inside.undelivered.extend(
+                (now.bytes_waiting > 0 && earlier.get(inode).is_some_and(is_still)).then_some(ends),
+            );
+            inside.unread.extend((now.bytes_unread > 0).then_some(ends.link));
+        }
         // What a connection carried before it was closed is lost, but it was not nothing.
         let closed = earlier.keys().filter(|inode| !now.contains_key(inode)).map(|_| 1);
         let each = pairs.map(|(now, before)| now.segments_since(&before)).chain(closed);

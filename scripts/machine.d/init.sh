@@ -18,9 +18,8 @@ mount --bind /run/hosts /etc/hosts
 ip link set lo up
 # The C library resolves no name for Slurm while 127.0.0.1 is the only address.
 ip address add 127.0.0.2/8 dev lo
-# RDMA pins memory, and the test cluster's probe keeps no CAP_SYS_ADMIN for Debian's stricter setting.
+# RDMA pins memory.
 ulimit -l unlimited
-echo 2 >/proc/sys/kernel/perf_event_paranoid
 
 bash "$1/command" </dev/null
 echo $? >"$1/status"

@@ -15,6 +15,8 @@ fn site(cluster: &Cluster) -> Agent<'_> {
     let build =
         format!("{0}/build-image.sh image ranks locked {0}/full_pipe.py", programs.display());
     cluster.run("root", &format!("cd home/scratch && {build} && rm ranks locked"));
+    // On a machine with no udev, FUSE is root's alone. The cluster has its own mounts, so it gets a file of its own.
+    cluster.run("root", "[[ $(stat -c %a /dev/fuse) == 666 ]] || { mknod -m 666 spool/fuse c 10 229 && mount --bind spool/fuse /dev/fuse; }");
     let agent = Agent::enforcing(cluster, QUICK);
     agent.start_probe("");
     agent

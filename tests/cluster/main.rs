@@ -17,7 +17,6 @@ mod history;
 mod holds;
 mod hosts;
 mod hung_rank;
-mod in_machine;
 mod known_faults;
 mod learning;
 mod manual;

@@ -266,8 +266,6 @@ impl Watch {
             }
         }
         decided?;
-        self.uses.follow((&config, &self.store), (allocations, &reports, &self.jobs), now())?;
-        self.forewarn_and_list(allocations, choices)?;
 
         let under_notice = self.decider.with_engine(|it| it.under_notice());
         let has_notice = |id: &TargetId| under_notice.as_ref().is_some_and(|all| all.contains(id));
@@ -284,6 +282,8 @@ impl Watch {
         };
         allocations.iter().filter(is_known).for_each(|it| coverage.add_whole(it));
         coverage.record(&self.store, allocations, time, config.tick.as_secs() as i64)?;
+        self.uses.follow((&config, &self.store), (allocations, &reports, &self.jobs), now())?;
+        self.forewarn_and_list(allocations, choices)?;
         Ok(read.and_then(|()| {
             ensure!(
                 !is_stale,

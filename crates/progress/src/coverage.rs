@@ -55,7 +55,12 @@ impl Coverage {
         let running_cpu_hours: f64 = hours.clone().map(|hour| hour.cpu_hours).sum();
         let unknown = hours.flat_map(|hour| &hour.unknown).map(|(reason, &hours)| (reason, hours));
         let by_reason = unknown.into_grouping_map().sum();
-        let commonest = by_reason.iter().max_by(|a, b| a.1.total_cmp(b.1).then(b.0.cmp(a.0)));
+        let commonest = by_reason.iter().max_by(|a, b| {
+            // Every job begins so, and an admin can do nothing about it.
+            let [a_is_lasting, b_is_lasting] =
+                [a.0, b.0].map(|reason| !reason.contains("watched for long enough"));
+            a_is_lasting.cmp(&b_is_lasting).then(a.1.total_cmp(b.1)).then(b.0.cmp(a.0))
+        });
         (running_cpu_hours > 0.0).then(|| UnknownShare {
             share: by_reason.values().fold(0.0, |sum, hours| sum + hours) / running_cpu_hours,
             running_cpu_hours,

@@ -81,7 +81,12 @@ pub fn judge(nodes: &[NodeLook<'_>]) -> Answer {
             ..waits
         };
     }
-    if let Some(why) = nodes.iter().find_map(doubt_of).or_else(|| network_doubt(nodes, &all)) {
+    if let Some(why) = nodes
+        .iter()
+        .find_map(doubt_of)
+        .or_else(|| network_doubt(nodes, &all))
+        .or_else(|| cuts::doubt(nodes))
+    {
         return Answer::without_processes(State::Unknown, why);
     }
     if let Some((node, _)) = looks().find(|(_, look)| look.work.is_some()) {

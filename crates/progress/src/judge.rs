@@ -58,6 +58,8 @@ fn judge_work(observation: &Observation) -> (Look, Option<u32>) {
         doubt: doubt(observation, &work, &gpus).or_else(|| unseen_bystander(observation, &family)),
         network_doubt: network::doubt(&observation.network, &work),
         cuts: network::cuts(observation, &work),
+        undelivered: network::undelivered(&work),
+        unread: network::unread(&work),
         addresses: observation.network.addresses.clone(),
         quiet_s: observation.quiet_s,
         parts: groups::groups(&family, &work_ids, observation),

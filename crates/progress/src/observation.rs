@@ -203,6 +203,11 @@ pub struct Inside {
     pub flows: Vec<Flow>,
     /// Whether one of them has delivered data since then, and still has more to send.
     pub is_sending: bool,
+    /// Its connections to other hosts that have had data to send since the closer look before, and
+    /// have delivered none.
+    pub undelivered: Vec<Cut>,
+    /// Those on which data has arrived that it has not read, as [`Holders::link`] gives them.
+    pub unread: Vec<u64>,
     /// Its queues on those RDMA devices whose queues can be read.
     pub queues: Vec<Queues>,
     /// The processes of the job that write to its standard input through a pipe.

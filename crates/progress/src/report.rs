@@ -53,6 +53,8 @@ pub struct Facilities {
     pub sockets: bool,
     /// How many GPUs it can read.
     pub gpus: usize,
+    /// How many of those don't say how much they are used, as under MIG.
+    pub gpus_without_use: usize,
     /// Who made the node's GPUs, if it has any of NVIDIA's or AMD's.
     pub gpu_maker: Option<String>,
     /// The [`METHOD`] of its release.
@@ -129,6 +131,12 @@ pub struct Look {
     /// The work's connections on which the other host no longer answers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cuts: Vec<Cut>,
+    /// The work's connections whose data has not left, though no try has been seen to fail.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub undelivered: Vec<Cut>,
+    /// Those on which it leaves data unread, which is why their other ends can send no more.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<u64>,
     /// The node's addresses, by which other nodes' cuts name it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<Address>,

@@ -45,6 +45,11 @@ impl Nvidia {
         find(Path::new("/dev"), "nvidia[0-9]*").next().is_some()
     }
 
+    /// How many GPUs gave no use at the latest answer, as under MIG.
+    pub fn without_use(&self) -> usize {
+        self.answer.iter().flatten().filter(|gpu| gpu.percent.is_none()).count()
+    }
+
     /// Each GPU over the last `period`. It is `None` if the driver may not be opened just now.
     pub fn glance(&mut self, period: Duration) -> Option<Vec<Glance>> {
         let others = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -95,12 +100,19 @@ fn runs_a_script(slurmd: i32) -> bool {
 /// The reader's side of a glance. It is empty where there is no NVML.
 pub fn ask_nvml(since_us: u64) -> Vec<Glance> {
     let Ok(nvml) = Nvml::init() else { return Vec::new() };
+    let devices = (0..nvml.device_count().unwrap_or(0))
+        .map(|index| nvml.device_by_index(index).ok())
+        .collect_vec();
+    let may_wait = |device: &Device<'_>| {
+        device.utilization_rates().is_ok_and(|rates| rates.gpu > 0 && rates.memory == 0)
+    };
+    let has_waiting_kernel = devices.iter().flatten().any(may_wait);
     let of_gpu = |device: Device<'_>| {
         let rates = device.utilization_rates().ok();
         let processes = device.running_compute_processes().ok();
-        // The driver takes 20 ms to measure this, and it only matters for a kernel that may be waiting.
+        // The driver takes 20 ms to measure this, and it only matters beside a kernel that may be waiting.
         let wants_host_reads =
-            rates.as_ref().is_some_and(|rates| rates.gpu > 0 && rates.memory == 0);
+            has_waiting_kernel && rates.as_ref().is_some_and(|rates| rates.memory == 0);
         let kilobytes =
             wants_host_reads.then(|| device.pcie_throughput(PcieUtilCounter::Receive).ok());
         let use_of = |kind, now: u32| mean_since(&device, kind, since_us).unwrap_or(now as f32);
@@ -115,8 +127,7 @@ pub fn ask_nvml(since_us: u64) -> Vec<Glance> {
             pids: processes.map(|all| all.iter().map(|process| process.pid).collect()),
         }
     };
-    let indices = 0..nvml.device_count().unwrap_or(0);
-    indices.map(|index| nvml.device_by_index(index).map(of_gpu).unwrap_or_default()).collect()
+    devices.into_iter().map(|device| device.map(of_gpu).unwrap_or_default()).collect()
 }
 
 /// The mean of the driver's own samples. It is `None` if it has taken none since then.

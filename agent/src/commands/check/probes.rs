@@ -85,7 +85,7 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
             "give the probe Slurm's name for it, with SCULL_NODE",
         ),
         (
-            lacking(|it| it.tracking.is_none()),
+            lacking(|it| it.tracking.is_none() && it.memory),
             "the probe can't find slurmd",
             "start slurmd, and run the probe outside any container",
         ),
@@ -147,8 +147,8 @@ impl Kinds {
         let mut kinds = Kinds::default();
         let needs = [
             (sees.method == METHOD, "the probe is of another release"),
-            (sees.tracking.is_some(), "it can't find slurmd"),
             (sees.memory, "it can't read jobs' memory"),
+            (sees.tracking.is_some(), "it can't find slurmd"),
         ];
         if let Some((_, cause)) = needs.iter().find(|(is_met, _)| !is_met) {
             kinds.add("any job", false, cause);
@@ -169,6 +169,9 @@ impl Kinds {
             );
         }
         match sees.gpu_maker.as_deref() {
+            Some(_) if sees.gpus_without_use > 0 => {
+                kinds.add("GPU jobs", false, "a GPU doesn't give its use, as under MIG")
+            }
             Some(maker) if sees.gpus > 0 => {
                 kinds.add(&format!("{} GPUs", printable(maker)), true, "");
                 let cause = "they don't show that they wait, so it only warns";

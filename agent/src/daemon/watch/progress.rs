@@ -151,7 +151,7 @@ impl Jobs {
                     .trim_end_matches("; "),
             ),
             advice: Some(
-                "Suspect a file system, a GPU or a network link. No blocked job is stopped; see `scull inspect JOB`.".into(),
+                "The fault is likely in a file system, a GPU or the network, so no blocked job is stopped. `scull inspect JOB` says what it waits on.".into(),
             ),
         })
     }

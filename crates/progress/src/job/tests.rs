@@ -336,3 +336,19 @@ fn a_cut_link_blocks_the_job_and_the_node_that_all_cuts_share_is_named() {
     let to_strangers = [[1, 8], [1, 9]];
     assert_eq!(with_cuts(&to_strangers, None), (State::Stuck, vec![]));
 }
+
+#[test]
+fn data_that_has_not_left_is_a_closed_wait_only_if_its_receiver_leaves_data_unread() {
+    let state = |is_unread: bool, is_up: bool| {
+        let mut looks = deadlock();
+        looks[0].addresses = vec![Address { host: 1, is_up: true }];
+        looks[1].addresses = vec![Address { host: 2, is_up }];
+        looks[0].undelivered = vec![Cut { link: 7, hosts: [1, 2] }];
+        looks[1].unread.extend(is_unread.then_some(7));
+        on_nodes(&looks).state
+    };
+    assert_eq!(
+        [state(true, true), state(false, true), state(false, false)],
+        [State::Stuck, State::Unknown, State::Blocked]
+    );
+}

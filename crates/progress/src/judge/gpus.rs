@@ -53,13 +53,23 @@ pub(super) fn doubt(
     let uses_gpu =
         insides.flat_map(|inside| &inside.devices).any(|name| Role::Gpu.has_device(name));
     let is_unread = |gpus: &Vec<GpuReading>| gpus.iter().any(|gpu| gpu.percent.is_none());
-    let mut waits = work.iter().flat_map(|judged| &judged.waits);
+    let awaits_gpu =
+        |judged: &&&Judged<'_>| judged.waits.iter().any(|(_, wait)| wait.kind == Kind::OnGpu);
+    let spinners = gpus.iter().filter(|(_, state)| *state == GpuState::Spinning).count();
+    // A copy to or from a GPU shows as no use at all.
+    let is_copying = |gpu: &GpuReading| {
+        gpu.is_own
+            && gpu.state() == Some(GpuState::Idle)
+            && gpu.host_reads_per_s >= Some(POLLING_HOST_PER_S.start)
+    };
+    let awaits_idle_gpu = work.iter().filter(awaits_gpu).count() > spinners
+        && (spinners == 0 || spinners < gpus.len());
     if uses_gpu && seen.gpus.as_ref().is_none_or(is_unread) {
         Some("its GPUs can't be read")
-    } else if spinning(gpus).is_none() {
-        // A copy to or from a GPU shows as no use at all.
-        let awaits_gpu = waits.any(|(_, wait)| wait.kind == Kind::OnGpu);
-        awaits_gpu.then_some("it waits for a GPU that may be copying")
+    } else if awaits_idle_gpu || seen.gpus.iter().flatten().any(is_copying) {
+        Some("it waits for a GPU that may be copying")
+    } else if spinners == 0 {
+        None
     } else {
         let is_pending = threads_of_collectives(work).any(View::is_busy);
         let mut spin =

@@ -7,6 +7,7 @@ use crate::{Blocker, Connection, Cut, Inside, Network, Observation, Process, kno
 
 /// No more cuts than this are reported for one job on one node.
 const MOST_CUTS: usize = 16;
+const MOST_UNDELIVERED: usize = 128;
 
 /// The TCP segments since the look before, less those of connections that only carry heartbeats.
 /// The rank that hosts PyTorch's store has such a connection to every other rank.
@@ -69,6 +70,20 @@ pub(super) fn cuts(seen: &Observation, work: &[&Judged<'_>]) -> Vec<Cut> {
     let given_up = seen.earlier_cuts.iter().copied().filter(is_given_up);
     let all = connections().filter_map(cut_of).chain(given_up);
     all.unique_by(|cut| cut.hosts).take(MOST_CUTS).collect()
+}
+
+/// Both ends of a connection list the same ones first, if there are too many to list.
+pub(super) fn undelivered(work: &[&Judged<'_>]) -> Vec<Cut> {
+    let all = peers(work).flat_map(|inside| &inside.undelivered).copied();
+    all.k_smallest_by_key(MOST_UNDELIVERED, |cut| cut.link).collect()
+}
+
+pub(super) fn unread(work: &[&Judged<'_>]) -> Vec<u64> {
+    peers(work)
+        .flat_map(|inside| &inside.unread)
+        .copied()
+        .k_smallest(4 * MOST_UNDELIVERED)
+        .collect()
 }
 
 /// A connection between two of the job's nodes is counted on both, so that the sums cancel out.

@@ -304,7 +304,7 @@ impl<'a> Judged<'a> {
         let may_have_alarm = sets_alarms && observation.has_alarms != Some(false);
         for (place, (thread, wait)) in self.waits.iter_mut().enumerate() {
             if place == 0 && (may_have_alarm || inside.has_timer) {
-                wait.open_because("under an alarm");
+                wait.open_because("perhaps under an alarm");
             }
             let is_busy = thread.is_some_and(|thread| View { thread, inside }.is_busy());
             if is_busy && inside.cpu_limit_s.is_some_and(|limit_s| limit_s < ENDLESS_S) {

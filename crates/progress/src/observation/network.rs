@@ -69,7 +69,7 @@ pub struct Resending {
     pub hosts: [u64; 2],
 }
 
-/// A connection on which the other host no longer answers.
+/// A connection to another host that delivers nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cut {
     /// As [`Holders::link`] gives it.
