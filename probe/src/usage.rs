@@ -100,7 +100,8 @@ impl JobMeter {
         let (bytes, limit_bytes) = self.cgroup.memory().unwrap_or_else(by_processes);
         let given_back = each("VmHWM").sum::<u64>().saturating_sub(each("VmRSS").sum());
         let peak_bytes = (bytes + given_back).min(limit_bytes.unwrap_or(u64::MAX));
-        Memory { bytes, peak_bytes, limit_bytes, heap_bytes: 0 }
+        let node_bytes = number(&read_lossy("/proc/meminfo"), "MemTotal").map(|kb| 1024 * kb);
+        Memory { bytes, peak_bytes, limit_bytes, node_bytes, heap_bytes: 0 }
     }
 
     fn crowd(

@@ -88,7 +88,8 @@ SlurmdParameters=config_overrides
 GresTypes=gpu,shard
 TopologyPlugin=topology/tree
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=900
 
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
 KillWait=2

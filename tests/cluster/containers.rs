@@ -4,8 +4,9 @@ use scull_tests::{Agent, Cluster, repository};
 
 use crate::hangs::{QUICK, turn};
 
-/// UCX's usual shared memory can't be opened from another user namespace.
-const ENVIRONMENT: &str = "export PATH=$PATH:/var/tmp/scull-apptainer/bin UCX_TLS=sysv,self";
+/// UCX's shared memory needs to find its peer's process id, which another PID namespace hides.
+const ENVIRONMENT: &str =
+    "export PATH=$PATH:/var/tmp/scull-apptainer/bin UCX_TLS=tcp,self UCX_NET_DEVICES=lo";
 
 /// Leaves the image's files in `home/scratch/image`, and nowhere else.
 fn site(cluster: &Cluster) -> Agent<'_> {

@@ -157,7 +157,8 @@ fn several_steps_are_judged_together_and_a_hang_left_alone_prices_those_that_are
     // alice took far less than the hour that bob's three CPUs had left.
     let [hours, high] = ["hours", "high"].map(|it| saved[it].as_f64().unwrap());
     assert!(hours > 0.0 && hours < 0.5 && (2.5..=3.0).contains(&high), "{saved}");
-    assert!(agent.scull("report").starts_with("Stopping 1 stuck job saved about"));
+    let report = agent.scull("report");
+    assert!(report.starts_with("scull's 1 stop saved about"), "{report}");
 
     cluster.write("home/slurm/mild.toml", "state_dir = 'state'\nprogress.stop = true");
     let waste = || cluster.try_run("slurm", "scull --config mild.toml waste").stdout;

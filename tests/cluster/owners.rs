@@ -121,7 +121,8 @@ fn an_owner_sets_a_level_sees_the_evidence_and_calls_a_stop_wrong_and_nobody_els
         (vec!["n1"], false, false)
     );
     for command in [format!("explain {}", stopped.id), format!("label {} wrong", stopped.id)] {
-        assert!(agent.ask("bob", &command).stderr.contains("has neither warned nor stopped"));
+        let refusal = agent.ask("bob", &command).stderr;
+        assert!(refusal.contains(&format!("a job {} of yours", stopped.id)), "{refusal}");
     }
     assert!(agent.ask("alice", &format!("keep {}", other.id)).stderr.contains("you have no job"));
     assert!(agent.ask("bob", "status").stdout.contains("skipped: its level is off"));

@@ -226,7 +226,7 @@ fn deep_stacks_are_cut_to_fit_a_reply_and_their_recording_comes_whole_in_pieces(
             let activity = json!({ "kind": "asleep", "words": "waiting for a lock" });
             json!({ "activity": activity, "program": "solve", "stack": stack, "members": [{ "rank": rank, "pid": 9 }] })
         };
-        let look = json!({ "method": 2, "quiet_s": 9, "parts": [group(2 * number), group(2 * number + 1)] });
+        let look = json!({ "method": scull_progress::METHOD, "quiet_s": 9, "parts": [group(2 * number), group(2 * number + 1)] });
         let jobs = json!([{ "id": job.id.parse::<u32>().unwrap(), "look": look }]);
         let moment = json!({ "at": "report", "node": format!("n{number}"), "facilities": { "tracking": "cgroup" }, "jobs": jobs });
         let file = format!("home/scratch/report{number}");

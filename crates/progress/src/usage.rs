@@ -35,6 +35,8 @@ pub struct Memory {
     pub peak_bytes: u64,
     /// Its cgroup's limit, if that is less than the node has.
     pub limit_bytes: Option<u64>,
+    /// All that the node has, which is the limit where Slurm sets none.
+    pub node_bytes: Option<u64>,
     /// The sum of the heaps that its Java programs were allowed, and will fill on purpose.
     pub heap_bytes: u64,
 }

@@ -13,8 +13,8 @@ use std::{
 use flate2::read::GzDecoder;
 use scull_progress::{Answer, Recording, Seen, State};
 
-/// The answer after each look at a case. The recordings lack what the GPU read from the host, so each
-/// is given the rate that was measured for a collective that waits. That is the worst case for the
+/// The answer after each look at a case. The recordings lack what the GPU read from the host, so a
+/// busy one is given the rate that was measured for a collective that waits. That is the worst case for the
 /// healthy programs.
 fn answers(name: &str) -> Vec<Answer> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/gpu_recordings");
@@ -23,7 +23,8 @@ fn answers(name: &str) -> Vec<Answer> {
     let mut recording = Recording::parse(&text).unwrap();
     for node in recording.looks.iter_mut().flatten() {
         if let Seen::Observation(observation) = &mut node.seen {
-            observation.gpus.iter_mut().flatten().for_each(|gpu| gpu.host_reads_per_s = Some(50.0));
+            let busy = observation.gpus.iter_mut().flatten().filter(|gpu| gpu.percent > Some(0));
+            busy.for_each(|gpu| gpu.host_reads_per_s = Some(50.0));
         }
     }
     recording.replay().unwrap()

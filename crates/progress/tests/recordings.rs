@@ -230,12 +230,19 @@ fn state_beside_gpu(
     let Closer::Seen(inside) = &mut observation.processes.last_mut().unwrap().closer else {
         panic!("{name} was not seen")
     };
+    // NCCL's proxy spins while a collective is pending, and else sleeps on a lock.
+    let stack = serde_json::json!([
+        { "library": "libc.so.6", "function": "sched_yield" },
+        { "library": "libnccl.so.2", "function": "ncclProxyProgress" },
+    ]);
+    let samples = serde_json::json!({ "spots": [{ "count": 64, "frames": stack, "site": 1 }] });
     inside.threads.extend(nccl_cores.map(|cores| Thread {
         id: u32::MAX,
         name: "NCCL Progress".into(),
         used: Some(ThreadUsage { ran_s: cores * inside.seconds.unwrap(), ..Default::default() }),
-        rest: Some(Rest { on: Blocker::Lock, timeout: None }),
-        stack: vec![Frame { library: "libnccl.so.2".into(), ..Frame::default() }],
+        rest: (cores == 0.0).then_some(Rest { on: Blocker::Lock, timeout: None }),
+        stack: serde_json::from_value(stack).unwrap(),
+        samples: (cores > 0.0).then(|| serde_json::from_value(samples).unwrap()),
         ..Thread::default()
     }));
     case.answer().state
@@ -248,9 +255,9 @@ fn a_gpu_waits_only_while_a_collective_is_pending_and_it_polls_the_host() {
         assert_eq!(state_beside_gpu(host, light, None), State::Progressing);
         assert_eq!(state_beside_gpu(host, polls, Some(0.0)), State::Unknown);
         // The collective is queued behind a long, light kernel.
-        assert_eq!(state_beside_gpu(host, light, Some(0.3)), State::Unknown);
-        assert_eq!(state_beside_gpu(host, works, Some(0.3)), State::Progressing);
-        assert_eq!(state_beside_gpu(host, polls, Some(0.3)), State::Stuck);
+        assert_eq!(state_beside_gpu(host, light, Some(0.9)), State::Unknown);
+        assert_eq!(state_beside_gpu(host, works, Some(0.9)), State::Progressing);
+        assert_eq!(state_beside_gpu(host, polls, Some(0.9)), State::Stuck);
     }
 }
 
@@ -366,7 +373,9 @@ fn largest(field: &str) -> u64 {
         "thread_level" => u8::MAX.into(),
         "port" => u16::MAX.into(),
         "read_bytes" | "written_bytes" | "children_faults" | "sleeps" | "segments" | "link"
-        | "shared_lock" => u64::MAX,
+        | "shared_lock" | "stored_bytes" | "slurms_bytes" | "bytes" | "unexplained_bytes" => {
+            u64::MAX
+        }
         _ => u32::MAX.into(),
     }
 }

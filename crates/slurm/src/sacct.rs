@@ -76,16 +76,19 @@ impl Client {
             "--noheader",
             "--noconvert",
             "--parsable2",
-            "--format=JobID,AllocTRES,TRESUsageInTot",
+            "--format=JobID,AllocTRES,ReqTRES,TRESUsageInTot",
         ];
         let listed = self.run("sacct", &[&options[..], &[&format!("--jobs={id}")]].concat())?;
         let (mut asked, mut peak) = (None, None);
         for line in listed.lines() {
-            let [row_id, given, used] = line.split('|').collect::<Vec<_>>()[..] else { continue };
+            let [row_id, given, wanted, used] = line.split('|').collect::<Vec<_>>()[..] else {
+                continue;
+            };
             let given = Tres::parse(given)?;
             let on_each_node = |bytes: u64| bytes / u64::from(given.nodes.unwrap_or(1).max(1));
             if row_id == &**id {
-                asked = given.memory_bytes.map(on_each_node);
+                // A site that doesn't schedule memory has it only in the request.
+                asked = given.memory_bytes.or(Tres::parse(wanted)?.memory_bytes).map(on_each_node);
             } else if row_id.split('.').next() == Some(id) {
                 let polled =
                     used.split(',').find_map(|item| values::bytes(item.strip_prefix("mem=")?));

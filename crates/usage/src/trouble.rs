@@ -84,7 +84,8 @@ impl JobUse {
         let time_left_s =
             job.time_limit_s.map_or(f64::MAX, |limit_s| (job.start + limit_s - now) as f64);
         let leaks = self.nodes.iter().filter_map(|used| {
-            let (limit, heap) = (self.memory_limit(used)?, used.memory.heap_bytes);
+            let limit = self.memory_limit(used).or(used.memory.node_bytes)?;
+            let heap = used.memory.heap_bytes;
             let fills_heap = heap < limit && (used.memory.bytes as f64) < BEYOND_HEAP * heap as f64;
             let left_s = used.trend.seconds_until(limit, self.tick_s()).filter(|_| !fills_heap)?;
             // Where nothing enforces the limit, a job may be past it already.
@@ -229,6 +230,24 @@ mod tests {
             Some((196, "At this rate job 7 reaches its 1 GB in about 60 minutes.".into()))
         );
         assert_eq!([growing(1, 0), growing(4, 900 << 20)], [None, None]);
+    }
+
+    #[test]
+    fn where_slurm_sets_no_limit_a_leak_is_told_of_the_nodes_memory() {
+        let (mut all, job) = (JobUse::default(), job(1));
+        for minute in 1..=50 {
+            let (bytes, node_bytes) = (u64::from(minute) << 30, Some(60 << 30));
+            let memory = Memory { bytes, node_bytes, ..Memory::default() };
+            add(
+                &mut all,
+                minute,
+                &[Some(Used { memory, ..on_cores(8.0, minute) })],
+                State::Progressing,
+            );
+        }
+        all.memory_asked = None;
+        let told = all.forewarnings(&job, Outlook { now: 3000, ..Outlook::default() });
+        assert_eq!(told[0].reason, "At this rate job 7 reaches its 60 GB in about 10 minutes.");
     }
 
     #[test]

@@ -17,7 +17,7 @@ use scull_cluster::{JobId, printable};
 use scull_progress::State;
 use scull_usage::Running;
 
-use super::{Args, Order, TITLES, cells, choose, fetch, totals};
+use super::list::{Args, Order, TITLES, cells, choose, fetch, totals};
 use crate::{
     commands::user,
     context::Context,

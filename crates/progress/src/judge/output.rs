@@ -18,16 +18,17 @@ fn wrote_beyond(seen: &Observation, kind: OutputFile, printed: u64) -> bool {
     let may_have_stored = |used: &Usage| {
         used.stored_bytes > 0 || seen.output.has_uncounted_files && used.written_bytes > 0
     };
-    let (mut written, mut stored) = (0, 0);
+    let (mut written, mut stored) = (0_u64, 0_u64);
     for (process, used) in writers(seen).filter(|(_, used)| may_have_stored(used)) {
         if !prints(process) && used.stored_bytes > 0 {
             return true;
         }
-        written += used.written_bytes;
-        stored += used.stored_bytes;
+        written = written.saturating_add(used.written_bytes);
+        stored = stored.saturating_add(used.stored_bytes);
     }
     // What is written through a mapping shows only as stored.
-    written > printed + seen.output.unexplained_bytes || stored > printed + RESTORED_BYTES
+    written.saturating_sub(printed) > seen.output.unexplained_bytes
+        || stored.saturating_sub(printed) > RESTORED_BYTES
 }
 
 /// Whether the job may have saved some of its work since the look before. Results may go to its
