@@ -159,11 +159,6 @@ fn several_steps_are_judged_together_and_a_hang_left_alone_prices_those_that_are
     assert!(hours > 0.0 && hours < 0.5 && (2.5..=3.0).contains(&high), "{saved}");
     let report = agent.scull("report");
     assert!(report.starts_with("scull's 1 stop saved about"), "{report}");
-
-    cluster.write("home/slurm/mild.toml", "state_dir = 'state'\nprogress.stop = true");
-    let waste = || cluster.try_run("slurm", "scull --config mild.toml waste").stdout;
-    wait_until("advice to be bolder", || waste().contains("Stop hung jobs sooner"));
-    assert!(!agent.scull("waste").contains("Stop hung jobs sooner"), "it is bold already");
 }
 
 #[test]

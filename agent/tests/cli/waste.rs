@@ -2,6 +2,10 @@
 
 use std::fs;
 
+use scull_cluster::Run;
+use scull_engine::Hang;
+use scull_progress::State;
+use scull_store::Store;
 use serde_json::{Value, json};
 
 use crate::{Admin, public_data};
@@ -156,4 +160,38 @@ fn what_a_missing_column_would_show_is_unknown_and_not_zero() {
         &waste["hold"],
     ];
     assert_eq!((unknown, &waste["cpu_hours"]), ([&Value::Null; 4], &json!(8.0)));
+}
+
+#[test]
+fn a_site_that_stops_hangs_late_is_advised_to_stop_them_sooner_and_a_bolder_one_is_not() {
+    let admin = admin();
+    admin.json("import jobs.txt");
+    let start = admin
+        .json("jobs")
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|job| job["start"].as_i64())
+        .min()
+        .unwrap();
+    let hang = Hang {
+        user: "bob".into(),
+        state: State::Stuck,
+        since: start + 3600,
+        until: start + 7200,
+        node: None,
+        has_recovered: false,
+        is_fault: true,
+    };
+    let store = Store::open(&admin.0.path().join("state")).unwrap();
+    store.put_hang(&Run { id: "2".into(), start }, &hang, 60).unwrap();
+    let first_advice = |level: &str| {
+        admin.write("site.toml", &format!("progress.stop = true\nlevels.default = '{level}'"));
+        admin.json("waste --config site.toml")["advice"][0].clone()
+    };
+    // Of its stuck hour on four cores, 15 minutes and the grace period would have passed.
+    let advice = first_advice("cautious");
+    assert_eq!(advice["title"], "Stop hung jobs sooner");
+    assert!((advice["hours"].as_f64().unwrap() - 4.0 * 40.0 / 60.0).abs() < 1e-9, "{advice}");
+    assert_ne!(first_advice("balanced")["title"], "Stop hung jobs sooner");
 }

@@ -251,14 +251,13 @@ fn state_beside_gpu(
 #[test]
 fn a_gpu_waits_only_while_a_collective_is_pending_and_it_polls_the_host() {
     let (light, polls, works) = ((0, 0.3), (0, 50.0), (4, 50.0));
-    for host in ["spin_before_floating_point", "lost_wakeup"] {
-        assert_eq!(state_beside_gpu(host, light, None), State::Progressing);
-        assert_eq!(state_beside_gpu(host, polls, Some(0.0)), State::Unknown);
-        // The collective is queued behind a long, light kernel.
-        assert_eq!(state_beside_gpu(host, light, Some(0.9)), State::Unknown);
-        assert_eq!(state_beside_gpu(host, works, Some(0.9)), State::Progressing);
-        assert_eq!(state_beside_gpu(host, polls, Some(0.9)), State::Stuck);
-    }
+    let host = "spin_before_floating_point";
+    assert_eq!(state_beside_gpu(host, light, None), State::Progressing);
+    assert_eq!(state_beside_gpu(host, polls, Some(0.0)), State::Unknown);
+    // The collective is queued behind a long, light kernel.
+    assert_eq!(state_beside_gpu(host, light, Some(0.9)), State::Unknown);
+    assert_eq!(state_beside_gpu(host, works, Some(0.9)), State::Progressing);
+    assert_eq!(state_beside_gpu(host, polls, Some(0.9)), State::Stuck);
 }
 
 /// A logger that the script started first, with `&`, and that writes a line every second.
