@@ -17,8 +17,8 @@ use itertools::Itertools;
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use scull_progress::{
-    Answer, Blocker, Closer, Frame, GpuReading, Inside, Launch, Observation, Process, Recording,
-    Rest, Seen, State, Suspect, Thread, ThreadUsage, Timeout, Usage,
+    Answer, Blocker, Closer, GpuReading, Inside, Launch, Observation, Process, Recording, Rest,
+    Seen, State, Suspect, Thread, ThreadUsage, Timeout, Usage,
 };
 use serde_json::{Value, json};
 
