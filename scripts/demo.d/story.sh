@@ -19,7 +19,7 @@ chapter "Four real MPI jobs"
 say "alice's has a long serial phase: rank 0 computes, and rank 1 waits in a barrier. In bob's and" \
     "dave's, both ranks receive and neither sends. dave only wants to be told. carol runs LAMMPS," \
     "and wants it restarted if it hangs."
-mpicc.mpich -O2 -pthread tests/programs/hangs/ranks.c -o "$SCULL_CLUSTER/bin/ranks"
+mpicc.mpich -g -O2 -pthread tests/programs/hangs/ranks.c -o "$SCULL_CLUSTER/bin/ranks"
 install -m 644 scripts/demo.d/melt.{sh,lmp} "$SCULL_CLUSTER/home/carol"
 submit unwatched dave "--scull=notify -N2 -t 1 --wrap 'srun --mpi=pmi2 ranks recv'"
 submit serial alice "--scull=aggressive -N2 -t 60 --wrap 'srun --mpi=pmi2 ranks serial'"

@@ -8,6 +8,8 @@ use crate::{JobUse, NodeUse};
 
 /// Memory is asked for with so much to spare.
 const SPARE_MEMORY: f64 = 1.25;
+/// A job that has held this share of its memory should ask for more.
+const NEARLY_FULL: f64 = 0.9;
 /// Time is asked for with so much to spare.
 const SPARE_TIME: f64 = 1.5;
 /// A request is only worth changing if less than this share of it is needed.
@@ -166,7 +168,7 @@ impl Review {
             // Slurm polls seldom, and may miss a peak.
             State::Completed if is_measured => Some(SPARE_MEMORY * self.memory_peak_bytes? as f64)
                 .filter(|&needed| {
-                    needed < WORTH_CHANGING * asked || needed > SPARE_MEMORY * asked
+                    needed < WORTH_CHANGING * asked || needed > SPARE_MEMORY * NEARLY_FULL * asked
                 })?,
             _ => return None,
         };
