@@ -79,7 +79,7 @@ impl MemoryTrend {
             && latest.most - parts[PARTS - 2].most >= UNBROKEN * mean_rise
             && now.most > window[window.len() - in_part].most
             // What it has held before and given back is the tooth of a saw.
-            && earlier.iter().all(|point| point.most + mean_rise / 2.0 < latest.most);
+            && earlier.iter().chain([&first]).all(|point| point.most + mean_rise / 2.0 < latest.most);
         let part_s = (window[(PARTS - 1) * in_part].at_s - window[0].at_s) / rises.len() as f64;
         let left_s =
             (limit as f64 - latest.most).max(0.0) / (mean_rise.max(rises[PARTS - 2]) / part_s);
@@ -127,7 +127,7 @@ mod tests {
             |minute| if minute < 200.0 { 0.2 } else { 0.95 },
             |minute| 0.97 * (1.0 - (-minute / 40.0).exp()),
             |minute| 0.5 + 0.45 * (minute % 6.0) / 6.0,
-            |minute| 0.12 * ((minute + 3.0) % 8.0) + minute * 1e-5,
+            |minute| 0.14 * (minute % 7.0) + minute * 1e-5,
         ];
         assert_eq!(shapes.map(|shape| warning(600, shape)), [None; 6]);
     }
