@@ -42,10 +42,10 @@ for mode in allreduce pingpong put get; do
     ranks $mode progressing
 done
 
-traffic=(ib_write_bw --run_infinitely --size 1024 --rate_limit 2000 --rate_units p --rate_limit_type SW --burst_size 8)
+traffic=(ib_write_bw --duration 600 --size 1024 --rate_limit 2000 --rate_units p --rate_limit_type SW --burst_size 8)
 "${traffic[@]}" >/dev/null &
 server=$!
-until ss -ltn | grep -q :18515; do sleep 1; done
+until ss -ltn | grep -q :18515; do kill -0 $server && sleep 1 || exit 1; done
 "${traffic[@]}" 127.0.0.1 >/dev/null &
 client=$!
 ranks recv stuck
@@ -54,7 +54,7 @@ kill $server $client
 # It spins on its own memory, which a program outside the job writes to until that is stopped.
 ib_write_lat --port 18600 --iters 5000000 >/dev/null &
 server=$!
-until ss -ltn | grep -q :18600; do sleep 1; done
+until ss -ltn | grep -q :18600; do kill -0 $server && sleep 1 || exit 1; done
 ib_write_lat --port 18600 --iters 5000000 127.0.0.1 >/dev/null &
 client=$!
 sleep 15
