@@ -16,14 +16,14 @@ export OMPI_MCA_opal_common_ucx_tls=any OMPI_MCA_opal_common_ucx_devices=any
 
 packets() { cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts; }
 
-# Prints the state after each look at process $2, and fails unless they end with $3. Only a hang may ever be stuck.
+# Prints the state after each look at process $2, and fails unless two in a row are $3. Only a hang may ever be stuck.
 expect() {
     local before began=$SECONDS states
     before=$(packets)
     states=$("$scull" --json inspect --pid "$2" --for 30s --every 3s | tee answer.json | jq -r '.states | join(" ")')
     echo "$1, at $((($(packets) - before) / (SECONDS - began))) packets a second: $states"
     jq -r .summary answer.json
-    [[ $states == *"$3" && ($3 == stuck || $states != *stuck*) ]]
+    [[ $states == *"$3 $3"* && ($3 == stuck || $states != *stuck*) ]]
 }
 
 ranks() {
@@ -42,7 +42,7 @@ for mode in allreduce pingpong put get; do
     ranks $mode progressing
 done
 
-traffic=(ib_write_bw --duration 600 --size 1024 --rate_limit 2000 --rate_units p --rate_limit_type SW --burst_size 8)
+traffic=(nice -n 19 ib_write_bw --duration 900 --size 1024 --CPU-freq)
 "${traffic[@]}" >/dev/null &
 server=$!
 until ss -ltn | grep -q :18515; do kill -0 $server && sleep 1 || exit 1; done
