@@ -35,6 +35,13 @@ impl JobCgroup {
         of_v1().or_else(|| Some(value(&self.read("cpu.stat")?, "usage_usec")? as f64 / 1e6))
     }
 
+    /// The most that the kernel has ever charged it, and the page cache's part of what it is charged now.
+    pub fn peak_and_cache(&self) -> Option<(u64, u64)> {
+        let peak = self.read("memory.max_usage_in_bytes").or_else(|| self.read("memory.peak"))?;
+        let now = self.read("memory.usage_in_bytes").or_else(|| self.read("memory.current"))?;
+        Some((peak.parse().ok()?, now.parse::<u64>().ok()?.saturating_sub(self.memory()?.0)))
+    }
+
     /// The memory that the kernel can't take back, and the limit.
     pub fn memory(&self) -> Option<(u64, Option<u64>)> {
         let counts = self.read("memory.stat")?;

@@ -253,7 +253,10 @@ impl JobWatch {
                     times.extend(clock.read(rank));
                     is_due.then(|| clock.remap(entry.id.pid));
                 }
-                None if is_due => watched.clock = scene.machine.ranks.follow(entry.id.pid),
+                None if is_due => {
+                    watched.clock =
+                        scene.machine.ranks.follow(entry.id.pid, || scene.machine.sockets())
+                }
                 None => {}
             }
             followed.extend(watched.clock.as_ref().map(|_| entry.id.pid));

@@ -7,7 +7,7 @@ use std::{
     time::Instant,
 };
 
-use scull_progress::{Observation, Output, OutputFile, wrote_file};
+use scull_progress::{Observation, Output, OutputFile, Process, is_launcher, wrote_file};
 
 use crate::{
     closer_look::open_as_owner,
@@ -54,6 +54,17 @@ pub fn has_uncounted_files() -> bool {
     })
 }
 
+/// Whether a process has a shared, writable mapping of a file that will outlast it.
+fn maps_file(pid: u32) -> bool {
+    read_lossy(format!("/proc/{pid}/maps")).lines().any(|mapping| {
+        let path = mapping.find('/').map_or("", |start| &mapping[start..]);
+        mapping.contains(" rw-s ")
+            && !path.is_empty()
+            && !path.starts_with("/dev/")
+            && !path.ends_with("(deleted)")
+    })
+}
+
 impl OutputWatch {
     /// Adds the output to an observation that has the processes' counters.
     pub fn look(&mut self, observation: &mut Observation, scene: &Scene, readers: &mut Readers) {
@@ -84,6 +95,12 @@ impl OutputWatch {
         }
         output.quiet_looks =
             if output.lines > 0 { 0 } else { output.quiet_looks.saturating_add(1) };
+        let stores = |process: &&Process| {
+            process.output.is_some() && process.used.is_some_and(|used| used.stored_bytes > 0)
+        };
+        let storing =
+            observation.processes.iter().filter(stores).filter(|one| !is_launcher(&one.command));
+        output.has_mapped_files = storing.take(MOST_FILES_READ).any(|one| maps_file(one.pid));
         observation.output = output;
 
         let printers = observation.processes.iter().filter(|process| process.output.is_some());

@@ -42,6 +42,8 @@ pub struct Entry {
     /// That of the children that it has reaped.
     pub children_s: f64,
     pub children_faults: u64,
+    /// Its own page faults.
+    pub faults: u64,
     /// The size of all of its mappings.
     pub virtual_bytes: u64,
     /// Whether it has run no other program since it was forked.
@@ -134,6 +136,7 @@ impl Entry {
             cpu_s,
             children_s: seconds((stat.cutime + stat.cstime) as f64),
             children_faults: stat.cminflt,
+            faults: stat.minflt,
             virtual_bytes: stat.vsize,
             is_fork: stat.flags & FORKED_WITHOUT_EXEC != 0,
             ignored: stat.sigignore,

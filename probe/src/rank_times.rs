@@ -15,7 +15,11 @@ use perf_event::Sampler;
 use scull_progress::{Rank, RankCode, RankTime};
 
 use crate::{
-    process_table::read_lossy, sampler, sockets::socket_inodes, threads::schedstat, timeout::lock,
+    process_table::read_lossy,
+    sampler,
+    sockets::{Sockets, socket_inodes},
+    threads::schedstat,
+    timeout::lock,
 };
 
 /// All of a node's CPUs together give so many samples a second, and none more than `MOST_PER_CPU`.
@@ -40,11 +44,13 @@ pub struct RankMeter(Arc<Mutex<Vec<Weak<Mutex<Followed>>>>>);
 /// One rank. It is followed for as long as this is kept.
 pub struct RankClock(Arc<Mutex<Followed>>);
 
+/// A process's executable mappings, in order.
+type Code = Vec<(Range<u64>, RankCode)>;
+
 struct Followed {
     pid: i32,
     ring: Sampler,
-    /// Its executable mappings, in order.
-    code: Vec<(Range<u64>, RankCode)>,
+    code: Code,
     /// When it was last read, and its seconds on a CPU and in the queue by then.
     read: (Instant, [f64; 2]),
     sleeps_much: bool,
@@ -78,8 +84,16 @@ impl RankMeter {
     }
 
     /// It is `None` unless the process has a library by which ranks wait for each other.
-    pub fn follow(&self, pid: i32) -> Option<RankClock> {
-        let code = code_of(pid)?;
+    pub fn follow<'a>(&self, pid: i32, sockets: impl Fn() -> &'a Sockets) -> Option<RankClock> {
+        let (code, waits_asleep) = code_of(pid)?;
+        let is_tcp =
+            |inode: &u64| sockets().0.get(inode).is_some_and(|socket| socket.port.is_some());
+        // PyTorch has all of its libraries loaded in a program that has no peers too.
+        let has_peers = match waits_asleep {
+            true => socket_inodes(pid).iter().any(is_tcp),
+            false => code.iter().any(|(_, code)| *code == RankCode::Ranks),
+        };
+        has_peers.then_some(())?;
         let cpus = thread::available_parallelism().map_or(1, usize::from);
         let per_s = (SAMPLES_PER_S / cpus as f32).min(MOST_PER_CPU);
         let ring = sampler::open_with(
@@ -139,7 +153,8 @@ fn kind_of_sleep(call: &str) -> Option<usize> {
     })
 }
 
-fn code_of(pid: i32) -> Option<Vec<(Range<u64>, RankCode)>> {
+/// With whether it has a library in which ranks wait asleep.
+fn code_of(pid: i32) -> Option<(Code, bool)> {
     let (maps, mut waits_asleep) = (fs::read(format!("/proc/{pid}/maps")).ok()?, false);
     let of_line = |line: &str| {
         let (range, rest) = line.split_once(' ').filter(|(_, rest)| rest.get(2..3) == Some("x"))?;
@@ -152,12 +167,7 @@ fn code_of(pid: i32) -> Option<Vec<(Range<u64>, RankCode)>> {
         ))
     };
     let code = String::from_utf8_lossy(&maps).lines().filter_map(of_line).collect_vec();
-    // PyTorch has all of its libraries loaded in a program that has no peers too.
-    let has_peers = match waits_asleep {
-        true => socket_inodes(pid).len() > 1,
-        false => code.iter().any(|(_, code)| *code == RankCode::Ranks),
-    };
-    has_peers.then_some(code)
+    Some((code, waits_asleep))
 }
 
 fn cpu_times(pid: i32) -> Option<[f64; 2]> {
@@ -195,7 +205,7 @@ fn shares(counts: [f32; 3]) -> ([f32; 3], f32) {
 impl RankClock {
     /// Reads the process's mappings again, since it may have loaded more libraries.
     pub fn remap(&self, pid: i32) {
-        if let Some(code) = code_of(pid) {
+        if let Some((code, _)) = code_of(pid) {
             lock(&self.0).code = code;
         }
     }

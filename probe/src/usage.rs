@@ -19,6 +19,8 @@ use crate::{
 const MOST_THREADS: usize = 512;
 /// The kernel counts CPU time in steps, so a sum may fall by this much.
 const ROUNDING_S: f64 = 0.05;
+/// Processes that have ended after less CPU time than this can't have filled much memory.
+const FILLING_S: f64 = 0.1;
 
 #[derive(Default)]
 pub struct JobMeter {
@@ -26,6 +28,8 @@ pub struct JobMeter {
     /// Each step's CPU time at the last tick.
     steps: BTreeMap<String, f64>,
     used: Used,
+    /// The most page cache that it has been seen with.
+    most_cache: u64,
     /// For how long each process that is kept to some CPUs had been running or ready to run.
     ready_s: HashMap<ProcessId, f64>,
 }
@@ -49,7 +53,9 @@ impl JobMeter {
         let status =
             |(_, member): &InStep<'_>| read_lossy(format!("/proc/{}/status", member.id.pid));
         let statuses = members.iter().map(status).collect_vec();
-        self.used.memory = self.memory(&statuses);
+        let mut reaped_s = members.iter().chain(daemons).map(|(_, process)| process.children_s);
+        let has_ended_work = reaped_s.any(|cpu_s| cpu_s > FILLING_S);
+        self.used.memory = self.memory(members, &statuses, has_ended_work);
         self.used.crowd = self.crowd(members, &statuses, seconds);
         self.used.has_run |=
             members.iter().any(|&(step, member)| step != "extern" || member.uid != 0);
@@ -90,18 +96,36 @@ impl JobMeter {
         self.steps.iter().map(of_step).collect()
     }
 
-    /// With no cgroup it is the sum over the processes, as Slurm itself then counts it.
-    fn memory(&self, statuses: &[String]) -> Memory {
+    /// With no cgroup it is the sum over the processes.
+    fn memory(
+        &mut self,
+        members: &[InStep<'_>],
+        statuses: &[String],
+        has_ended_work: bool,
+    ) -> Memory {
         let each = |name: &'static str| {
             statuses.iter().map(move |status| 1024 * number(status, name).unwrap_or(0))
         };
-        let by_processes =
-            || (each("RssAnon").sum::<u64>() + each("RssShmem").max().unwrap_or(0), None);
+        let by_processes = || {
+            let processes = members.iter().map(|&(_, member)| member).zip(each("RssAnon"));
+            (unshared_bytes(&processes.collect_vec()) + each("RssShmem").max().unwrap_or(0), None)
+        };
         let (bytes, limit_bytes) = self.cgroup.memory().unwrap_or_else(by_processes);
         let given_back = each("VmHWM").sum::<u64>().saturating_sub(each("VmRSS").sum());
-        let peak_bytes = (bytes + given_back).min(limit_bytes.unwrap_or(u64::MAX));
-        let node_bytes = number(&read_lossy("/proc/meminfo"), "MemTotal").map(|kb| 1024 * kb);
-        Memory { bytes, peak_bytes, limit_bytes, node_bytes, heap_bytes: 0 }
+        // The kernel's peak has what no look saw, but also the page cache.
+        let by_kernel = self.cgroup.peak_and_cache().map(|(peak, cache)| {
+            self.most_cache = self.most_cache.max(cache);
+            peak.saturating_sub(self.most_cache)
+        });
+        let ended = by_kernel.filter(|_| has_ended_work).unwrap_or(0);
+        Memory {
+            bytes,
+            peak_bytes: (bytes + given_back).max(ended).min(limit_bytes.unwrap_or(u64::MAX)),
+            may_hide_peak: has_ended_work && by_kernel.is_none(),
+            limit_bytes,
+            node_bytes: number(&read_lossy("/proc/meminfo"), "MemTotal").map(|kb| 1024 * kb),
+            heap_bytes: 0,
+        }
     }
 
     fn crowd(
@@ -139,6 +163,20 @@ impl JobMeter {
             .filter(|crowd| excess(crowd) > 0.0)
             .max_by(|a, b| excess(a).total_cmp(&excess(b)))
     }
+}
+
+/// The sum of what the processes hold. A fork shares its parent's pages until it writes to them,
+/// and each such write is a page fault. The kernel's exact count takes too long for large processes.
+fn unshared_bytes(processes: &[(&Entry, u64)]) -> u64 {
+    let by_pid: HashMap<_, _> = processes.iter().map(|&(one, bytes)| (one.id.pid, bytes)).collect();
+    let own = |&(process, bytes): &(&Entry, u64)| {
+        let Some(&parents) = by_pid.get(&process.parent).filter(|_| process.is_fork) else {
+            return bytes;
+        };
+        let written = process.faults.saturating_mul(procfs::page_size());
+        written.max(bytes.saturating_sub(parents)).min(bytes)
+    };
+    processes.iter().map(own).sum()
 }
 
 /// The time that all of a process's threads have spent on a CPU, or in the queue for one.

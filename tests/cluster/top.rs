@@ -112,3 +112,19 @@ fn explain_gives_a_cancelled_jobs_use_by_node_which_slurm_has_lost_to_its_owner_
     );
     assert!(!agent.ask("bob", &explain).succeeded);
 }
+
+#[test]
+fn forked_workers_count_what_they_share_once_and_an_ended_process_may_have_held_more() {
+    let cluster = Cluster::shared();
+    let agent = site(&cluster, "");
+    let forks = "import os, time; shared = b'x' * 10**8; os.fork(); os.fork(); time.sleep(8)";
+    let script = format!("{LOAD} 0.5 0 1; python3 -c \"{forks}\"; true");
+    let job = cluster.submit("alice", "--mem=2000", &script);
+    let review = wait_for("its review", || {
+        let answer = agent.ask("alice", &format!("--json explain {}", job.id)).stdout;
+        let review = serde_json::from_str::<Value>(&answer).ok()?["use"][0].clone();
+        Some(review).filter(|review| review["memory_peak_bytes"].as_f64() > Some(1e8))
+    });
+    assert!(review["memory_peak_bytes"].as_f64() < Some(1.5e8), "{review}");
+    assert!(!review["next_time"].to_string().contains("--mem"), "{review}");
+}

@@ -8,7 +8,7 @@ use std::io::{IsTerminal, stdin, stdout};
 use anyhow::Result;
 
 pub use self::list::Args;
-use self::list::{TITLES, cells, choose, fetch, totals};
+use self::list::{TITLES, cells, choose, fetch, totals, why_none};
 use crate::{
     context::Context,
     output::{self, Listing},
@@ -25,9 +25,5 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     }
     let mut listing = Listing::with_columns(context.json, &TITLES);
     shown.into_iter().try_for_each(|job| listing.add_row(job, || cells(job).into()))?;
-    listing.finish(if jobs.is_empty() {
-        "No job is running."
-    } else {
-        "No running job passes that filter."
-    })
+    listing.finish(why_none(&jobs))
 }

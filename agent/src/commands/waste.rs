@@ -58,7 +58,7 @@ pub fn run(Args { history, by, filter, files, mail }: Args, context: &Context) -
             "--html, --csv and --mail need a FILE, or the agent's state folder; --json works here"
         );
         return user::print(Command::Waste { filter, by }, context)
-            .context("name a FILE of sacct's output, since there is no answer from an agent");
+            .context("name a FILE of sacct's output, since the agent gave no figures");
     } else {
         let store = Store::open_existing(&context.state_dir)
             .context("name a FILE of sacct's output, or the agent's state folder")?;

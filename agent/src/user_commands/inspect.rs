@@ -15,7 +15,7 @@ impl Session<'_> {
         let (id, _) = self.present_job(spelling)?;
         ensure!(
             Snapshot::load_fresh(self.store)?.is_some(),
-            "the agent seems to be down; see `scull status`"
+            "the agent seems to be down, or has yet to take its first look; see `scull status`"
         );
         let mut all = self.store.progress_under(&id)?;
         all.retain(|(_, user, _)| self.caller.may_see(user));

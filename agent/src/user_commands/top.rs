@@ -14,7 +14,7 @@ impl Session<'_> {
     pub(super) fn top(&self, skipped: u32) -> Result<Output> {
         ensure!(
             skipped > 0 || crate::agent_status::Snapshot::is_agent_up(self.store)?,
-            "the agent seems to be down; see `scull status`"
+            "the agent seems to be down, or has yet to take its first look; see `scull status`"
         );
         let user = (!self.caller.is_admin).then_some(&*self.caller.name);
         let mut rows = self.store.running(user, skipped, ROWS_A_PAGE)?;

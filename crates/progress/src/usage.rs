@@ -33,6 +33,8 @@ pub struct Memory {
     pub bytes: u64,
     /// What it would hold if each of its processes were at its own peak.
     pub peak_bytes: u64,
+    /// Whether a process that came and went between two looks could have held more.
+    pub may_hide_peak: bool,
     /// Its cgroup's limit, if that is less than the node has.
     pub limit_bytes: Option<u64>,
     /// All that the node has, which is the limit where Slurm sets none.

@@ -31,14 +31,15 @@ pub fn text(review: &Review) -> String {
     }));
     lines.extend((review.gpus > 0).then(|| use_of(review.gpus_used, review.gpus, "GPU")));
     let place = if review.nodes > 1 { " on one node" } else { "" };
+    let reached = if review.may_have_held_more { "reached at least" } else { "peaked at" };
     lines.push(match (review.memory_peak_bytes, review.memory_asked_bytes) {
         (Some(peak), Some(asked)) => format!(
-            "Its memory{place} peaked at {} of its {} ({}).",
+            "Its memory{place} {reached} {} of its {} ({}).",
             size(peak),
             size(asked),
             percent(peak as f64 / asked as f64)
         ),
-        (Some(peak), None) => format!("Its memory{place} peaked at {}.", size(peak)),
+        (Some(peak), None) => format!("Its memory{place} {reached} {}.", size(peak)),
         (None, _) => "Its memory was not measured.".into(),
     });
     lines.extend(review.waiting_share.map(|share| {
@@ -63,6 +64,12 @@ pub fn text(review: &Review) -> String {
     if !review.next_time.is_empty() {
         lines.push("\nFor a run like this one, these lines would fit better:".into());
         lines.extend(review.next_time.iter().map(|line| format!("  {line}")));
+        let replaced = [("--mem=", "--mem-per-cpu"), ("--ntasks=", "--exclusive")];
+        let is_given = |option: &str| review.next_time.iter().any(|line| line.contains(option));
+        let old = replaced.iter().filter(|(option, _)| is_given(option)).map(|(_, old)| *old);
+        let old = old.collect::<Vec<_>>().join(" or ");
+        lines
+            .extend((!old.is_empty()).then(|| format!("If your script has {old}, take that out.")));
     }
     lines.join("\n") + "\n"
 }

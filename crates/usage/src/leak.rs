@@ -61,7 +61,19 @@ impl MemoryTrend {
 
     /// The seconds until it reaches the limit, if it has risen steadily and that is soon.
     pub fn seconds_until(&self, limit: u64, tick_s: f64) -> Option<f64> {
-        let in_part = (self.points.len() / (2 * PARTS)).max(FEWEST_IN_A_PART);
+        // A leak may begin late, so the latest quarter and eighth of the run are tried too.
+        let sizes =
+            [2, 4, 8].map(|share| (self.points.len() / (share * PARTS)).max(FEWEST_IN_A_PART));
+        sizes.into_iter().dedup().enumerate().find_map(|(place, in_part)| {
+            let (left_s, rising_s) = self.rise(in_part, limit)?;
+            let age_s = if place == 0 { self.points.last()?.at_s } else { rising_s };
+            (left_s <= NEAR * age_s + 1.5 * tick_s).then_some(left_s)
+        })
+    }
+
+    /// If it has risen steadily through the latest parts of so many points: the seconds until it reaches
+    /// the limit, and the seconds that those parts span.
+    fn rise(&self, in_part: usize, limit: u64) -> Option<(f64, f64)> {
         let (earlier, window) =
             self.points.split_at(self.points.len().checked_sub(PARTS * in_part)?);
         let parts = window.chunks(in_part).map(merge).collect_vec();
@@ -83,7 +95,7 @@ impl MemoryTrend {
         let part_s = (window[(PARTS - 1) * in_part].at_s - window[0].at_s) / rises.len() as f64;
         let left_s =
             (limit as f64 - latest.most).max(0.0) / (mean_rise.max(rises[PARTS - 2]) / part_s);
-        (is_rising && left_s <= NEAR * now.at_s + 1.5 * tick_s).then_some(left_s)
+        is_rising.then_some((left_s, PARTS as f64 * part_s))
     }
 }
 
@@ -117,6 +129,16 @@ mod tests {
     fn a_leak_under_a_sawtooth_is_told_by_its_peaks() {
         let (minute, _) = warning(200, |minute| 0.004 * minute + 0.05 * (minute % 5.0)).unwrap();
         assert!(minute <= 160, "{minute}");
+    }
+
+    #[test]
+    fn a_leak_that_begins_late_is_told_before_the_limit() {
+        let (minute, left) =
+            warning(500, |minute| 0.1 + 0.009 * (minute - 400.0).max(0.0)).unwrap();
+        assert!(
+            minute <= 485 && (left - f64::from(500 - minute)).abs() < 1.0,
+            "{left} at {minute}"
+        );
     }
 
     #[test]

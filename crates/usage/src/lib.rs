@@ -18,7 +18,8 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// So many cores or GPUs, to a tenth.
+/// So many cores or GPUs, to a tenth. Less than a tenth is given to a hundredth.
 pub fn tenths(amount: f64) -> String {
-    scull_cluster::number((10.0 * amount).round() / 10.0)
+    let steps = if amount < 0.1 { 100.0 } else { 10.0 };
+    scull_cluster::number((steps * amount).round() / steps)
 }

@@ -131,6 +131,7 @@ impl NodeUse {
     fn note(&mut self, used: &Used, at: f64, start: Timestamp) {
         self.memory = Memory {
             peak_bytes: self.memory.peak_bytes.max(used.memory.peak_bytes),
+            may_hide_peak: self.memory.may_hide_peak || used.memory.may_hide_peak,
             limit_bytes: used.memory.limit_bytes.or(self.memory.limit_bytes),
             ..used.memory
         };

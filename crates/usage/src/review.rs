@@ -9,7 +9,7 @@ use crate::{JobUse, NodeUse};
 /// Memory is asked for with so much to spare.
 const SPARE_MEMORY: f64 = 1.25;
 /// A job that has held this share of its memory should ask for more.
-const NEARLY_FULL: f64 = 0.9;
+pub(crate) const NEARLY_FULL: f64 = 0.9;
 /// Time is asked for with so much to spare.
 const SPARE_TIME: f64 = 1.5;
 /// A request is only worth changing if less than this share of it is needed.
@@ -60,6 +60,8 @@ pub struct Review {
     pub memory_asked_bytes: Option<u64>,
     /// On the node where it held the most.
     pub memory_peak_bytes: Option<u64>,
+    /// Whether a process that no look saw could have held more.
+    pub may_have_held_more: bool,
     pub waiting_share: Option<f64>,
     /// For a job that timed out, for how long it had written no file.
     pub unsaved_s: Option<i64>,
@@ -82,7 +84,9 @@ impl Review {
         let measured_share = (least_measured.unwrap_or(0.0) / elapsed_s).min(1.0);
         let whole = usage.filter(|_| measured_share >= ENOUGH_MEASURED);
         let [by_probes, gpus_used] = whole.map(JobUse::busy_on_average).unwrap_or_default();
-        let by_slurm = job.usage.cpu_s.map(|cpu_s| cpu_s / elapsed_s);
+        // A site that gathers no CPU time has 0 for every job.
+        let by_slurm = job.usage.cpu_s.filter(|&cpu_s| cpu_s > 0.0).map(|cpu_s| cpu_s / elapsed_s);
+        let of_a_part = || usage?.busy_on_average()[0];
         let nodes = usage.map_or(&[][..], |usage| &usage.nodes);
         let peak = nodes.iter().map(|used| used.memory.peak_bytes).max().filter(|&bytes| bytes > 0);
         let limit =
@@ -100,13 +104,16 @@ impl Review {
             nodes: job.resources.nodes,
             cpus: job.resources.cpus,
             // Each of the two can miss some of the time, and neither can add any.
-            cpus_used: by_probes.into_iter().chain(by_slurm).reduce(f64::max),
+            cpus_used: by_probes.into_iter().chain(by_slurm).reduce(f64::max).or_else(of_a_part),
             may_have_used_more: by_probes.is_none()
+                && by_slurm.is_some()
                 && !matches!(job.state, State::Completed | State::Failed),
             gpus: job.resources.gpus,
             gpus_used,
             memory_asked_bytes: limit.or(memory.asked),
             memory_peak_bytes: peak.filter(|_| whole.is_some()).or(peak.max(memory.peak)),
+            may_have_held_more: whole.is_none()
+                || nodes.iter().any(|used| used.memory.may_hide_peak),
             waiting_share: usage.and_then(JobUse::waiting_share),
             unsaved_s,
             unsaved_cpu_hours: unsaved_s
@@ -118,7 +125,7 @@ impl Review {
         let lines = review
             .size_options(job, whole)
             .into_iter()
-            .chain(review.memory_option(whole.is_some()))
+            .chain(review.memory_option())
             .chain(review.time_options());
         review.next_time = lines.map(|option| format!("#SBATCH {option}")).collect();
         review
@@ -161,20 +168,26 @@ impl Review {
         options
     }
 
-    fn memory_option(&self, is_measured: bool) -> Option<String> {
-        let asked = self.memory_asked_bytes? as f64;
+    fn memory_option(&self) -> Option<String> {
+        const MB: f64 = (1 << 20) as f64;
+        let rounded = |bytes: f64| {
+            let step = if bytes < 4096.0 * MB { 100.0 * MB } else { 1024.0 * MB };
+            step * (bytes / step).ceil()
+        };
+        let (asked, peak) = (self.memory_asked_bytes? as f64, self.memory_peak_bytes);
         let needed = match self.state {
-            State::OutOfMemory => 2.0 * asked,
-            // Slurm polls seldom, and may miss a peak.
-            State::Completed if is_measured => Some(SPARE_MEMORY * self.memory_peak_bytes? as f64)
-                .filter(|&needed| {
-                    needed < WORTH_CHANGING * asked || needed > SPARE_MEMORY * NEARLY_FULL * asked
-                })?,
+            State::OutOfMemory => rounded(2.0 * asked),
+            State::Completed => Some(rounded(SPARE_MEMORY * peak? as f64)).filter(|&needed| {
+                let is_too_much = needed < WORTH_CHANGING * asked && !self.may_have_held_more;
+                // Slurm's own figure may be mostly page cache.
+                let is_measured = self.measured_share >= ENOUGH_MEASURED;
+                is_too_much || is_measured && peak > Some((NEARLY_FULL * asked) as u64)
+            })?,
             _ => return None,
         };
-        Some(match needed / f64::from(1 << 20) {
-            megabytes @ ..4096.0 => format!("--mem={}M", 100.0 * (megabytes / 100.0).ceil()),
-            megabytes => format!("--mem={}G", (megabytes / 1024.0).ceil()),
+        Some(match needed / MB {
+            megabytes @ ..=4100.0 => format!("--mem={megabytes}M"),
+            megabytes => format!("--mem={}G", megabytes / 1024.0),
         })
     }
 
@@ -195,7 +208,8 @@ impl Review {
             State::Timeout
                 if self.unsaved_s.is_some_and(|unsaved_s| 2 * unsaved_s > self.elapsed_s) =>
             {
-                vec![option(2.0 * self.elapsed_s as f64), "--signal=USR1@300".into()]
+                let signal = (!self.may_have_saved_at_end).then(|| "--signal=USR1@300".into());
+                [option(2.0 * self.elapsed_s as f64)].into_iter().chain(signal).collect()
             }
             _ => Vec::new(),
         }
@@ -229,9 +243,18 @@ mod tests {
 
     /// It ran for two hours on two cores and 200 MB of its first node, and saved after half an hour.
     fn review(state: State, slurms_cpu_s: f64) -> Review {
+        review_after(120, false, state, slurms_cpu_s)
+    }
+
+    fn review_after(
+        minutes_seen: u32,
+        may_hide_peak: bool,
+        state: State,
+        slurms_cpu_s: f64,
+    ) -> Review {
         let mut usage = JobUse::default();
-        for minute in 1..120 {
-            let memory = Memory { peak_bytes: 200 << 20, ..Memory::default() };
+        for minute in 1..minutes_seen {
+            let memory = Memory { peak_bytes: 200 << 20, may_hide_peak, ..Memory::default() };
             let unsaved_s = Some(60.0 * (minute as f32 - 30.0).max(0.0));
             add(
                 &mut usage,
@@ -260,6 +283,20 @@ mod tests {
         assert_eq!(lines, "--nodes=1 --ntasks=1 --cpus-per-task=2 --mem=300M --time=3:00:00");
         assert_eq!(review(State::Failed, 14_400.0).next_time, [""; 0]);
         assert_eq!(review(State::OutOfMemory, 0.0).next_time, ["#SBATCH --mem=2100M"]);
+    }
+
+    #[test]
+    fn less_memory_is_not_advised_where_a_peak_may_have_gone_unseen() {
+        for (minutes_seen, may_hide_peak) in [(120, true), (30, false)] {
+            let review = review_after(minutes_seen, may_hide_peak, State::Completed, 14_400.0);
+            assert!(review.may_have_held_more && !review.next_time.join(" ").contains("--mem"));
+        }
+    }
+
+    #[test]
+    fn where_slurm_gathers_no_cpu_time_the_part_that_was_measured_stands_for_the_run() {
+        let used = [1, 30].map(|seen| review_after(seen, false, State::Completed, 0.0).cpus_used);
+        assert_eq!(used, [None, Some(2.0)]);
     }
 
     #[test]

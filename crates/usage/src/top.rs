@@ -4,7 +4,7 @@ use scull_cluster::{ActiveJob, JobId, Timestamp};
 use scull_progress::{Answer, State};
 use serde::{Deserialize, Serialize};
 
-use crate::{Forewarning, JobUse, tenths};
+use crate::{Forewarning, JobUse, review::NEARLY_FULL, size, tenths};
 
 /// In the order of the list, a GPU-hour weighs as much as so many CPU-hours.
 const CPU_HOURS_A_GPU_HOUR: f64 = 32.0;
@@ -118,6 +118,12 @@ impl Running {
             let name = answer.balance.as_ref()?.straggler.as_ref()?.name();
             Some(format!("Its other ranks keep waiting for {name}."))
         };
+        let nearly_full = || {
+            let (held, limit) = self.memory_bytes.zip(self.memory_limit_bytes)?;
+            (held as f64 > NEARLY_FULL * limit as f64).then(|| {
+                format!("It holds {} of memory, and its limit is {}.", size(held), size(limit))
+            })
+        };
         let underuse = || {
             uses(self.gpus_used, self.gpus, "GPU")
                 .or_else(|| uses(self.cpus_used, self.cpus, "core"))
@@ -129,6 +135,7 @@ impl Running {
             _ => coming
                 .first()
                 .map(|first| first.reason.clone())
+                .or_else(nearly_full)
                 .or_else(straggler)
                 .or_else(underuse),
         };

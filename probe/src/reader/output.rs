@@ -16,8 +16,9 @@ const MOST_BYTES: u64 = 64 << 10;
 /// A cycle of more different lines than this passes for news.
 const MOST_KNOWN: usize = 256;
 /// A number that follows one of these counts tries.
-const BEFORE_A_COUNT: [&str; 9] = [
+const BEFORE_A_COUNT: [&str; 10] = [
     "try",
+    "tried",
     "tries",
     "retry",
     "retries",
@@ -31,7 +32,8 @@ const BEFORE_A_COUNT: [&str; 9] = [
 const AFTER_A_COUNT: [&str; 7] =
     ["try", "tries", "retry", "retries", "attempt", "attempts", "times"];
 /// These may stand between a count and its word, as in "attempt number 3" and "3rd attempt".
-const FILLERS: [&str; 9] = ["number", "no", "nr", "count", "st", "nd", "rd", "th", "failed"];
+const FILLERS: [&str; 10] =
+    ["number", "total", "no", "nr", "count", "st", "nd", "rd", "th", "failed"];
 /// In a line that has one of these, a span of time says how long it has waited or will wait.
 const ON_WAITING: [&str; 7] = ["wait", "retry", "try", "attempt", "sleep", "elapsed", "timed out"];
 const UNITS: [&str; 12] =
@@ -71,8 +73,8 @@ pub fn compare(handle: &File, bytes: Range<u64>, known: Vec<u32>) -> Option<NewL
 
 fn compare_text(text: &str, mut known: Vec<u32>) -> NewLines {
     let (mut lines, mut has_news) = (0, false);
-    for (count, line) in text.split(['\n', '\r']).filter(|line| !line.is_empty()).dedup_with_count()
-    {
+    let is_jobs = |line: &&str| !line.is_empty() && !line.contains("a notice from scull: ");
+    for (count, line) in text.split(['\n', '\r']).filter(is_jobs).dedup_with_count() {
         lines += count as u64;
         let shape = hash(without_times_and_tries(&line.to_lowercase()));
         if !known.contains(&shape) {
@@ -159,6 +161,9 @@ mod tests {
                 "Sun Jan  3 05:10:00 UTC 2027: retry #10/100",
             ),
             ("1798948838.25 no licence, 2nd try", "1798948899.5 no licence, 3rd try"),
+            ("Already tried 41 time(s)", "Already tried 42 time(s)"),
+            ("Retrying (Retry(total=9, connect=None))", "Retrying (Retry(total=8, connect=None))"),
+            ("refused", "slurmstepd: error: not an error, but a notice from scull: Job 7\nrefused"),
             ("[  12.500] still waiting after 60s", "[ 900.125] still waiting after 945s"),
             ("<Connection at 0x7f3a12c4d0a0> refused", "<Connection at 0x7f3a12c4e910> refused"),
         ] {

@@ -32,7 +32,7 @@ pub(super) const TITLES: [&str; 12] = [
     "scull",
     "Reason",
 ];
-const LONGEST_NAME: usize = 20;
+const LONGEST_NAME: usize = 16;
 
 #[derive(clap::Args)]
 #[command(
@@ -151,12 +151,10 @@ pub(super) fn cells(job: &Running) -> [String; 12] {
     let or_dash = |text: Option<String>| text.unwrap_or("-".into());
     let of_held = |used: Option<f64>, held: u32| format!("{}/{held}", or_dash(used.map(tenths)));
     let for_gpus = |text: String| if job.gpus > 0 { text } else { String::new() };
-    let mut name: String = job.name.chars().take(LONGEST_NAME).collect();
-    name.extend((name.len() < job.name.len()).then_some('…'));
     [
         job.id.to_string(),
         job.user.clone(),
-        name,
+        shortened(&job.name, LONGEST_NAME),
         job.nodes.to_string(),
         of_held(job.cpus_used, job.cpus),
         for_gpus(of_held(job.gpus_used, job.gpus)),
@@ -177,4 +175,21 @@ pub(super) fn cells(job: &Running) -> [String; 12] {
         job.action.map_or("", Standing::words).into(),
         job.reason.clone(),
     ]
+}
+
+/// At most so many characters, with a mark if some were left out.
+pub(super) fn shortened(text: &str, most: usize) -> String {
+    match text.chars().nth(most) {
+        Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
+        None => text.to_owned(),
+    }
+}
+
+/// What to say in place of a list that has none of these jobs.
+pub(super) fn why_none(jobs: &[Running]) -> &'static str {
+    if jobs.is_empty() {
+        "No job that you may see is running."
+    } else {
+        "No running job passes that filter."
+    }
 }

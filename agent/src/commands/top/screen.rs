@@ -17,7 +17,7 @@ use scull_cluster::{JobId, printable};
 use scull_progress::State;
 use scull_usage::Running;
 
-use super::list::{Args, Order, TITLES, cells, choose, fetch, totals};
+use super::list::{Args, Order, TITLES, cells, choose, fetch, shortened, totals, why_none};
 use crate::{
     commands::user,
     context::Context,
@@ -25,8 +25,9 @@ use crate::{
 };
 
 const REFRESH: Duration = Duration::from_secs(5);
-/// On a narrow screen these columns give way, in this order: nodes, memory, GPUs, name and cores.
-const GIVE_WAY: [usize; 5] = [3, 6, 5, 2, 4];
+/// On a narrow screen these columns give way, in this order, until so much room is left for the reason.
+/// They are the nodes, the memory, the GPUs, the name and the cores.
+const GIVE_WAY: [(usize, usize); 5] = [(3, 30), (6, 30), (5, 15), (2, 8), (4, 0)];
 /// The last column. The chosen job's reason also stands whole under the table.
 const REASON: usize = TITLES.len() - 1;
 
@@ -181,7 +182,8 @@ impl Screen {
             list,
         );
         let reason = shown.get(place).map(|job| format!("Job {}: {}", job.id, job.reason));
-        frame.render_widget(wrapped(&self.trouble.clone().or(reason).unwrap_or_default()), footing);
+        let footnote = self.trouble.clone().or(reason).unwrap_or(why_none(&self.jobs).into());
+        frame.render_widget(wrapped(&footnote), footing);
     }
 }
 
@@ -197,15 +199,19 @@ fn table(jobs: &[&Running], chosen: usize, screen_width: u16) -> Table<'static> 
             .max()
             .unwrap_or(0)
     };
-    let mut columns =
-        (0..REASON).filter(|&column| texts.iter().any(|row| !row[column].is_empty())).collect_vec();
-    for spare in GIVE_WAY {
-        if columns.iter().map(|&column| width(column) + 1).sum::<usize>()
-            > usize::from(screen_width)
-        {
+    let mut columns = (0..REASON)
+        .filter(|&column| texts.is_empty() || texts.iter().any(|row| !row[column].is_empty()))
+        .collect_vec();
+    let room = |columns: &[usize]| {
+        isize::from(screen_width as i16)
+            - columns.iter().map(|&column| width(column) as isize + 1).sum::<isize>()
+    };
+    for (spare, wanted) in GIVE_WAY {
+        if room(&columns) < wanted as isize {
             columns.retain(|&column| column != spare);
         }
     }
+    let for_reason = room(&columns).max(1) as usize;
     let widths = columns
         .iter()
         .map(|&column| Constraint::Length(width(column) as u16))
@@ -213,7 +219,10 @@ fn table(jobs: &[&Running], chosen: usize, screen_width: u16) -> Table<'static> 
         .collect_vec();
     let row = |texts: &[String; 12]| {
         Row::new(columns.iter().chain([&REASON]).map(|&column| {
-            let line = Line::from(texts[column].clone());
+            let line = Line::from(match column {
+                REASON => shortened(&texts[column], for_reason),
+                _ => texts[column].clone(),
+            });
             if TITLES[column].starts_with('>') { line.right_aligned() } else { line }
         }))
     };

@@ -19,7 +19,10 @@ fn wrote_beyond(seen: &Observation, kind: OutputFile, printed: u64) -> bool {
         used.stored_bytes > 0 || seen.output.has_uncounted_files && used.written_bytes > 0
     };
     let (mut written, mut stored) = (0_u64, 0_u64);
-    for (process, used) in writers(seen).filter(|(_, used)| may_have_stored(used)) {
+    // The file that `tee` writes is one more that the job prints to.
+    let counts = |process: &Process| kind == OutputFile::Slurms || process.command != "tee";
+    for (process, used) in writers(seen).filter(|(one, used)| counts(one) && may_have_stored(used))
+    {
         if !prints(process) && used.stored_bytes > 0 {
             return true;
         }
@@ -27,8 +30,9 @@ fn wrote_beyond(seen: &Observation, kind: OutputFile, printed: u64) -> bool {
         stored = stored.saturating_add(used.stored_bytes);
     }
     // What is written through a mapping shows only as stored.
+    let restored = if seen.output.has_mapped_files { 0 } else { RESTORED_BYTES };
     written.saturating_sub(printed) > seen.output.unexplained_bytes
-        || stored.saturating_sub(printed) > RESTORED_BYTES
+        || stored.saturating_sub(printed) > restored
 }
 
 /// Whether the job may have saved some of its work since the look before. Results may go to its
@@ -120,6 +124,22 @@ mod tests {
         ] {
             assert_eq!(wrote_file(&seen(&processes)), has_saved, "{processes:?}");
         }
+    }
+
+    #[test]
+    fn a_small_store_may_be_a_save_if_a_file_is_mapped() {
+        let mut mapped = seen(&[process("solve", Some(OutputFile::Slurms), [900, 1 << 20])]);
+        assert!(!wrote_file(&mapped));
+        mapped.output.has_mapped_files = true;
+        assert!(wrote_file(&mapped));
+    }
+
+    #[test]
+    fn lines_that_tee_copies_to_a_log_are_still_repeats() {
+        let tee = process("tee", Some(OutputFile::Slurms), [1800, 8192]);
+        let mut through_tee = seen(&[process("solve", None, [900, 0]), tee]);
+        through_tee.output.repeated_lines = 20;
+        assert!(repeats(&through_tee));
     }
 
     #[test]

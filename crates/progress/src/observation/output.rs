@@ -28,6 +28,8 @@ pub struct Output {
     pub quiet_looks: u32,
     /// How many lines in a row have been like earlier ones, but for times and a count of tries.
     pub repeated_lines: u64,
+    /// Whether a process that prints has a file mapped for writing, as `numpy.memmap` does.
+    pub has_mapped_files: bool,
     /// Whether the node has a file system, such as GPFS, whose writes the kernel doesn't count.
     pub has_uncounted_files: bool,
 }

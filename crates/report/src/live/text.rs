@@ -63,7 +63,10 @@ impl Report {
                 other_jobs: stops - right - wrong,
                 ..Tally::default()
             };
-            parts.push(format!("In shadow mode nothing was stopped. {}\n", tally.outcomes()));
+            parts.push(format!(
+                "The stops of shadow mode were only recorded. {}\n",
+                tally.outcomes()
+            ));
         }
         parts.push(format!("{unit}, for the warnings and notices given from {first} to {last}.\n"));
         for (title, section, note) in

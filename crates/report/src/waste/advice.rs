@@ -53,7 +53,8 @@ impl Savable {
 /// Says so where jobs failed, and holding them would not have paid.
 pub(super) fn against_holding(waste: &Waste) -> Option<String> {
     let failed = in_states(waste, &[State::Failed, State::OutOfMemory]);
-    let hold = waste.hold.filter(|hold| failed > 0.0 && !hold.pays(failed))?;
+    let hold =
+        waste.hold.filter(|hold| failed > 0.0 && hold.held_jobs > 0 && !hold.pays(failed))?;
     let [saved, delayed] = [hold.saved, hold.delayed].map(number);
     Some(format!(
         "Holding jobs that keep failing doesn't pay here: it would have saved {saved} {} and delayed {delayed}. \
@@ -104,7 +105,7 @@ pub(super) fn of(waste: &Waste, savable: Savable, in_force: &[&str]) -> Vec<Advi
             "A replay saves these by holding {}, and delays {} good {unit}. That is an upper bound, since owners may send them again.", count(hold.held_jobs, "job"), number(hold.delayed)), HOLD),
         saving("Stop jobs that leave their GPUs idle", savable.idle_gpus, total.found(Finding::NoGpuUse),
             "This warns a job that has used no GPU for an hour, and stops it after four. It needs the probe, or an exporter.".into(), GPUS),
-        unmeasured("Tell the users who waste the most", theirs, format!(
+        unmeasured("Tell the users whose jobs fail or sit idle the most", theirs, format!(
             "{} had {} of the hours that show waste: {}. The option --mail {} sends each their own figures.",
             count(worst.len() as u64, "user"), percent(theirs / everyones), worst.iter().map(|it| &it.0).join(", "), worst.len()), if in_force.contains(&"[mail]") { "" } else { MAIL }),
         unmeasured("Keep jobs off failing nodes", in_states(waste, &[State::NodeFail, State::BootFail]),

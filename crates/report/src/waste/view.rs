@@ -304,7 +304,7 @@ impl Waste {
         match it.hours {
             Some(saved) => format!("{}: it would have saved {}", it.title, hours(saved)),
             None => format!(
-                "{}: what it would save of {} is not known",
+                "{}: {} are at stake, and the saving is not known",
                 it.title,
                 hours(it.hours_at_stake)
             ),
