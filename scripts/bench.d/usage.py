@@ -57,7 +57,7 @@ def submit_limited(cluster: Cluster, name: str, command: str, cgroups: Path) -> 
 
 
 def measure(cluster: Cluster, folder: Path, cgroups: Path, tick_s: int) -> dict[str, object]:
-    def scull(command: str) -> Any:
+    def scull(command: str) -> Any:  # noqa: ANN401 (it is JSON)
         return json.loads(cluster.run("slurm", f"scull --config scull.toml --json {command}"))
 
     scratch, settings = folder / "home/scratch", cluster.settings

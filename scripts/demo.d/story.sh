@@ -87,7 +87,7 @@ show slurm "scull top | cut -c -200"
 order=$(grep -oE '^[0-9]+ .* (mesh|analyse|train) ' <<<"$printed" | cut -d' ' -f1 | xargs)
 [[ $order == "$unwatched_too $narrow $leaking" ]] || fail "the jobs were not in the order of their waste"
 show bob "grep scull: slurm-$leaking.out"
-[[ $(as bob "scull --json top") =~ \"memory_bytes\":\ ([0-9]+) ]] && ((BASH_REMATCH[1] < 400 << 20)) ||
+[[ $(as bob "scull --json top") =~ \"memory_bytes\":\ ([0-9]+) && ${BASH_REMATCH[1]} -lt $((400 << 20)) ]] ||
     fail "bob was not warned before his limit"
 as dave "scancel $unwatched_too"
 is_explained() { [[ $(as alice "scull explain $narrow 2>&1") == *--cpus-per-task* ]]; }

@@ -10,10 +10,10 @@ import io
 import logging.handlers
 import mmap
 import multiprocessing
-import os
 import random
 import sqlite3
 import sys
+import tempfile
 import threading
 import time
 
@@ -195,15 +195,13 @@ def random_batches():
 
 
 def writes_more_than_its_memory():
-    with open(f"scratch-{os.getpid()}", "wb") as file:
-        os.unlink(file.name)
+    with tempfile.TemporaryFile(dir=".") as file:
         for _ in steps():
             file.write(block(9))
 
 
 def maps_a_growing_file():
-    with open(f"scratch-{os.getpid()}", "w+b") as file:
-        os.unlink(file.name)
+    with tempfile.TemporaryFile(dir=".") as file:
         file.truncate(720 * MB)
         mapped = mmap.mmap(file.fileno(), 0)
         for _ in steps():

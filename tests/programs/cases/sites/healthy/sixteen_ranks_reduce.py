@@ -1,6 +1,6 @@
 # 16 ranks reduce the same few numbers for ever, while every rank polls the store each second.
-# Run: for rank in {0..15}; do
-#     RANK=$rank WORLD_SIZE=16 LOCAL_WORLD_SIZE=16 PYTHONPATH=$PROGRAMS/cases/sites python3 $PROGRAM &
+# Run: export WORLD_SIZE=16 LOCAL_WORLD_SIZE=16; for rank in {0..15}; do
+#     RANK=$rank PYTHONPATH=$PROGRAMS/cases/sites python3 $PROGRAM &
 #     done; wait
 # State: progressing
 import torch
