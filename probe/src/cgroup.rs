@@ -80,6 +80,8 @@ mod tests {
         let v2 = [
             ("memory.stat", "anon 500\nfile 7000\nshmem 40\nanon_thp 400\n"),
             ("memory.max", "max\n"),
+            ("memory.peak", "9000\n"),
+            ("memory.current", "7540\n"),
             ("cpu.stat", "usage_usec 2500000\n"),
         ];
         write(root.path(), "scope/job_8", &v2);
@@ -91,5 +93,7 @@ mod tests {
         assert_eq!(read(of_v1), (Some(2.5), Some((540, Some(9000)))));
         assert_eq!(read("0::/scope/job_8/step_batch/user/task_0"), (Some(2.5), Some((540, None))));
         assert_eq!(read("0::/system.slice/slurmd.service"), (None, None));
+        let of_v2 = JobCgroup::of("0::/scope/job_8/step_batch", root.path());
+        assert_eq!(of_v2.peak_and_cache(), Some((9000, 7000)));
     }
 }

@@ -108,11 +108,8 @@ impl Running {
         let Some(answer) = answer else { return "No probe reports from its nodes.".into() };
         let uses = |used: Option<f64>, held: u32, noun: &str| {
             let used = used.filter(|&used| used < WELL_USED * f64::from(held))?;
-            Some(format!(
-                "It uses {} of its {}.",
-                tenths(used),
-                scull_cluster::count(held.into(), noun)
-            ))
+            let used = if used < 0.01 { "almost none".into() } else { tenths(used) };
+            Some(format!("It uses {used} of its {}.", scull_cluster::count(held.into(), noun)))
         };
         let straggler = || {
             let name = answer.balance.as_ref()?.straggler.as_ref()?.name();
