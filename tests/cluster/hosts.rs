@@ -1,7 +1,7 @@
 //! Each node is a host with its own network and probe. The ranks talk over the interface `fabric`,
 //! and Slurm and the probes over another.
 
-use scull_tests::{Agent, Cluster, Job};
+use scull_tests::{Agent, Cluster, Job, wait_until};
 
 use crate::hangs::{QUICK, turn};
 
@@ -31,6 +31,20 @@ pub fn assert_progresses(agent: &Agent<'_>, job: &Job<'_>, ticks: usize) {
         assert!(said.contains("is making progress"), "{said}");
     }
     assert!(!job.output().contains("scull:"), "{}", job.output());
+}
+
+/// Waits until the ranks exchange messages as quickly as on a link that was never cut. Just after a
+/// cut the kernel waits seconds between its tries, so another cut would take minutes to show.
+fn wait_for_healthy_fabric(cluster: &Cluster) {
+    wait_until("every connection on the fabric to deliver again", || {
+        let sockets = cluster.run(
+            "root",
+            "for node in n1 n2 n3; do on-node $node ss --tcp --info dst 198.51.100.0/24; done",
+        );
+        let timeouts = sockets.split_whitespace().filter_map(|word| word.strip_prefix("rto:"));
+        let longest_ms = timeouts.map(|ms| ms.parse::<f32>().unwrap()).reduce(f32::max);
+        longest_ms.is_some_and(|ms| ms < 400.0)
+    });
 }
 
 #[test]
@@ -69,6 +83,7 @@ fn open_mpi_on_a_cut_link_is_blocked_and_the_admin_is_told_the_node_and_it_goes_
         ("nomaster", "n3"),
     ];
     for (cut, reason) in cuts {
+        wait_for_healthy_fabric(&cluster);
         agent.wait_for_progress("alice", &job, "progressing");
         cluster.run("root", &format!("ip link set n3-fabric {cut}"));
         let answer = agent.wait_for_progress("alice", &job, "blocked");
@@ -81,6 +96,7 @@ fn open_mpi_on_a_cut_link_is_blocked_and_the_admin_is_told_the_node_and_it_goes_
         agent.wait_for_log(&format!("job {}; the network link of n3 is down", job.id));
         cluster.run("root", "ip link set n3-fabric up master fabric");
     }
+    wait_for_healthy_fabric(&cluster);
     agent.wait_for_progress("alice", &job, "progressing");
     assert_eq!(agent.jobs_to_stop(), [""; 0]);
 }

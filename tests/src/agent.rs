@@ -128,9 +128,17 @@ impl<'a> Agent<'a> {
     /// Waits until `scull inspect` tells a user that their job is in this state.
     #[track_caller]
     pub fn wait_for_progress(&self, user: &str, job: &Job, state: &str) -> Value {
+        let mut shown = String::new();
         wait_for(&format!("job {} to be {state}", job.id), || {
             let answer = self.ask(user, &format!("--json inspect {}", job.id)).stdout;
-            serde_json::from_str(&answer).ok().filter(|it: &Value| it["state"] == state)
+            // The test's output is shown only if it fails, and then tells what was seen instead.
+            let seen = serde_json::from_str(&answer).unwrap_or(Value::Null);
+            let words = format!("job {} is {}: {}", job.id, seen["state"], seen["detail"]);
+            if words != shown {
+                println!("{words}");
+                shown = words;
+            }
+            (seen["state"] == state).then_some(seen)
         })
     }
 
