@@ -135,7 +135,7 @@ impl<'a> Agent<'a> {
             let seen = serde_json::from_str(&answer).unwrap_or(Value::Null);
             let words = format!("job {} is {}: {}", job.id, seen["state"], seen["detail"]);
             if words != shown {
-                println!("{words}");
+                eprintln!("{words}");
                 shown = words;
             }
             (seen["state"] == state).then_some(seen)
