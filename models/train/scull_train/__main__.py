@@ -7,6 +7,7 @@ import argparse
 import json
 import logging
 import os
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -67,20 +68,34 @@ def train(folder: Path, device: torch.device) -> None:
     (folder / "report.json").write_text(json.dumps({"training": facts, "expected": expected}))
 
 
+def leave_without_shutdown() -> None:
+    """Ends a rank whose work is done, and skips the interpreter's shutdown.
+
+    Gloo's threads outlive their process group. One that frees its last tensor during the shutdown
+    aborts the rank, and torchrun then ends the rank that is still writing the model.
+    """
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     device = choose_device()
-    if "RANK" in os.environ:
+    under_torchrun = "RANK" in os.environ
+    if under_torchrun:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("scull_train").setLevel(logging.INFO if place()[0] == 0 else logging.WARNING)
     try:
         train(folder, device)
     finally:
-        if distributed.is_initialized():
+        if under_torchrun:
             distributed.destroy_process_group()
+    if under_torchrun:
+        leave_without_shutdown()
 
 
 if __name__ == "__main__":
