@@ -17,6 +17,15 @@ fn site(cluster: &Cluster) -> Agent<'_> {
     agent
 }
 
+/// The job gets stuck within seconds of its start, so it is held until its followers are queued.
+fn submit_held<'a>(cluster: &'a Cluster, user: &str, options: &str, script: &str) -> Job<'a> {
+    cluster.submit(user, &format!("--hold {SIGNAL} {options}"), script)
+}
+
+fn release(cluster: &Cluster, job: &Job) {
+    cluster.run("root", &format!("scontrol release {}", job.id));
+}
+
 fn follower_of<'a>(cluster: &'a Cluster, user: &str, condition: &str, job: &Job) -> Job<'a> {
     cluster.submit(user, &format!("--dependency={condition}:{}", job.id), "true")
 }
@@ -36,7 +45,7 @@ fn however_the_script_is_written_the_save_is_whole_and_afterok_waits_for_the_own
         ("dave", "exec ../scratch/saves"),
     ]
     .map(|(user, script)| {
-        let job = cluster.submit(user, SIGNAL, script);
+        let job = submit_held(&cluster, user, "", script);
         let [on_success, on_any] =
             ["afterok", "afterany"].map(|kind| follower_of(&cluster, user, kind, &job));
         (job, on_success, on_any)
@@ -46,6 +55,7 @@ fn however_the_script_is_written_the_save_is_whole_and_afterok_waits_for_the_own
         &format!("--array=1-9:2%2 --dependency=afterok:{}", jobs[0].0.id),
         "true",
     );
+    jobs.iter().for_each(|(job, ..)| release(&cluster, job));
 
     for ((job, _, on_any), ending) in
         jobs.iter().zip(["COMPLETED", "COMPLETED", "CANCELLED", "COMPLETED"])
@@ -84,8 +94,9 @@ fn a_job_that_asked_for_a_requeue_gets_it_after_its_save_and_is_still_waited_for
     let cluster = Cluster::shared();
     let agent = site(&cluster);
     let script = "((SLURM_RESTART_COUNT)) || exec srun ../scratch/saves";
-    let job = cluster.submit("alice", &format!("{SIGNAL} --requeue --scull-stop=requeue"), script);
+    let job = submit_held(&cluster, "alice", "--requeue --scull-stop=requeue", script);
     let follower = follower_of(&cluster, "alice", "afterok", &job);
+    release(&cluster, &job);
 
     assert_eq!(agent.wait_for_stop(&job.id, "done")["action"], "requeue");
     agent.wait_for_log("wait for its next run");
@@ -107,11 +118,11 @@ fn a_dependent_that_comes_late_is_held_or_refused_and_its_own_owner_can_learn_wh
         SIGNAL,
         "srun ../scratch/saves; sh ../scratch/next.sh $SLURM_JOB_ID; true",
     );
-    let both = format!("{SIGNAL} -n1 : -n1");
-    let heterogeneous =
-        cluster.submit("carol", &both, "exec srun ../scratch/saves : ../scratch/saves");
+    let both = "exec srun ../scratch/saves : ../scratch/saves";
+    let heterogeneous = submit_held(&cluster, "carol", "-n1 : -n1", both);
     let second = heterogeneous.id.parse::<u32>().unwrap() + 1;
     let on_second = cluster.submit("bob", &format!("--dependency=afterok:{second}"), "true");
+    release(&cluster, &heterogeneous);
 
     assert_eq!(chained.ending(), "COMPLETED");
     assert!(chained.output().contains("This job was not submitted"), "{}", chained.output());
