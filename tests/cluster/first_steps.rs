@@ -16,7 +16,8 @@ fn init_writes_a_config_under_which_a_job_is_judged_and_replaces_none_unasked() 
     cluster.write("home/slurm/scull.toml", &written);
     agent.start();
     agent.start_probe("");
-    let job = cluster.submit("alice", "", "srun sh -c 'while :; do date; sleep 0.1; done >dates'");
+    let counts = "srun sh -c 'for step in $(seq 9999); do echo step $step; sleep 0.1; done >steps'";
+    let job = cluster.submit("alice", "", counts);
     wait_until("its verdict", || {
         let status = cluster.try_run("alice", "scull status").stdout;
         status.lines().any(|line| line.starts_with(&job.id) && line.contains("progressing"))

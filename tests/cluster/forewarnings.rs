@@ -31,9 +31,11 @@ fn a_timeout_with_nothing_saved_is_told_and_counted_and_a_job_that_saves_is_not(
             "{LOAD} 0.02 0 600 & for step in {{1..600}}; do echo step $step; {also} sleep 1; done"
         )
     };
-    let saves = cluster.submit("bob", "-t1", &works("echo $step >state;"));
-    let signalled = cluster.submit("carol", "-t1 --signal=URG@5", &works(""));
-    let unsaved = cluster.submit("alice", "-t1", &works(""));
+    // They have names of their own, since earlier jobs of one name that finished in time would
+    // silence the warning, and other tests leave such jobs on a shared cluster.
+    let saves = cluster.submit("bob", "-t1 -J saves", &works("echo $step >state;"));
+    let signalled = cluster.submit("carol", "-t1 -J signalled --signal=URG@5", &works(""));
+    let unsaved = cluster.submit("alice", "-t1 -J unsaved", &works(""));
     unsaved.wait_for_output("reaches its time limit in about");
     assert_eq!(unsaved.ending(), "TIMEOUT");
     assert!(!(saves.output() + &signalled.output()).contains("scull:"));
