@@ -47,6 +47,8 @@ mount --bind etc/group /etc/group
 # Slurm has fixed paths in /run, and the machine's name cache there would not know these users.
 mount -t tmpfs -o mode=755 none /run
 install -d -o slurm /run/{slurmctld,slurmdbd}
+# With auth/slurm the nodes would race to make this folder, and the loser would exit.
+install -d -o slurm /run/slurm
 # A configless node asks munged before it has a config to say where that is.
 if [[ ${CONF_SERVER:-} ]]; then
     mkdir /run/munge
