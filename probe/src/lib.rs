@@ -7,6 +7,7 @@
 mod cgroup;
 mod closer_look;
 mod ends;
+mod forks;
 mod gpu;
 mod inspect;
 mod job_watch;

@@ -11,6 +11,7 @@ use scull_progress::{Crowd, Memory, StepUse, Used};
 
 use crate::{
     cgroup::JobCgroup,
+    forks::{Forks, Holder},
     process_table::{Entry, ProcessId, read_lossy},
     threads::{field, number, schedstat},
 };
@@ -25,6 +26,7 @@ const FILLING_S: f64 = 0.1;
 #[derive(Default)]
 pub struct JobMeter {
     cgroup: JobCgroup,
+    forks: Forks,
     /// Each step's CPU time at the last tick.
     steps: BTreeMap<String, f64>,
     used: Used,
@@ -103,15 +105,15 @@ impl JobMeter {
         statuses: &[String],
         has_ended_work: bool,
     ) -> Memory {
-        let each = |name: &'static str| {
-            statuses.iter().map(move |status| 1024 * number(status, name).unwrap_or(0))
-        };
+        let holders =
+            members.iter().zip(statuses).map(|((_, member), status)| holder(member, status));
+        let (private, private_peak) = self.forks.total(&holders.collect_vec());
         let by_processes = || {
-            let processes = members.iter().map(|&(_, member)| member).zip(each("RssAnon"));
-            (unshared_bytes(&processes.collect_vec()) + each("RssShmem").max().unwrap_or(0), None)
+            let shared = statuses.iter().map(|status| status_bytes(status, "RssShmem")).max();
+            (private + shared.unwrap_or(0), None)
         };
         let (bytes, limit_bytes) = self.cgroup.memory().unwrap_or_else(by_processes);
-        let given_back = each("VmHWM").sum::<u64>().saturating_sub(each("VmRSS").sum());
+        let given_back = private_peak.saturating_sub(private);
         // The kernel's peak has what no look saw, but also the page cache.
         let by_kernel = self.cgroup.peak_and_cache().map(|(peak, cache)| {
             self.most_cache = self.most_cache.max(cache);
@@ -165,18 +167,20 @@ impl JobMeter {
     }
 }
 
-/// The sum of what the processes hold. A fork shares its parent's pages until it writes to them,
-/// and each such write is a page fault. The kernel's exact count takes too long for large processes.
-fn unshared_bytes(processes: &[(&Entry, u64)]) -> u64 {
-    let by_pid: HashMap<_, _> = processes.iter().map(|&(one, bytes)| (one.id.pid, bytes)).collect();
-    let own = |&(process, bytes): &(&Entry, u64)| {
-        let Some(&parents) = by_pid.get(&process.parent).filter(|_| process.is_fork) else {
-            return bytes;
-        };
-        let written = process.faults.saturating_mul(procfs::page_size());
-        written.max(bytes.saturating_sub(parents)).min(bytes)
-    };
-    processes.iter().map(own).sum()
+fn holder(process: &Entry, status: &str) -> Holder {
+    let [bytes, resident, most_resident] =
+        ["RssAnon", "VmRSS", "VmHWM"].map(|name| status_bytes(status, name));
+    Holder {
+        id: process.id,
+        forked_from: process.is_fork.then_some(process.parent),
+        bytes,
+        peak_bytes: bytes + most_resident.saturating_sub(resident),
+        written_bytes: process.faults.saturating_mul(procfs::page_size()),
+    }
+}
+
+fn status_bytes(status: &str, name: &str) -> u64 {
+    1024 * number(status, name).unwrap_or(0)
 }
 
 /// The time that all of a process's threads have spent on a CPU, or in the queue for one.

@@ -117,7 +117,8 @@ fn explain_gives_a_cancelled_jobs_use_by_node_which_slurm_has_lost_to_its_owner_
 fn forked_workers_count_what_they_share_once_and_an_ended_process_may_have_held_more() {
     let cluster = Cluster::shared();
     let agent = site(&cluster, "");
-    let forks = "import os, time; shared = b'x' * 10**8; os.fork(); os.fork(); time.sleep(8)";
+    let forks = "import os, time; shared = b'x' * 10**8; os.fork(); os.fork(); time.sleep(8); \
+        del shared; time.sleep(4)";
     let script = format!("{LOAD} 0.5 0 1; python3 -c \"{forks}\"; true");
     let job = cluster.submit("alice", "--mem=2000", &script);
     let review = wait_for("its review", || {
