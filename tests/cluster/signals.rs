@@ -133,6 +133,9 @@ fn a_dependent_that_comes_late_is_held_or_refused_and_its_own_owner_can_learn_wh
         agent.ask("alice", &format!("keep {}", chained.id)).succeeded
     });
     cluster.run("alice", &after_it);
+    wait_until("a second keep to say that the first one holds", || {
+        agent.ask("alice", &format!("keep {}", chained.id)).stdout.contains("is kept already")
+    });
 
     assert_eq!(heterogeneous.part("+0").ending(), "COMPLETED");
     on_second.wait_until_pending_for("JobHeldUser");

@@ -30,6 +30,11 @@ impl Session<'_> {
                 false => error,
             }
         })?;
+        let holds: Vec<DependentsHold> = self.store.acts_under(&job, Timestamp::MIN)?;
+        let dependents = match holds.iter().any(|hold| hold.ended.is_none()) {
+            true => ". Since you kept it, scull releases the jobs that wait for it to succeed",
+            false => "",
+        };
         self.store.keep(&owner, job.whole(), now())?;
         let (late, caveat) = self.too_late_for(&job)?;
         let is_lost = |it: &Decision| {
@@ -39,7 +44,7 @@ impl Session<'_> {
         };
         ensure!(
             !late.iter().any(is_lost),
-            "too late: job {job} is being stopped; `scull explain {job}` says why"
+            "too late: job {job} is being stopped; `scull explain {job}` says why{dependents}"
         );
         Ok((
             json!({ "job": job, "kept": true }),
@@ -53,10 +58,17 @@ impl Session<'_> {
             return Ok(None);
         }
         let Ok(job) = self.past_job(spelling) else { return Ok(None) };
-        let holds: Vec<DependentsHold> = self.store.acts_under(&job, Timestamp::MIN)?;
-        let stands =
-            |hold: &&DependentsHold| hold.ended.is_none() && self.caller.may_see(&hold.user);
-        let Some(hold) = holds.iter().find(stands) else { return Ok(None) };
+        let mut holds: Vec<DependentsHold> = self.store.acts_under(&job, Timestamp::MIN)?;
+        holds.retain(|hold| self.caller.may_see(&hold.user));
+        let Some(hold) = holds.iter().find(|hold| hold.ended.is_none()) else {
+            let Some(last) = holds.last() else { return Ok(None) };
+            let words = self.store.instructions(Some(&last.user), now())?;
+            let text = format!(
+                "Job {job} has ended, and is kept already. scull no longer holds or refuses the jobs that wait for it to succeed."
+            );
+            let output = (json!({ "job": job, "kept": true }), text);
+            return Ok(words.is_kept(&last.user, &job).then_some(output));
+        };
         self.store.keep(&hold.user, job.whole(), now())?;
         let text = match hold.held.is_empty() {
             true => format!(
