@@ -100,7 +100,8 @@ mod tests {
 
     #[test]
     fn forks_still_share_what_their_parent_has_freed_or_left_behind() {
-        assert_eq!(watched().total(&family([10, 100, 100, 100])), (106, 106));
+        // Each of the three forks has copied 2 of the 100, and shares the other 98.
+        assert_eq!(watched().total(&family([10, 100, 100, 100])), (98 + 3 * 2, 106));
         let orphans = [11, 12].map(|pid| holder(pid, Some(1), 100, 100));
         assert_eq!(watched().total(&orphans), (102, 102));
     }

@@ -191,7 +191,10 @@ fn the_probe_finds_unused_gpus_and_shards_and_leaves_a_working_mig_instance_alon
     half.wait_for_output("has not used 1 of its 2 GPUs");
     assert_eq!([half.state(), on_mig.state()], ["RUNNING"; 2]);
     assert!(!on_mig.output().contains("scull:"), "{}", on_mig.output());
-    assert_eq!(agent.jobs_to_stop(), [unused.id, shard.id]);
+    // One tick with no evidence of idle GPUs calls a stop off, and the job then gets a new notice.
+    let mut to_stop = agent.jobs_to_stop();
+    to_stop.dedup();
+    assert_eq!(to_stop, [unused.id, shard.id]);
 }
 
 #[test]
