@@ -30,7 +30,7 @@ impl Session<'_> {
                 false => error,
             }
         })?;
-        let holds: Vec<DependentsHold> = self.store.acts_under(&job, Timestamp::MIN)?;
+        let holds = self.visible_holds(&job)?;
         let dependents = match holds.iter().any(|hold| hold.ended.is_none()) {
             true => ". Since you kept it, scull releases the jobs that wait for it to succeed",
             false => "",
@@ -58,8 +58,7 @@ impl Session<'_> {
             return Ok(None);
         }
         let Ok(job) = self.past_job(spelling) else { return Ok(None) };
-        let mut holds: Vec<DependentsHold> = self.store.acts_under(&job, Timestamp::MIN)?;
-        holds.retain(|hold| self.caller.may_see(&hold.user));
+        let holds = self.visible_holds(&job)?;
         let Some(hold) = holds.iter().find(|hold| hold.ended.is_none()) else {
             let Some(last) = holds.last() else { return Ok(None) };
             let words = self.store.instructions(Some(&last.user), now())?;
@@ -84,8 +83,15 @@ impl Session<'_> {
 
     /// The holds on the jobs that depend on this one.
     pub(super) fn dependents_holds(&self, job: &JobId) -> Result<Vec<DependentsHold>> {
+        let mut holds = self.visible_holds(job)?;
+        holds.retain(|hold| !hold.held.is_empty());
+        Ok(holds)
+    }
+
+    /// Every hold for this job's sake that the caller may see, even one that has held nothing.
+    fn visible_holds(&self, job: &JobId) -> Result<Vec<DependentsHold>> {
         let mut holds: Vec<DependentsHold> = self.store.acts_under(job, Timestamp::MIN)?;
-        holds.retain(|hold| self.caller.may_see(&hold.user) && !hold.held.is_empty());
+        holds.retain(|hold| self.caller.may_see(&hold.user));
         Ok(holds)
     }
 
