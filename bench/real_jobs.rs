@@ -2,6 +2,9 @@
 //! hangs that are put into the same series. docs/results/dynamic.md has the method.
 
 mod jobs;
+mod lessons;
+mod meter;
+mod race;
 mod stops;
 
 use std::{fs, path::PathBuf};
@@ -13,8 +16,14 @@ use scull_inference::{Card, Model};
 use scull_series::{IdleRule, Scorer, SeriesKind};
 use serde_json::{Value, json};
 
-use self::{jobs::RealJobs, stops::Scored};
+use self::{
+    jobs::RealJobs,
+    meter::{Drawing, RealPower},
+    stops::Scored,
+};
 
+/// Through a meter each job is drawn so many times, with other noise each time.
+const DRAWS: usize = 3;
 /// Alike jobs come in dozens, so a later period may be far worse. Tuning spends this share of a budget.
 const MARGIN: f64 = 0.5;
 
@@ -22,62 +31,75 @@ const MARGIN: f64 = 0.5;
 pub struct Args {
     /// A table of job and cores, a row a minute, of jobs that each hold one node of 16 cores
     file: PathBuf,
+    /// A table of time, node and watts, of a job that worked steadily; the meters get its noise
+    power: PathBuf,
     /// The model to measure [default: the shipped one]
     #[arg(long)]
     model: Option<PathBuf>,
     /// Raise that model's thresholds until the first two thirds of the jobs keep each promise
     #[arg(long, requires = "model")]
     tune: bool,
+    /// Measure nothing: add the first two thirds to the simulated history in this state folder
+    #[arg(long, value_name = "DIR", conflicts_with = "model")]
+    add_to: Option<PathBuf>,
+    /// Leave out the last third, so that it stays unseen while models are compared
+    #[arg(long)]
+    first_part: bool,
 }
 
 pub fn run(args: &Args) -> Result<Value> {
-    let cores = jobs::read(&args.file)?;
+    let (cores, real) = (jobs::read(&args.file)?, &RealPower::read(&args.power)?);
     let (first, last) = cores.split_at(cores.len() * 2 / 3);
+    if let Some(state_dir) = &args.add_to {
+        return Ok(json!({ "added": lessons::add_to(state_dir, first, real)? }));
+    }
     let model = args.model.as_deref().map_or_else(Model::shipped, Model::load)?;
     if let Some(path) = args.model.as_ref().filter(|_| args.tune) {
-        let thresholds = raise(&model, &RealJobs::new(first, SeriesKind::Watts)?)?;
+        let mut thresholds = model.thresholds();
+        for drawing in Drawing::ALL {
+            thresholds = raise(&model, thresholds, &drawn(first, drawing, real)?)?;
+        }
         let card = Card { thresholds, ..model.card().clone() };
         fs::write(path, card.write_into(&fs::read(path)?)?)?;
         return Ok(json!(thresholds));
     }
+    let parts = [("first two thirds", first), ("last third", last)];
+    let parts = &parts[..if args.first_part { 1 } else { 2 }];
     let mut rows = Vec::new();
-    for (part, cores) in [("first two thirds", first), ("last third", last)] {
-        for kind in [SeriesKind::Watts, SeriesKind::CpuUse] {
-            let jobs = RealJobs::new(cores, kind)?;
-            for (name, detector) in
-                [(model.name(), &model as &dyn Scorer), ("idle rule", &idle_rule(kind))]
-            {
-                let scored = Scored::new(detector, &jobs)?;
-                rows.extend(Level::STOPPING.map(|level| {
-                    let threshold = detector.thresholds().of(level);
-                    let [notices, stops] = scored.wrong(threshold);
-                    json!({
-                        "part": part, "series": kind, "jobs": cores.len(), "detector": name, "level": level,
-                        "wrong_notices": notices, "wrong_stops": stops, "hangs": scored.hangs(threshold),
-                    })
-                }));
-            }
+    for (&(part, cores), drawing) in parts.iter().flat_map(|it| Drawing::ALL.map(|by| (it, by))) {
+        let (jobs, rule) = (drawn(cores, drawing, real)?, IdleRule::default());
+        let has_rule = [Drawing::Metered, Drawing::Exact(SeriesKind::CpuUse)].contains(&drawing);
+        for detector in [&model as &dyn Scorer, &rule].into_iter().take(1 + usize::from(has_rule)) {
+            let scored = Scored::new(detector, &jobs)?;
+            rows.extend(Level::STOPPING.map(|level| {
+                let threshold = detector.thresholds().of(level);
+                let ([notices, stops], [silent, daemons, one_core]) =
+                    (scored.wrong(threshold), scored.changed(threshold));
+                json!({
+                    "part": part, "series": drawing.name(), "jobs": jobs.cores.len(),
+                    "detector": detector.name(), "level": level,
+                    "wrong_notices": notices, "wrong_stops": stops,
+                    "hangs": [silent, daemons], "one_core": one_core,
+                })
+            }));
         }
     }
-    Ok(json!({ "rows": rows }))
+    let lone = drawn(parts[parts.len() - 1].1, Drawing::Metered, real)?;
+    Ok(json!({ "rows": rows, "race": race::run(&model, &lone, real)? }))
 }
 
-/// The rule as shipped. It judges power only by a limit in watts, here just over these nodes' idle 50 W.
-fn idle_rule(kind: SeriesKind) -> IdleRule {
-    IdleRule { below_watts: (kind == SeriesKind::Watts).then_some(51.0), ..IdleRule::default() }
+fn drawn<'a>(cores: &'a [Vec<f32>], drawing: Drawing, real: &RealPower) -> Result<RealJobs<'a>> {
+    RealJobs::new(cores, (drawing, if drawing == Drawing::Metered { DRAWS } else { 1 }), real)
 }
 
-/// For each level, the lowest threshold from its own up that keeps its share of the jobs, and twice
+/// For each level, the lowest threshold from `least` up that keeps its share of the jobs, and twice
 /// that of their hours.
-fn raise(model: &Model, jobs: &RealJobs) -> Result<Thresholds> {
+fn raise(model: &Model, least: Thresholds, jobs: &RealJobs) -> Result<Thresholds> {
     let scored = Scored::new(model, jobs)?;
     let [cautious, balanced, aggressive] = Level::STOPPING.map(|level| {
-        let (own, share) =
-            (model.thresholds().of(level)?, MARGIN * level.budget().good_jobs_stopped);
-        // A share of less than one job leaves no margin, so it must hold at half the odds too.
-        let is_under_one_job = share * (jobs.cores.len() as f64) < 1.0;
-        candidates().filter(|&it| it >= own).find(|&it| {
-            let wrong = scored.wrong(Some(if is_under_one_job { it / (2.0 - it) } else { it }));
+        let (least, share) = (least.of(level)?, MARGIN * level.budget().good_jobs_stopped);
+        candidates().filter(|&it| it >= least).find(|&it| {
+            let wrong = scored.wrong(Some(it));
             wrong.iter().all(|it| it.share_of_jobs <= share && it.share_of_hours <= 2.0 * share)
         })
     });
@@ -86,26 +108,48 @@ fn raise(model: &Model, jobs: &RealJobs) -> Result<Thresholds> {
 
 #[cfg(test)]
 mod tests {
+    use scull_tests::public_data;
+
     use super::*;
+
+    fn on_the_last_third(drawing: Drawing, test: impl Fn(&RealJobs)) {
+        let cores = jobs::read(&public_data("activity/lisa.csv.gz")).unwrap();
+        let real = RealPower::read(&public_data("power/emmy-completed.csv")).unwrap();
+        test(&RealJobs::new(&cores[cores.len() * 2 / 3..], (drawing, 1), &real).unwrap());
+    }
 
     #[test]
     #[ignore = "needs ../shared"]
     fn the_shipped_model_and_the_idle_rules_defaults_keep_each_promise_on_the_last_third() {
-        let cores = jobs::read(&scull_tests::public_data("activity/lisa.csv.gz")).unwrap();
         let (model, rule) = (Model::shipped().unwrap(), IdleRule::default());
-        for (detector, kind) in
-            [(&model as &dyn Scorer, SeriesKind::Watts), (&rule, SeriesKind::CpuUse)]
-        {
-            let jobs = RealJobs::new(&cores[cores.len() * 2 / 3..], kind).unwrap();
-            let scored = Scored::new(detector, &jobs).unwrap();
-            for level in Level::STOPPING {
-                let share = level.budget().good_jobs_stopped;
-                for wrong in scored.wrong(detector.thresholds().of(level)) {
-                    let is_kept =
-                        wrong.share_of_jobs <= share && wrong.share_of_hours <= 2.0 * share;
-                    assert!(is_kept, "{} at {level}: {}", detector.name(), json!(wrong));
+        let keeps_promises = |jobs: &RealJobs| {
+            for detector in [&model as &dyn Scorer, &rule] {
+                let scored = Scored::new(detector, jobs).unwrap();
+                for level in Level::STOPPING {
+                    let share = level.budget().good_jobs_stopped;
+                    for wrong in scored.wrong(detector.thresholds().of(level)) {
+                        let is_kept =
+                            wrong.share_of_jobs <= share && wrong.share_of_hours <= 2.0 * share;
+                        assert!(is_kept, "{} at {level}: {}", detector.name(), json!(wrong));
+                    }
                 }
             }
-        }
+        };
+        Drawing::ALL.into_iter().for_each(|drawing| on_the_last_third(drawing, keeps_promises));
+    }
+
+    #[test]
+    #[ignore = "needs ../shared"]
+    fn through_a_meter_the_shipped_model_stops_nine_lone_hangs_in_ten_in_time_but_not_one_core() {
+        let model = Model::shipped().unwrap();
+        on_the_last_third(Drawing::Metered, |jobs| {
+            let scored = Scored::new(&model, jobs).unwrap();
+            for (level, minutes) in Level::STOPPING.into_iter().zip([360, 180, 120]) {
+                let [silent, _, one_core] = scored.changed(model.thresholds().of(level));
+                let is_in_time = silent.nine_in_ten_minutes.is_some_and(|it| it <= minutes);
+                assert!(is_in_time, "{level}: {}", json!(silent));
+                assert!(level == Level::Aggressive || one_core.share == 0.0, "{}", json!(one_core));
+            }
+        });
     }
 }

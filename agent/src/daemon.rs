@@ -10,6 +10,7 @@ mod handler;
 mod history;
 mod holds;
 mod housekeeping;
+mod idle_powers;
 mod job_use;
 mod late_dependents;
 mod listener;

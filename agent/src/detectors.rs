@@ -143,9 +143,9 @@ mod tests {
         };
         assert_eq!(
             [names(""), names("dynamic.detectors = ['idle_rule']")],
-            [["shipped-2"], ["idle-rule"]]
+            [["shipped-3"], ["idle-rule"]]
         );
-        assert_eq!(names("dynamic.idle_rule = {}"), ["shipped-2", "idle-rule"]);
+        assert_eq!(names("dynamic.idle_rule = {}"), ["shipped-3", "idle-rule"]);
     }
 
     #[test]
@@ -156,10 +156,10 @@ mod tests {
         };
         assert_eq!(
             why("").unwrap(),
-            "shipped-2 only warns until dynamic.trust_model names it, and the config has no [plugin]"
+            "shipped-3 only warns until dynamic.trust_model names it, and the config has no [plugin]"
         );
         assert_eq!(
-            [why("dynamic.trust_model = 'shipped-2'"), why("dynamic.idle_rule = {}")],
+            [why("dynamic.trust_model = 'shipped-3'"), why("dynamic.idle_rule = {}")],
             [None, None]
         );
         for (setting, named) in [

@@ -27,8 +27,8 @@ pub fn watched_jobs(context: &Context, store: &Store) -> Result<Vec<WatchedJob>>
     let jobs = store.watched_jobs(context.config.hours)?;
     ensure!(
         !jobs.is_empty(),
-        "{} holds no finished job with its power; let the agent watch some, or run `scull \
-         import-power`",
+        "{} holds no finished job with its power. The agent keeps that of the jobs that it watches. \
+         `scull import-power` adds past power where there is any, and says how much training needs",
         context.state_dir.display()
     );
     // A spared job is there once for itself, and once for each stopped job that it stands for.

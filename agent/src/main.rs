@@ -12,6 +12,7 @@ mod daemon;
 mod detectors;
 mod dynamic_model;
 mod filter;
+mod gathered;
 mod history_hours;
 mod log_site;
 mod logging;

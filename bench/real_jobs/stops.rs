@@ -9,16 +9,14 @@ use scull_hours::Replay;
 use scull_series::{Scorer, WatchedJob};
 use serde::Serialize;
 
-use super::jobs::{RealJobs, TICK_S, WORKING_CORES};
+use super::jobs::{RealJobs, TICK_S, has_work_left};
 
-const GRACE_MINUTES: usize = 5;
-/// A stop is wrong if the job had so many minutes of work left.
-const WORK_LEFT: usize = 10;
+pub const GRACE_MINUTES: usize = 5;
 
 pub struct Scored<'a> {
     jobs: &'a RealJobs<'a>,
     as_run: Replay<'a>,
-    hung: [Replay<'a>; 2],
+    changed: [Replay<'a>; 3],
 }
 
 #[derive(Serialize)]
@@ -29,32 +27,37 @@ pub struct Wrong {
 }
 
 #[derive(Serialize)]
-pub struct Caught {
-    hangs: usize,
-    recall: f64,
+pub struct Stopped {
+    jobs: usize,
+    pub share: f64,
+    /// The minutes by which half of all the jobs were stopped, and nine in ten.
     median_minutes: Option<usize>,
+    pub nine_in_ten_minutes: Option<usize>,
+}
+
+pub fn score<'a>(
+    detector: &dyn Scorer,
+    jobs: impl IntoIterator<Item = &'a WatchedJob>,
+) -> Result<Replay<'a>> {
+    let mut replay = Replay::default();
+    jobs.into_iter().try_for_each(|job| replay.add(job, &[detector]))?;
+    Ok(replay)
 }
 
 impl<'a> Scored<'a> {
     pub fn new(detector: &dyn Scorer, jobs: &'a RealJobs<'a>) -> Result<Scored<'a>> {
-        let score = |all: &mut dyn Iterator<Item = &'a WatchedJob>| {
-            let mut replay = Replay::default();
-            for job in all {
-                replay.add(job, &[detector])?;
-            }
-            anyhow::Ok(replay)
-        };
-        let [silent, noisy] = jobs.hung.each_ref().map(|it| score(&mut it.iter().map(|it| &it.0)));
-        Ok(Scored { jobs, as_run: score(&mut jobs.as_run.iter())?, hung: [silent?, noisy?] })
+        let [silent, daemons, one_core] =
+            jobs.changed.each_ref().map(|all| score(detector, all.iter().map(|it| &it.0)));
+        let changed = [silent?, daemons?, one_core?];
+        Ok(Scored { jobs, as_run: score(detector, &jobs.as_run)?, changed })
     }
 
     /// If every notice led to a stop, and as the engine has it, which calls some off.
     pub fn wrong(&self, threshold: Option<f32>) -> [Wrong; 2] {
-        let all = self.jobs.cores;
+        let all = &self.jobs.cores;
         [0, GRACE_MINUTES].map(|grace| {
-            let is_wrong = |(cores, stop): &(&Vec<f32>, Option<usize>)| {
-                let after = stop.and_then(|stop| cores.get(stop + GRACE_MINUTES - grace..));
-                after.into_iter().flatten().filter(|&&it| it > WORKING_CORES).count() >= WORK_LEFT
+            let is_wrong = |(cores, stop): &(&&[f32], Option<usize>)| {
+                stop.is_some_and(|stop| has_work_left(cores, stop + GRACE_MINUTES - grace))
             };
             let stops = all.iter().zip(stop_minutes(&self.as_run, threshold, grace));
             let minutes: Vec<_> = stops.filter(is_wrong).map(|it| it.0.len()).collect();
@@ -62,29 +65,38 @@ impl<'a> Scored<'a> {
                 jobs: minutes.len(),
                 share_of_jobs: minutes.len() as f64 / all.len() as f64,
                 share_of_hours: minutes.iter().sum::<usize>() as f64
-                    / all.iter().map(Vec::len).sum::<usize>() as f64,
+                    / all.iter().map(|cores| cores.len()).sum::<usize>() as f64,
             }
         })
     }
 
-    /// For each kind of hang. A stop from before the hang is no catch.
-    pub fn hangs(&self, threshold: Option<f32>) -> [Caught; 2] {
-        [0, 1].map(|kind| {
-            let (hung, stops) =
-                (&self.jobs.hung[kind], stop_minutes(&self.hung[kind], threshold, GRACE_MINUTES));
-            let delays = hung.iter().zip(stops).filter_map(|(it, stop)| stop?.checked_sub(it.1));
-            let mut delays: Vec<_> = delays.collect();
-            delays.sort_unstable();
-            Caught {
-                hangs: hung.len(),
-                recall: delays.len() as f64 / hung.len() as f64,
-                median_minutes: delays.get(delays.len() / 2).copied(),
+    /// For each thing that was put in, when the engine stops the jobs. One that it stopped before
+    /// that is left out.
+    pub fn changed(&self, threshold: Option<f32>) -> [Stopped; 3] {
+        [0, 1, 2].map(|kind| {
+            let stops = stop_minutes(&self.changed[kind], threshold, GRACE_MINUTES);
+            let delays = self.jobs.changed[kind].iter().zip(stops).filter_map(|(it, stop)| {
+                stop.map_or(Some(None), |stop| stop.checked_sub(it.1).map(Some))
+            });
+            let delays: Vec<_> = delays.collect();
+            let mut stopped: Vec<_> = delays.iter().flatten().copied().collect();
+            stopped.sort_unstable();
+            Stopped {
+                jobs: delays.len(),
+                share: stopped.len() as f64 / delays.len() as f64,
+                median_minutes: stopped.get(delays.len() / 2).copied(),
+                nine_in_ten_minutes: stopped.get(delays.len() * 9 / 10).copied(),
             }
         })
     }
 }
 
-fn stop_minutes(replay: &Replay<'_>, threshold: Option<f32>, grace: usize) -> Vec<Option<usize>> {
+/// For each job, the minute at which the engine stops it.
+pub fn stop_minutes(
+    replay: &Replay<'_>,
+    threshold: Option<f32>,
+    grace: usize,
+) -> Vec<Option<usize>> {
     let grace = Duration::from_secs(grace as u64 * TICK_S as u64);
     let settings = Settings { grace, ..Settings::default() }.for_replay(false);
     let thresholds = threshold.map(Thresholds::all).unwrap_or_default();

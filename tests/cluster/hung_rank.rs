@@ -22,7 +22,7 @@ fn has_done_step(cluster: &Cluster, user: &str, step: &str) -> bool {
 #[test]
 fn the_cnn_stops_lammps_with_a_frozen_rank_and_leaves_a_healthy_run_and_a_job_that_is_off() {
     let cluster = Cluster::shared();
-    let agent = Agent::enforcing(&cluster, r#"dynamic.trust_model = "shipped-2""#);
+    let agent = Agent::enforcing(&cluster, r#"dynamic.trust_model = "shipped-3""#);
     let hangs = "srun simulated-rank --hang-after 8 --hang-rank 1";
     let off = cluster.submit("carol", "-N2 --exclusive -t 60 --scull=off", hangs);
     // So that it has hung for longer than its twin, when that is stopped.
@@ -35,7 +35,7 @@ fn the_cnn_stops_lammps_with_a_frozen_rank_and_leaves_a_healthy_run_and_a_job_th
 
     assert_eq!(hung.ending(), "CANCELLED");
     let stop = agent.wait_for_stop(&hung.id, "done");
-    assert_eq!([&stop["moment"], &stop["model"], &stop["user"]], ["tick", "shipped-2", "bob"]);
+    assert_eq!([&stop["moment"], &stop["model"], &stop["user"]], ["tick", "shipped-3", "bob"]);
     assert!(stop["p_failed"].as_f64().unwrap() >= stop["threshold"].as_f64().unwrap(), "{stop}");
     let ended: i64 = hung.field("end").parse().unwrap();
     assert!(ended >= stop["at"].as_i64().unwrap() + 2, "no grace before {ended}: {stop}");

@@ -5,6 +5,7 @@ mod clock;
 mod feeds;
 mod finding;
 mod hours;
+mod idle_power;
 mod logs;
 mod nodes;
 mod plugin;
@@ -42,6 +43,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("letters", agent::check_email),
     ("probes", probes::check),
     ("node_power", |context| feeds::check(context, Subject::Nodes)),
+    ("idle_power", idle_power::check),
     ("job_cpu", |context| feeds::check(context, Subject::JobCpu)),
     ("job_gpu", |context| feeds::check(context, Subject::JobGpu)),
     ("job_gpu_power", |context| feeds::check(context, Subject::JobGpuPower)),

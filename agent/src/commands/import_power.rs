@@ -11,7 +11,7 @@ use itertools::Itertools;
 use scull_cluster::{Job, JobId, Timestamp, count, hostlist, printable};
 use scull_input::DateOrder;
 use scull_series::{
-    PackedSeries, StepPower,
+    NodePowers, PackedSeries, StepPower,
     backfill::{Grid, backfill},
 };
 use scull_store::{Match, Store};
@@ -21,10 +21,13 @@ use scull_telemetry::{
 };
 use serde::Serialize;
 
-use crate::context::Context;
+use crate::{context::Context, gathered::Gathered};
 
 const DAY_S: i64 = 86_400;
 const SKIPS_SHOWN: usize = 5;
+const NO_PAST: &str = "The config's source keeps no past readings of whole nodes, so there is nothing to \
+    fetch. The running agent keeps the readings of each job that it watches. If you have past power \
+    in a table or a job archive, name that file.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,6 +53,10 @@ struct Imported {
     skipped: usize,
     /// The steps whose power was left out, since another job had the same id at the same time.
     with_shared_id: usize,
+    /// The nodes whose idle power these readings showed.
+    nodes_with_idle_power: usize,
+    /// All that the store now holds for training.
+    gathered: Option<Gathered>,
     /// The steps whose power was found, but had been kept before.
     #[serde(skip)]
     known: usize,
@@ -63,17 +70,24 @@ struct Importer<'a> {
     tick_s: u32,
     metric: Option<&'a str>,
     imported: Imported,
+    idle: NodePowers,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let store = &Store::open(&context.state_dir)?;
     ensure!(!store.is_simulated()?, "{} holds a simulated history", context.state_dir.display());
     let (tick_s, metric) = (context.config.tick.as_secs().try_into()?, args.metric.as_deref());
-    let mut importer = Importer { store, tick_s, metric, imported: Imported::default() };
+    let mut importer =
+        Importer { store, tick_s, metric, imported: Imported::default(), idle: NodePowers::new() };
+    let mut source = None;
     if args.paths.is_empty() {
         let config = context.config.power.as_ref();
         let config = config.context("name some files, or a config that has a [power] source")?;
-        importer.fetch(&mut Source::open(config, context.config.slurm_client())?, args.days)?;
+        source = Some(Source::open(config, context.config.slurm_client())?);
+    }
+    let has_no_past = source.as_ref().is_some_and(|source| !source.keeps_past());
+    if let Some(source) = source.as_mut().filter(|_| !has_no_past) {
+        importer.fetch(source, args.days)?;
     }
     for path in &args.paths {
         match archive::folder_of(path) {
@@ -81,22 +95,47 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
             None => importer.read_table(path, args.date_order)?,
         }
     }
-    let Imported { steps, skipped, with_shared_id, known, why_none } = &importer.imported;
+    importer.keep_idle_power(source.as_ref().and_then(Source::meter))?;
+    let gathered = Gathered::of(&store.watched_jobs(context.config.hours)?);
+    let (so_far, imported) = (gathered.text(), &mut importer.imported);
+    imported.gathered = Some(gathered);
+    let Imported { steps, skipped, with_shared_id, known, why_none, .. } = &*imported;
     let shared = format!(
         "the power of {} can't be told apart, since their jobs ran side by side under one id; import a history that gives each task its own",
         count(*with_shared_id as u64, "step")
     );
     let why_none = if *with_shared_id > 0 { &shared } else { why_none };
-    ensure!(steps + known > 0, "no power was kept: {why_none}");
+    ensure!(steps + known > 0 || has_no_past, "no power was kept: {why_none}");
     if *with_shared_id > 0 {
         note!("Left out: {shared}.");
     }
-    context.print(&importer.imported, |_| {
-        format!("Steps whose power is newly kept: {steps}. Kept before: {known}. Archived jobs skipped: {skipped}.")
+    context.print(&*imported, |imported| {
+        let done = match has_no_past {
+            true => NO_PAST.to_owned(),
+            false => format!(
+                "Steps whose power is newly kept: {steps}. Kept before: {known}. Archived jobs skipped: {skipped}.\n\
+                 These readings show the idle power of {}.",
+                count(imported.nodes_with_idle_power as u64, "node")
+            ),
+        };
+        format!("{done}\n{so_far}")
     })
 }
 
 impl Importer<'_> {
+    /// A table is taken to be from the meters that the agent reads.
+    fn keep_idle_power(&mut self, meter: Option<&str>) -> Result<()> {
+        self.imported.nodes_with_idle_power = self.idle.len();
+        let is_of_others = meter.map_or(Ok(false), |meter| self.store.has_other_meter(meter))?;
+        if self.idle.is_empty() || is_of_others {
+            return Ok(());
+        }
+        self.store.atomically(|| {
+            meter.map(|meter| self.store.set_meter(meter)).transpose()?;
+            self.store.import_node_powers(&self.idle)
+        })
+    }
+
     fn fetch(&mut self, source: &mut Source, days: u16) -> Result<()> {
         let (jobs, tick_s) = (self.jobs()?, i64::from(self.tick_s));
         let last = jobs.iter().map(|job| job.end).fold(Timestamp::MIN, Timestamp::max);
@@ -145,7 +184,7 @@ impl Importer<'_> {
             nodes_read.get_or_insert_default().extend(rows.keys().cloned());
             Ok(rows)
         };
-        backfill(jobs, grid, read, |job, power| {
+        let powers = backfill(jobs, grid, read, |job, power| {
             if shared_ids.contains(&job.id) {
                 self.imported.with_shared_id += 1;
             } else if known.contains(&(&job.id, job.start)) {
@@ -156,6 +195,7 @@ impl Importer<'_> {
             }
             Ok(())
         })?;
+        self.idle.extend(powers.into_iter().filter(|(_, power)| power.knows_idle()));
         self.imported.steps += fresh.len();
         self.imported.why_none = why_none(jobs, nodes_read);
         let given_again =

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use scull_cluster::{Level, NOTIFY_ABOVE, Thresholds, Verdict, printable};
 use scull_input::DateOrder;
-use scull_series::{Class, Judgement, PowerSeries, describe};
+use scull_series::{Class, IdlePower, Judgement, PowerSeries, describe};
 use scull_telemetry::power_file;
 use serde::Serialize;
 
@@ -23,6 +23,9 @@ pub struct Args {
     /// How to read 01/02/2026, where no other date in the file settles it
     #[arg(long, value_name = "dmy|mdy")]
     date_order: Option<DateOrder>,
+    /// What each of these nodes draws when it holds no job
+    #[arg(long, value_name = "WATTS", value_parser = parse_watts)]
+    idle_watts: Option<f32>,
     /// An ONNX model to use instead of the one in force
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
@@ -43,6 +46,13 @@ struct Scores<'a> {
 pub fn run(args: Args, context: &Context) -> Result<()> {
     let series =
         power_file::read(&args.file, MINUTE_S, args.metric.as_deref(), args.date_order)?.series;
+    ensure!(
+        args.idle_watts.is_none() || !series.kind().is_share(),
+        "--idle-watts is for power, and {} holds {}",
+        args.file.display(),
+        series.kind().name()
+    );
+    let series = series.with_idle(|_| args.idle_watts.map(IdlePower::stated));
     // The file has a reading for each minute, whatever the agent's tick.
     let config = Config { tick: Duration::from_secs(MINUTE_S.into()), ..context.config.clone() };
     let all = detectors::of_site_or(args.model.as_deref(), &config, &context.state_dir)?;
@@ -51,7 +61,8 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         .map(|site| Ok((site.scorer.judge_every_tick(&series)?, site.scorer.thresholds())))
         .collect::<Result<_>>()?;
     let (model, (judgements, thresholds)) = (&all[0].scorer, &judged[0]);
-    let is_rule = Level::STOPPING.iter().any(|&level| model.ticks_allowed(level).is_some());
+    let is_rule =
+        Level::STOPPING.iter().any(|&level| model.ticks_allowed(level, &series).is_some());
     let first = |is_it: &dyn Fn(f32, &Thresholds) -> bool| {
         let of_scorer = |(judgements, thresholds): &(Vec<Judgement>, Thresholds)| {
             judgements.iter().position(|judgement| {
@@ -87,6 +98,11 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     })
 }
 
+fn parse_watts(text: &str) -> Result<f32, &'static str> {
+    let watts = text.parse().ok().filter(|watts: &f32| watts.is_normal() && *watts > 0.0);
+    watts.ok_or("it must be a number of watts above 0")
+}
+
 /// A model warns of a failure that is likelier than not, and a rule once it is too long for any level.
 fn warns(judgement: &Judgement) -> bool {
     judgement.classified().is_some_and(|(class, score)| {
@@ -102,7 +118,7 @@ fn overview(scores: &Scores, judgements: &[Judgement]) -> String {
     match (scored().max_by(|a, b| a.0.total_cmp(&b.0)), judgements.last()) {
         (_, Some(Judgement::Lasted { .. })) => size + "\n",
         (Some((p, minute)), _) => {
-            format!("{size} Highest chance of failing: {p:.3}, at minute {minute}.\n")
+            format!("{size} Highest score: {p:.3}, at minute {minute}.\n")
         }
         (None, Some(Judgement::NoEvidence(reason))) => format!("{size} No evidence: {reason}.\n"),
         (None, _) => size,

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use scull_cluster::{Ending, Level};
+use scull_cluster::Level;
 use scull_hours::tuning::tune_levels;
 use scull_inference::{Card, Data, Model, Period};
 use scull_series::{Periods, SeriesKind, WatchedJob};
@@ -20,11 +20,9 @@ use serde::Serialize;
 use crate::{
     context::Context,
     dynamic_model,
+    gathered::{Gathered, can_teach},
     model_registry::{self, NewModel},
 };
-
-/// A period with fewer good jobs or fewer failures than this can teach nothing.
-const FEWEST_JOBS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,7 +78,10 @@ fn train_and_save(args: Args, context: &Context) -> Result<Saved> {
     let mut jobs = dynamic_model::watched_jobs(context, &store)?;
     let series = keep_one_kind(&mut jobs, args.series);
     let periods = Periods::of(&jobs);
-    let tuned_on = period("tuning", &periods.tune, data)?;
+    let gathered = Gathered::of(&jobs);
+    let has_enough = gathered.is_enough_to_train || args.from.is_some() && can_teach(&periods.tune);
+    ensure!(has_enough, "the history is too short. {}", gathered.text().replace('\n', " "));
+    let tuned_on = period(&periods.tune, data);
     let is_known = store.models()?.iter().any(|record| record.name == name);
     ensure!(!is_known || args.out.is_some(), "there is a model named {name} already");
     let own_path = if args.shadow {
@@ -104,8 +105,8 @@ fn train_and_save(args: Args, context: &Context) -> Result<Saved> {
             (model, fs::read(file)?, origin)
         }
         None => {
-            let fit = period("training", &periods.fit, data)?;
-            let validate = period("validation", &periods.validate, data)?;
+            let fit = period(&periods.fit, data);
+            let validate = period(&periods.validate, data);
             let trained_on =
                 Period { jobs: fit.jobs + validate.jobs, until: validate.until, ..fit };
             let trained = trainer::train(&args.fit, &periods, &context.state_dir)?;
@@ -163,16 +164,9 @@ fn default_name(data: Data) -> String {
     format!("{origin}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"))
 }
 
-fn period(purpose: &str, jobs: &[&WatchedJob], data: Data) -> Result<Period> {
-    let failed = jobs.iter().filter(|job| job.ending.is_failure()).count();
-    let good = jobs.iter().filter(|job| job.ending == Ending::Good).count();
-    ensure!(
-        failed.min(good) >= FEWEST_JOBS,
-        "the history is too short: its {purpose} period has {failed} failed and {good} good jobs \
-         with power, and needs {FEWEST_JOBS} of each"
-    );
-    let (from, until) = (jobs[0].start(), jobs[jobs.len() - 1].start());
-    Ok(Period { data, jobs: jobs.len(), from, until })
+/// Of jobs in order of start, of which there must be some.
+fn period(jobs: &[&WatchedJob], data: Data) -> Period {
+    Period { data, jobs: jobs.len(), from: jobs[0].start(), until: jobs[jobs.len() - 1].start() }
 }
 
 fn text(saved: &Saved) -> String {

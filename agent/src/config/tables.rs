@@ -118,7 +118,7 @@ impl DynamicPolicy {
         ensure!(
             self.trust_model.as_deref() != Some("shipped-1"),
             "dynamic.trust_model names shipped-1, which stopped too many good jobs and is gone; \
-             name shipped-2, or take the key out"
+             name shipped-3, or take the key out"
         );
         self.idle_rule.map_or(Ok(()), |rule| rule.validate())
     }

@@ -5,10 +5,14 @@ use std::collections::HashMap;
 use anyhow::Result;
 use scull_cluster::{Target, TargetId, Timestamp};
 use scull_engine::{ON_CPUS, Readings};
-use scull_series::{Occupancy, PackedSeries, PowerSeries, StepPower, evidence_at};
+use scull_series::{NodeSize, Occupancy, PackedSeries, PowerSeries, StepPower, evidence_at};
+use scull_store::Store;
 use scull_telemetry::{Owner, Source, Subject, Ticks};
 
-use super::job_use::{JobReadings, JobUse};
+use super::{
+    idle_powers::IdlePowers,
+    job_use::{JobReadings, JobUse},
+};
 
 /// How far back power is fetched, after a restart or an outage.
 pub const MOST_TICKS_FETCHED: i64 = 360;
@@ -29,6 +33,7 @@ pub struct Traces {
     tick_s: i64,
     most_ticks_fetched: i64,
     traces: HashMap<TargetId, Trace>,
+    idle: IdlePowers,
     /// The jobs' series as they were last read.
     pub of_jobs: JobReadings,
 }
@@ -40,6 +45,7 @@ impl Traces {
             tick_s,
             most_ticks_fetched,
             traces: HashMap::new(),
+            idle: IdlePowers::default(),
             of_jobs: JobReadings::default(),
         }
     }
@@ -93,11 +99,17 @@ impl Traces {
                 };
                 // A reading in a step's first moments still shows whatever ran before it.
                 let first = ((since + self.tick_s / 2) / self.tick_s + 1) * self.tick_s;
+                let held = target.jobs().map(|job| NodeSize {
+                    has_gpus: job.has_gpus(),
+                    ..NodeSize::of(job.resources)
+                });
+                let held = held.max_by_key(|size| (size.has_gpus, size.cpus)).unwrap_or_default();
+                let nodes = PowerSeries::new(target.nodes()?).of_kind(self.source.kind_of_nodes());
                 let trace = Trace {
                     node_lists: node_lists.into_iter().map(String::from).collect(),
                     since,
                     first: first.max(oldest),
-                    nodes: PowerSeries::new(target.nodes()?).of_kind(self.source.kind_of_nodes()),
+                    nodes: nodes.with_idle(|node| self.idle.of(node, held)),
                     job: has_jobs.then(|| JobUse::new(target)).transpose()?,
                     is_shared: false,
                 };
@@ -106,6 +118,22 @@ impl Traces {
             earliest = earliest.min(self.traces[&target.id()].next(self.tick_s));
         }
         Ok(earliest)
+    }
+
+    /// Keeps the nodes' idle power in the store, and takes in what is there.
+    pub fn sync_idle_power(&mut self, store: &Store) -> Result<()> {
+        self.source.meter().map_or(Ok(()), |meter| self.idle.sync(store, meter))
+    }
+
+    /// Reads the nodes at a tick when there is no target, since that is when they show their idle
+    /// power.
+    pub fn learn_idle_power(&mut self, time: Timestamp, occupancy: &Occupancy) -> Result<()> {
+        if self.source.meter().is_some() {
+            let watts =
+                self.source.read(Subject::Nodes, Ticks::between(time, time, self.tick_s))?;
+            self.idle.learn(&watts, occupancy, time, self.tick_s);
+        }
+        Ok(())
     }
 
     /// Brings every trace up to `time`. Ticks before `from`, and shared ones, become gaps.
@@ -117,7 +145,10 @@ impl Traces {
         occupancy: &Occupancy,
     ) -> Result<()> {
         let (tick_s, ticks) = (self.tick_s, Ticks::between(from, time, self.tick_s));
-        let watts = self.source.read(Subject::Nodes, ticks)?.rows;
+        let watts = self.source.read(Subject::Nodes, ticks)?;
+        if self.source.meter().is_some() {
+            self.idle.learn(&watts, occupancy, time, tick_s);
+        }
         self.of_jobs = JobReadings::read(&mut self.source, ticks)?;
         for target in targets {
             let Some(trace) = self.traces.get_mut(&target.id()) else { continue };
@@ -125,7 +156,13 @@ impl Traces {
             let shows_work = self.source.nodes_show_work(has_gpus);
             let of_node = |node: &String| {
                 let owner = Owner { node: node.clone(), job: None };
-                (watts.get(&owner).filter(|_| shows_work), occupancy.company(target, node))
+                // A meter that froze before the job began would show it idle throughout.
+                let job_start = target.job().start;
+                let has_moved = watts.unchanged_since.get(&owner).is_none_or(|&at| at >= job_start);
+                (
+                    watts.rows.get(&owner).filter(|_| shows_work && has_moved),
+                    occupancy.company(target, node),
+                )
             };
             let (rows, company): (Vec<_>, Vec<_>) = trace.nodes.nodes().iter().map(of_node).unzip();
             for tick in (trace.next(tick_s)..=time).step_by(tick_s as usize) {

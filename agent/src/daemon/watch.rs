@@ -146,8 +146,8 @@ impl Watch {
 
         let (snapshot, detectors) = (&mut self.snapshot, &self.scorers);
         for row in snapshot.watched.iter_mut().filter(|_| was_cut_short) {
-            (row.p_failed, row.lasted_s, row.skipped) =
-                (None, None, Some("the agent's last look at it failed".to_owned()));
+            (row.p_failed, row.warning, row.lasted_s) = (None, None, None);
+            row.skipped = Some("the agent's last look at it failed".to_owned());
         }
         (snapshot.at, snapshot.tick_s, snapshot.enforces) =
             (began.time, config.tick.as_secs() as i64, config.enforces());

@@ -18,7 +18,8 @@ use crate::{
 
 const MOST_ROWS_SENT: usize = 150;
 const MOST_HOLDS_SHOWN: usize = 20;
-const CHANCE: &str = "A chance is a model's guess from power or CPU use alone. It may be far off.";
+const GUESS: &str =
+    "A score or a chance is a model's guess from power or CPU use alone. It may be far off.";
 
 impl Session<'_> {
     pub(super) fn status(&self) -> Result<Output> {
@@ -92,7 +93,7 @@ impl Session<'_> {
                 table(["Step", "User", "Finding", "State"], rows.iter().map(cells))
             ));
         }
-        lines.extend(rows.iter().any(Watched::shows_chance).then(|| CHANCE.to_owned()));
+        lines.extend(rows.iter().any(Watched::shows_score).then(|| GUESS.to_owned()));
         lines.extend((rows.len() < all).then(|| format!("And {} more.", all - rows.len())));
         let holds = self
             .holds_in_force()?

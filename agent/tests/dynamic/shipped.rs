@@ -15,7 +15,7 @@ fn noisy(mut rows: Vec<Vec<f32>>, mut seed: u32) -> Vec<Vec<f32>> {
 fn it_says_that_it_was_trained_on_simulated_power() {
     let site = Site::new();
     assert_eq!(site.score(&[runs(&[(200.0, 5)])]).0["trained_on_simulated_power"], true);
-    assert!(site.text("score power.csv").contains("shipped-2 (trained on simulated power)"));
+    assert!(site.text("score power.csv").contains("shipped-3 (trained on simulated power)"));
 }
 
 #[test]

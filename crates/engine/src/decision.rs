@@ -127,6 +127,9 @@ pub struct Decision {
     pub model: String,
     /// The model's score. A rule has none.
     pub p_failed: Option<f32>,
+    /// Whether that score only ranks jobs, and is no chance.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_uncalibrated: bool,
     /// For a rule, how long what it looks for had lasted.
     pub lasted_s: Option<i64>,
     /// For the idle rule, the time that the level allows.
@@ -215,6 +218,7 @@ impl Decision {
             level: policy.level,
             model: finding.detector.to_string(),
             p_failed: strength.p_failed(),
+            is_uncalibrated: finding.is_uncalibrated,
             lasted_s: strength.lasted_s(),
             stop_after_s: stop_after_s.filter(|_| finding.topic() == Topic::default()),
             threshold: strength.threshold(policy.level),

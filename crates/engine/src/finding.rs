@@ -127,6 +127,8 @@ pub struct Finding {
     pub detector: Text,
     /// How sure it is.
     pub strength: Strength,
+    /// Whether a model's figure only ranks jobs, since it was not calibrated on this site's.
+    pub is_uncalibrated: bool,
     /// Why it may only warn about this job, if so.
     pub held: Option<Brake>,
     /// Why, and on which nodes, in one plain sentence.

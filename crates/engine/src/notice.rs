@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use scull_cluster::{Level, Outcome, Verdict, percent, printable, span};
+use scull_cluster::{Level, NOTIFY_ABOVE, Outcome, Verdict, percent, printable, span};
 use scull_progress::{State, in_words};
 
 use crate::{Action, Brake, Decision, Moment, Scope};
@@ -38,6 +38,9 @@ pub fn for_owner(notice: &Notice) -> Vec<String> {
     let finding = match (decision.is_timed(), decision.lasted_s) {
         (true, _) => reason,
         (_, Some(_)) => format!("{subject} has been {}: {reason}.", strength(decision)),
+        _ if decision.is_uncalibrated => {
+            format!("{subject} looks likely to fail (score {}): {reason}.", strength(decision))
+        }
         _ => format!("{subject} looks likely to fail ({} chance): {reason}.", strength(decision)),
     };
     let (level, done) = (decision.level, act(decision).done());
@@ -66,7 +69,9 @@ pub fn for_owner(notice: &Notice) -> Vec<String> {
     };
     let bar = match decision.lasted_s {
         Some(_) => String::new(),
-        None => format!(", which stops a job from a chance of {}", threshold(decision)),
+        None => {
+            format!(", which stops a job from a {} of {}", measure(decision), threshold(decision))
+        }
     };
     let signal = match notice.signal {
         None => "",
@@ -82,7 +87,9 @@ pub fn for_owner(notice: &Notice) -> Vec<String> {
 
 /// Why a finding that no brake held back got a warning, and no stop.
 pub fn why_only_warned(decision: &Decision) -> String {
-    let (level, chance) = (decision.level, "scull warns of any chance over 50%");
+    let over = figure(NOTIFY_ABOVE, decision.is_uncalibrated);
+    let level = decision.level;
+    let chance = format!("scull warns of any {} over {over}", measure(decision));
     match (decision.threshold, decision.lasted_s) {
         (_, Some(_)) if level == Level::Notify => "level notify never stops a job".to_owned(),
         _ if level == Level::Notify => format!("{chance}, and level notify never stops a job"),
@@ -245,17 +252,40 @@ pub fn strength(decision: &Decision) -> String {
     let state = decision.state().map_or("idle", |it| it.name());
     let state = decision.gpus.map_or(state, |it| it.waste.words());
     let idle = |seconds| format!("{state} for {}", span(seconds as f64));
-    decision.lasted_s.map_or_else(|| chance(decision.p_failed.unwrap_or_default()), idle)
+    let of_model = || figure(decision.p_failed.unwrap_or_default(), decision.is_uncalibrated);
+    decision.lasted_s.map_or_else(of_model, idle)
 }
 
-/// A model's score, which is never a certainty.
-pub fn chance(p_failed: f32) -> String {
-    if p_failed > 0.99 { "over 99%".to_owned() } else { percent(p_failed.into()) }
+/// What a model's figure is called.
+fn measure(decision: &Decision) -> &'static str {
+    if decision.is_uncalibrated { "score" } else { "chance" }
+}
+
+/// A model's figure, which is never a certainty. Only one that is a chance is given in percent.
+pub fn figure(p_failed: f32, is_uncalibrated: bool) -> String {
+    match is_uncalibrated {
+        true => format!("{}", (p_failed * 1000.0).round().min(999.0) / 1000.0),
+        false if p_failed > 0.99 => "over 99%".to_owned(),
+        false => percent(p_failed.into()),
+    }
+}
+
+/// The same with its name: "93% chance of failing", or "score 0.93 of 1".
+pub fn likelihood(p_failed: f32, is_uncalibrated: bool) -> String {
+    let figure = figure(p_failed, is_uncalibrated);
+    if is_uncalibrated {
+        format!("score {figure} of 1")
+    } else {
+        format!("{figure} chance of failing")
+    }
 }
 
 /// Its level's threshold, or "none".
 pub fn threshold(decision: &Decision) -> String {
-    let of_model = decision.threshold.map(|threshold| percent(threshold.into()));
+    let of_model = decision.threshold.map(|threshold| match decision.is_uncalibrated {
+        true => threshold.to_string(),
+        false => percent(threshold.into()),
+    });
     of_model.or(decision.stop_after().map(in_words)).unwrap_or("none".to_owned())
 }
 

@@ -160,12 +160,23 @@ struct Leaf {
     samples: u32,
 }
 
+impl Branch {
+    /// What to say beside an outline.
+    pub const WHY_CHANCES_DIFFER: &str = "A leaf's chance is not simply the share of its jobs that \
+        failed in training. An array, or one user's busy day, counts as only a few jobs in it. It is \
+        then corrected by how such scores did on later jobs, which the tree had not seen.";
+}
+
 impl fmt::Display for Branch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", "| ".repeat(self.depth), self.condition)?;
         let Some(leaf) = self.leaf else { return Ok(()) };
         let [failures, samples] = [leaf.failures, leaf.samples].map(|count| number(count.into()));
-        write!(f, " -> {} chance ({failures} of {samples} failed)", percent(leaf.p_failed.into()))
+        write!(
+            f,
+            " -> {} chance for a new job (in training, {failures} of {samples} failed)",
+            percent(leaf.p_failed.into())
+        )
     }
 }
 

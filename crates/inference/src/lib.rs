@@ -17,6 +17,8 @@ use scull_cluster::{Thresholds, Timestamp};
 use scull_input::MiB;
 use scull_series::{Judgement, Memory, PowerSeries, Scorer, SeriesKind};
 
+/// What the card of the shipped model calls it.
+pub const SHIPPED_NAME: &str = "shipped-3";
 const LARGEST: MiB = MiB(256);
 const SHIPPED: &[u8] = include_bytes!("../../../models/dynamic.onnx");
 

@@ -78,7 +78,7 @@ function drawWaste() {
 
 function drawTrees() {
   const leaf = ({ p_failed, failures, samples }) => html("span", { class: "leaf" },
-    html("span", { class: "quiet" }, `${number(failures)} of ${number(samples)} failed`),
+    html("span", { class: "quiet" }, `${number(failures)} of ${number(samples)} failed in training`),
     html("b", { class: "figure estimated" }, percent(p_failed)), bar(p_failed, "denied"));
   const branch = (it) => html("div", { class: "branch", style: `margin-left: ${20 * it.depth}px` }, html("span", {}, it.condition), it.leaf && leaf(it.leaf));
   const draw = (tree, n) => html("details", { open: n === 0 && "" }, html("summary", {}, tree.title),
@@ -86,7 +86,7 @@ function drawTrees() {
   const trees = data.trees.filter((it) => it.branches.length > 0);
   show("#trees > div", trees.length === 0
     ? quiet("No readable tree decides here: no static model was fitted, or it is boosting.")
-    : [quiet("A job follows the lines that hold for it, to its chance of failing. The counts are of the jobs that the tree learned from."), trees.map(draw)]);
+    : [quiet("A job follows the lines that hold for it, to its chance of failing. That differs from the share that failed in training. An array, or one user's busy day, counts as only a few jobs in it, and it is corrected by how such scores did on later jobs."), trees.map(draw)]);
 }
 
 function drawRacks() {

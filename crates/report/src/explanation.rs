@@ -25,9 +25,11 @@ pub fn explain(decision: &Decision) -> String {
             decision.name
         ),
         format!("  Judged:    {}, by {}", decision.moment.when(), judge(decision)),
-        match decision.lasted_s {
-            Some(_) => format!("  Verdict:   {}", notice::strength(decision)),
-            None => format!("  Verdict:   {} chance of failing", notice::strength(decision)),
+        match decision.p_failed.filter(|_| decision.lasted_s.is_none()) {
+            Some(p_failed) => {
+                format!("  Verdict:   {}", notice::likelihood(p_failed, decision.is_uncalibrated))
+            }
+            None => format!("  Verdict:   {}", notice::strength(decision)),
         },
     ];
     let has_limit = decision.threshold.is_some() || decision.stop_after().is_some();
@@ -54,6 +56,12 @@ fn judge(decision: &Decision) -> String {
     match decision.lasted_s {
         _ if decision.progress.is_some() => "the probe, which watches for progress".to_owned(),
         Some(_) => format!("the rule {}", decision.model),
+        None if decision.is_uncalibrated => {
+            format!(
+                "the model {}, whose scores are no chances: it was not fitted to this site's jobs",
+                decision.model
+            )
+        }
         None => format!("the model {}", decision.model),
     }
 }

@@ -213,6 +213,7 @@ mod tests {
             level: Level::Balanced,
             model: "m".into(),
             p_failed: Some(0.9),
+            is_uncalibrated: false,
             work: None,
             threshold: Some(0.8),
             verdict: Verdict::Stop,

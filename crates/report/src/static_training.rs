@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use scull_cluster::{Level, Thresholds, count, percent};
 use scull_engine::Moment;
-use scull_history_model::{Feature, FeatureSet, Fit, Kind, MomentModel, Quality};
+use scull_history_model::{Branch, Feature, FeatureSet, Fit, Kind, MomentModel, Quality};
 use serde::Serialize;
 
 use crate::layout::{Columns, SIMULATED, score};
@@ -78,7 +78,7 @@ impl Trained {
             count(self.failures as u64, "")
         )];
         if !self.tree.is_empty() {
-            parts.push(self.tree.join("\n") + "\n");
+            parts.push(format!("{}\n\n{}\n", self.tree.join("\n"), Branch::WHY_CHANCES_DIFFER));
         }
         if !self.importances.is_empty() {
             let columns = Columns::of(self.importances.iter().take(MOST_IMPORTANCES_SHOWN))

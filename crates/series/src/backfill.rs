@@ -5,10 +5,14 @@ use std::{collections::HashMap, ops::Range};
 use anyhow::{Context, Result};
 use scull_cluster::{Job, Timestamp, hostlist};
 
-use super::{PackedSeries, PowerSeries, SeriesKind, StepPower, evidence_at};
+use super::{
+    IdlePower, NodePowers, NodeSize, PackedSeries, PowerSeries, SeriesKind, StepPower, evidence_at,
+};
 
 /// How many ticks of the whole cluster are held at a time.
 const WINDOW_TICKS: usize = 720;
+/// So many ticks before a job are always read, for its nodes' idle power.
+const LEAD_TICKS: usize = 30;
 
 /// The times at which there are readings: `ticks` of them, from `first` on.
 #[derive(Debug, Clone, Copy)]
@@ -46,6 +50,8 @@ struct Running<'a> {
     job: &'a Job,
     ticks: Range<usize>,
     nodes: Vec<String>,
+    /// What was known of its nodes when it started.
+    idle: HashMap<String, IdlePower>,
     steps: Vec<Cut>,
 }
 
@@ -57,42 +63,83 @@ struct Cut {
 
 /// Gives `keep` the power of each step that the grid covers and that has evidence at some tick.
 /// `read` gives each node's readings for so many ticks from one tick on; it is called once for
-/// each window in which a job ran. A node's readings are gaps while two jobs or steps hold it.
+/// each window in which a job ran, or just after which one started. A node's readings are gaps while
+/// two jobs or steps hold it. Returns what the readings showed of the idle power of the jobs' nodes.
 pub fn backfill(
     jobs: &[Job],
     grid: Grid,
     mut read: impl FnMut(usize, usize) -> Result<HashMap<String, Vec<f32>>>,
     mut keep: impl FnMut(&Job, StepPower) -> Result<()>,
-) -> Result<()> {
+) -> Result<NodePowers> {
     let mut waiting: Vec<_> = (jobs.iter())
         .filter_map(|job| Some((grid.between(job.start?, job.end), job)))
         .filter(|(ticks, _)| !ticks.is_empty())
         .collect();
     waiting.sort_by_key(|(ticks, _)| std::cmp::Reverse(ticks.start));
-    let mut running = Vec::new();
+    let (mut running, mut powers) = (Vec::new(), NodePowers::new());
+    // A node that no job names may be in a partition whose history was not imported.
+    for (_, job) in waiting.iter().filter(|_| !grid.kind.is_share()) {
+        let nodes = hostlist::expand(&job.node_list).with_context(|| format!("job {}", job.id))?;
+        nodes.into_iter().for_each(|node| _ = powers.entry(node).or_default());
+    }
     for first in (0..grid.ticks).step_by(WINDOW_TICKS) {
         let window = first..(first + WINDOW_TICKS).min(grid.ticks);
         while let Some((ticks, job)) = waiting.pop_if(|(ticks, _)| ticks.start < window.end) {
             running
                 .push(Running::new(job, ticks, grid).with_context(|| format!("job {}", job.id))?);
         }
-        if running.is_empty() {
+        let next_start = waiting.last().map(|(ticks, _)| ticks.start);
+        if running.is_empty() && next_start.is_none_or(|tick| tick > window.end + LEAD_TICKS) {
             continue;
         }
         let mut readings = read(first, window.len())?;
+        learn_idle(&mut powers, &mut running, &readings, &window);
         mask_shared(&mut readings, running.iter().map(|job| (&job.nodes[..], &job.ticks)), &window);
         running.iter_mut().for_each(|job| job.extend(&readings, &window));
         for ended in running.extract_if(.., |job| job.ticks.end <= window.end) {
             for Cut { step, ticks, series } in ended.steps {
                 if (1..=series.ticks()).any(|age| evidence_at(&series, age).is_ok()) {
-                    let (start, series) =
-                        (grid.time_of(ticks.start), PackedSeries::new(&series.of_kind(grid.kind)));
+                    let series =
+                        series.of_kind(grid.kind).with_idle(|node| ended.idle.get(node).copied());
+                    let (start, series) = (grid.time_of(ticks.start), PackedSeries::new(&series));
                     keep(ended.job, StepPower { step, start, tick_s: grid.tick_s, series })?;
                 }
             }
         }
     }
-    Ok(())
+    Ok(powers)
+}
+
+/// Follows each node through a window, and tells the jobs that start in it what was known by then.
+fn learn_idle(
+    powers: &mut NodePowers,
+    running: &mut [Running<'_>],
+    readings: &HashMap<String, Vec<f32>>,
+    window: &Range<usize>,
+) {
+    let mut holders = HashMap::<String, Vec<usize>>::new();
+    for (number, job) in running.iter().enumerate() {
+        job.nodes.iter().for_each(|node| holders.entry(node.clone()).or_default().push(number));
+    }
+    for (node, power) in powers {
+        let Some(row) = readings.get(node) else { continue };
+        let mut holders = holders.remove(node).unwrap_or_default();
+        let mut held = vec![None::<NodeSize>; window.len()];
+        for job in holders.iter().map(|&number| &running[number]) {
+            for held in &mut held[places(&job.ticks, window)] {
+                *held = Some(held.unwrap_or_default().plus(NodeSize::of(job.job.resources)));
+            }
+        }
+        holders.retain(|&number| running[number].ticks.start >= window.start);
+        holders.sort_by_key(|&number| std::cmp::Reverse(running[number].ticks.start));
+        for (tick, (&watts, held)) in window.clone().zip(row.iter().zip(held)) {
+            while let Some(number) = holders.pop_if(|number| running[*number].ticks.start <= tick) {
+                let idle = power.idle_power(held.unwrap_or_default());
+                running[number].idle.extend(idle.map(|idle| (node.clone(), idle)));
+            }
+            power.push(watts, held);
+        }
+    }
 }
 
 impl<'a> Running<'a> {
@@ -111,7 +158,7 @@ impl<'a> Running<'a> {
                 steps.push(Cut { step: None, ticks: ticks.clone(), series });
             }
         }
-        Ok(Running { job, ticks, nodes, steps })
+        Ok(Running { job, ticks, nodes, idle: HashMap::new(), steps })
     }
 }
 
@@ -199,6 +246,22 @@ mod tests {
         let [(_, power)] = &kept[..] else { panic!("{kept:?}") };
         assert_eq!((windows, power.step, power.start), (vec![0, 720], Some(4), 60 * 718));
         assert_eq!(watts(power), "[200, 200, 100, 100]");
+    }
+
+    #[test]
+    fn a_step_gets_the_idle_power_that_was_known_when_it_started_and_none_from_later() {
+        let jobs = [job("1", "n1", 0, 700), job("2", "n1", 730, 740)];
+        let watts =
+            |tick| if (700..730).contains(&tick) { 50.0 } else { 200.0 + (tick % 2) as f32 };
+        let read =
+            |first, ticks| Ok([("n1".into(), (first..first + ticks).map(watts).collect())].into());
+        let mut idle = Vec::new();
+        let keep = |_: &Job, power: StepPower| {
+            idle.push(power.series.unpack()?.idle(0).map(|idle| idle.watts));
+            Ok(())
+        };
+        backfill(&jobs, GRID, read, keep).unwrap();
+        assert_eq!(idle, [None, Some(50.0)]);
     }
 
     #[test]

@@ -102,6 +102,30 @@ pub enum Signal {
     Use,
     /// How many readings in a row showed no use at all.
     UnusedTicks,
+    /// 1 where the node's idle power is known. The signals from here on are 0 where it is not.
+    IdleKnown,
+    /// 1 where one busy core is known to show above the idle power.
+    CoreShows,
+    /// How far the reading is above the idle power.
+    Excess,
+    /// The mean of that over the present spell near idle.
+    RestExcess,
+    /// How far the node's busy power is above its idle power.
+    Rise,
+    /// The length of its present spell at its idle power.
+    AtIdleTicks,
+    /// The same within a wider margin.
+    NearIdleTicks,
+    /// How many readings were above that margin.
+    WorkedTicks,
+    /// The lesser of those two: large if it worked long, then stopped long.
+    Stopped,
+    /// The longest spell near its idle power that it came back from.
+    LongestRest,
+    /// How much its readings changed while it worked.
+    Raggedness,
+    /// The smallest change that its meter has shown.
+    MeterStep,
 }
 
 impl Contract {
@@ -143,13 +167,13 @@ impl Contract {
         }
     }
 
-    /// The causal network's. It sees ratios, so that the hardware's scale matters little, and use,
-    /// which tells one busy core from none. The suspect stands beside the means, so one idle node
+    /// The causal network's. It sees ratios, so that the hardware's scale matters little, and use
+    /// and idle power, which tell one busy core from none. The suspect stands beside the means, so one idle node
     /// shows among thousands. Age is left out and size is capped: few steps are old or huge, and a
     /// network would learn those few by heart.
     pub fn causal() -> Contract {
         use {Merge::*, Signal::*};
-        let signals: [(Signal, &[Merge]); 17] = [
+        let signals: [(Signal, &[Merge]); 29] = [
             (Present, &[Mean]),
             (Level, &[Suspect, Mean, Max]),
             (Peer, &[Suspect, Min, Mean]),
@@ -167,6 +191,18 @@ impl Contract {
             (Size, &[Max]),
             (Use, &[Suspect, Max]),
             (UnusedTicks, &[Suspect, Min]),
+            (IdleKnown, &[Mean]),
+            (CoreShows, &[Min]),
+            (Excess, &[Suspect, Max]),
+            (RestExcess, &[Suspect]),
+            (Rise, &[Suspect]),
+            (AtIdleTicks, &[Suspect, Min]),
+            (NearIdleTicks, &[Suspect, Min]),
+            (WorkedTicks, &[Suspect]),
+            (Stopped, &[Max]),
+            (LongestRest, &[Suspect]),
+            (Raggedness, &[Suspect]),
+            (MeterStep, &[Suspect]),
         ];
         let channels = (signals.iter())
             .flat_map(|&(signal, merges)| merges.iter().map(move |&merge| Channel(signal, merge)))

@@ -3,7 +3,7 @@
 use scull_cluster::{percent, span};
 
 use super::{
-    PowerSeries, is_quiet,
+    PowerSeries, Rest, is_quiet,
     kind::{QUIET, as_share},
     series::is_quiet_now,
     tracker::{Tracker, typical_busy},
@@ -24,10 +24,18 @@ pub fn describe(series: &PowerSeries, tick_s: i64) -> String {
     }
     let unit = series.kind().unit();
     let typical = typical_busy(series);
-    let (fallen, steady): (Vec<_>, Vec<_>) = (series.nodes().iter())
-        .zip(series.rows().map(|row| Tracker::after(row, &typical)))
+    let nodes: Vec<_> = (series.nodes().iter())
+        .zip(
+            (0..series.nodes().len())
+                .map(|node| Tracker::after(series, node, series.ticks(), &typical)),
+        )
         .filter(|(_, node)| !node.is_masked())
-        .partition(|(_, node)| node.low_ticks >= NOTABLE_TICKS);
+        .collect();
+    if let Some(words) = describe_rest(&nodes, tick_s) {
+        return words;
+    }
+    let (fallen, steady): (Vec<_>, Vec<_>) =
+        nodes.into_iter().partition(|(_, node)| node.low_ticks >= NOTABLE_TICKS);
     let Some((name, first)) = fallen.iter().max_by_key(|(_, node)| node.low_ticks) else {
         return describe_steady(&steady, unit);
     };
@@ -42,12 +50,54 @@ pub fn describe(series: &PowerSeries, tick_s: i64) -> String {
         mean(&fallen, |node| node.watts),
         span((i64::from(first.low_ticks) * tick_s) as f64)
     );
-    let others = mean(&steady, |node| node.watts);
-    match steady.len() {
-        0 => fall,
-        1 => format!("{fall}, while the other node draws {others:.0}{unit}"),
-        count => format!("{fall}, while the other {count} nodes draw {others:.0}{unit}"),
+    fall + &beside(&steady, unit)
+}
+
+/// What the rest of the nodes draw, as the end of a sentence.
+fn beside(others: &[(&String, Tracker)], unit: &str) -> String {
+    let watts = mean(others, |node| node.watts);
+    match others.len() {
+        0 => String::new(),
+        1 => format!(", while the other node draws {watts:.0}{unit}"),
+        count => format!(", while the other {count} nodes draw {watts:.0}{unit}"),
     }
+}
+
+/// Names the nodes that draw their idle power. `None` if there are none, or if the node that fell
+/// furthest is not among them.
+fn describe_rest(nodes: &[(&String, Tracker)], tick_s: i64) -> Option<String> {
+    let ticks_at_idle = |node: &Tracker| node.rest.map_or(0, |rest| rest.at_idle.ticks);
+    let is_resting = |node: &Tracker| ticks_at_idle(node) >= NOTABLE_TICKS;
+    let (mut resting, others): (Vec<_>, Vec<_>) =
+        nodes.iter().copied().partition(|(_, node)| is_resting(node));
+    let longest_fall = |nodes: &[(&String, Tracker)]| nodes.iter().map(|it| it.1.fall()).max();
+    if longest_fall(&others) > longest_fall(&resting) {
+        return None;
+    }
+    resting.sort_by_key(|(_, node)| std::cmp::Reverse((node.fall(), ticks_at_idle(node))));
+    let (name, first) = resting.first()?;
+    let idle = mean(&resting, |node| node.rest.map_or(0.0, |rest| rest.idle.watts));
+    // An idle master has rested for longer than the node that hung, and all have for the least.
+    let ticks = match others.is_empty() {
+        true => resting.iter().map(|(_, node)| ticks_at_idle(node)).min()?,
+        false => ticks_at_idle(first),
+    };
+    let time = span((i64::from(ticks) * tick_s) as f64);
+    let has_worked = |rest: &Rest| rest.worked_ticks >= NOTABLE_TICKS;
+    let busy: Vec<_> = resting.iter().filter_map(|it| it.1.rest.filter(has_worked)).collect();
+    let busy_watts = busy.iter().map(|rest| rest.busy_watts).sum::<f32>() / busy.len() as f32;
+    let (who, their, have) = match (resting.len(), others.len()) {
+        (1, _) => (name.to_string(), "its", "has"),
+        (count, 0) => (format!("all {count} nodes"), "their", "have"),
+        (count, _) => (format!("{count} nodes, {name} among them,"), "their", "have"),
+    };
+    let what = match busy.is_empty() {
+        true => format!("{have} drawn only {their} idle power of {idle:.0} W for {time}"),
+        false => {
+            format!("fell from {busy_watts:.0} W to {their} idle power of {idle:.0} W {time} ago")
+        }
+    };
+    Some(format!("{who} {what}{}", beside(&others, " W")))
 }
 
 fn describe_steady(nodes: &[(&String, Tracker)], unit: &str) -> String {
@@ -131,6 +181,24 @@ mod tests {
         assert_eq!(said(&[HUNG, HUNG]), "all 2 nodes fell from 205 W to 51 W 6 min ago");
         assert_eq!(said(&[BUSY, SILENT]), "n1 draws 200 W, against a peak of 200 W");
         assert_eq!(said(&[SILENT]), "none of its nodes has a recent reading");
+    }
+
+    #[test]
+    fn where_idle_power_is_known_the_sentence_says_who_draws_no_more() {
+        let said = |nodes| {
+            let idle = crate::IdlePower::stated(50.0);
+            describe(&PowerSeries::of_runs(nodes).with_idle(|_| Some(idle)), 60)
+        };
+        assert_eq!(
+            said(&[BUSY, HUNG]),
+            "n2 fell from 205 W to its idle power of 50 W 6 min ago, while the other node draws 200 W"
+        );
+        assert_eq!(
+            said(&[&[(50.0, 16)], HUNG]),
+            "all 2 nodes fell from 205 W to their idle power of 50 W 6 min ago"
+        );
+        assert_eq!(said(&[&[(50.0, 16)]]), "n1 has drawn only its idle power of 50 W for 16 min");
+        assert_eq!(said(&[&[(205.0, 10), (60.0, 6)]]), "n1 fell from 205 W to 60 W 6 min ago");
     }
 
     #[test]

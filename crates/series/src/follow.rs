@@ -45,7 +45,7 @@ impl Columns {
         mut visit: impl FnMut(&[f32]),
     ) {
         let (nodes, channels) = (series.nodes().len(), &contract.channels);
-        self.nodes.resize(nodes, Tracker::default());
+        self.nodes.extend((self.nodes.len()..nodes).map(|node| Tracker::of(series, node)));
         let (mut cells, mut column) = ([Merged::EMPTY; MOST_CHANNELS], [0.0; MOST_CHANNELS]);
         while let Some((tick, highest, typical)) = self.shared.next(series) {
             let rows = self.nodes.iter_mut().zip(series.rows());

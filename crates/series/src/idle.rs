@@ -1,11 +1,14 @@
 //! The rule that needs no training: stop a step whose nodes have been near idle for too long.
 
+mod by_idle_power;
+
 use std::{fmt, num::NonZeroU32};
 
 use anyhow::{Result, ensure};
 use scull_cluster::{Level, Thresholds};
 use serde::{Deserialize, Serialize};
 
+use self::by_idle_power::Rests;
 use super::{
     Judgement, PowerSeries, SeriesKind,
     follow::Shared,
@@ -46,11 +49,19 @@ pub enum IdleTicks {
 /// measurement.
 const PROMISED_MINUTES: [i64; 3] = [360, 180, 120];
 
+/// The same by a node's idle power. A meter can't see the faint signs of life that CPU use shows in
+/// a long pause, so `cautious` must wait longer.
+const PROMISED_MINUTES_BY_IDLE_POWER: [i64; 3] = [720, 180, 120];
+
 impl IdleTicks {
     /// Those that keep each level's promise, where readings come so often.
     pub fn promised(tick_s: i64) -> IdleTicks {
+        IdleTicks::of_minutes(PROMISED_MINUTES, tick_s)
+    }
+
+    fn of_minutes(minutes: [i64; 3], tick_s: i64) -> IdleTicks {
         let [cautious, balanced, aggressive] =
-            PROMISED_MINUTES.map(|it| NonZeroU32::new(((60 * it + tick_s - 1) / tick_s) as u32));
+            minutes.map(|it| NonZeroU32::new(((60 * it + tick_s - 1) / tick_s) as u32));
         IdleTicks::ByLevel { cautious, balanced, aggressive }
     }
 
@@ -109,10 +120,13 @@ pub struct IdleRule {
     pub ticks: Option<IdleTicks>,
     /// CPU or GPU use is near idle below this.
     pub below_percent: f32,
-    /// Power is near idle below this.
+    /// Power is near idle below this. With `None` it is when a node draws its idle power.
     pub below_watts: Option<f32>,
     /// Either is near idle also below this share of the node's own busy reading in the step.
     pub below_share: Option<f32>,
+    /// The seconds from one reading to the next.
+    #[serde(skip)]
+    pub tick_s: i64,
 }
 
 impl Default for IdleRule {
@@ -123,6 +137,7 @@ impl Default for IdleRule {
             below_percent: NO_USE_PERCENT,
             below_watts: None,
             below_share: None,
+            tick_s: 60,
         }
     }
 }
@@ -130,12 +145,31 @@ impl Default for IdleRule {
 impl IdleRule {
     /// The same rule where readings come so often, with its times counted in those.
     pub fn for_tick(self, tick_s: i64) -> IdleRule {
-        IdleRule { ticks: self.ticks.or(Some(IdleTicks::promised(tick_s))), ..self }
+        IdleRule { tick_s, ..self }
     }
 
     /// Its times, which are for a reading each minute until [`IdleRule::for_tick`] says otherwise.
     pub fn ticks(&self) -> IdleTicks {
-        self.ticks.unwrap_or_else(|| IdleTicks::promised(60))
+        self.ticks.unwrap_or_else(|| IdleTicks::promised(self.tick_s))
+    }
+
+    /// Whether the config gives it a limit for this kind of series.
+    fn has_limit_for(&self, kind: SeriesKind) -> bool {
+        kind.is_share() || self.below_watts.or(self.below_share).is_some()
+    }
+
+    /// Whether it sets this series against its nodes' idle power. A limit in the config comes first.
+    fn goes_by_idle_power(&self, series: &PowerSeries) -> bool {
+        series.knows_idle() && !self.has_limit_for(series.kind())
+    }
+
+    fn ticks_for(&self, series: &PowerSeries) -> IdleTicks {
+        match self.ticks {
+            None if self.goes_by_idle_power(series) => {
+                IdleTicks::of_minutes(PROMISED_MINUTES_BY_IDLE_POWER, self.tick_s)
+            }
+            _ => self.ticks(),
+        }
     }
 
     /// Whether a reading is near idle, for a node with this busy reading.
@@ -147,7 +181,11 @@ impl IdleRule {
 
     /// At each tick, for how many readings the step has been near idle.
     pub fn idle_ticks(&self, series: &PowerSeries) -> Vec<u32> {
-        self.idle_ticks_as(series.kind(), series)
+        if !self.goes_by_idle_power(series) {
+            return self.idle_ticks_as(series.kind(), series);
+        }
+        let mut rests = Rests::default();
+        (1..=series.ticks()).map(|age| rests.catch_up(self.nodes, series, age)).collect()
     }
 
     fn idle_ticks_as(&self, kind: SeriesKind, series: &PowerSeries) -> Vec<u32> {
@@ -188,12 +226,12 @@ impl IdleRule {
         Ok(())
     }
 
-    fn after(&self, ticks: u32) -> Judgement {
-        let is_too_long = self.ticks().all().any(|most| ticks >= most);
-        Judgement::Lasted {
-            ticks,
-            stop_score: if is_too_long { self.ticks().share(ticks) } else { 0.0 },
-        }
+    /// Its score is the threshold of the mildest level whose time has passed.
+    fn after(&self, ticks: u32, allowed: IdleTicks) -> Judgement {
+        let has_passed = |level: &Level| allowed.of(*level).is_some_and(|most| ticks >= most);
+        let passed = Level::STOPPING.into_iter().filter(has_passed);
+        let stop_score = passed.filter_map(|level| self.thresholds().of(level)).fold(0.0, f32::max);
+        Judgement::Lasted { ticks, stop_score }
     }
 }
 
@@ -209,12 +247,14 @@ impl Scorer for IdleRule {
         Thresholds { cautious, balanced, aggressive }
     }
 
-    fn ticks_allowed(&self, level: Level) -> Option<u32> {
-        self.ticks().of(level)
+    fn ticks_allowed(&self, level: Level, series: &PowerSeries) -> Option<u32> {
+        self.ticks_for(series).of(level)
     }
 
-    fn can_judge(&self, kind: SeriesKind) -> bool {
-        kind.is_share() || self.below_watts.or(self.below_share).is_some()
+    /// A job's own use shows lighter work than a meter can, so idle power comes last.
+    fn choose(&self, all: &[&PowerSeries]) -> Option<usize> {
+        let by_limit = all.iter().position(|series| self.has_limit_for(series.kind()));
+        by_limit.or_else(|| all.iter().position(|series| series.knows_idle()))
     }
 
     fn is_validated_for(&self, _: SeriesKind) -> bool {
@@ -222,11 +262,17 @@ impl Scorer for IdleRule {
     }
 
     fn score_latest(&self, series: &PowerSeries, memory: &mut Memory) -> Result<Judgement> {
-        Ok(self.after(memory.state::<IdleSpell>().catch_up(self, series)))
+        let (rests, spell) = memory.state::<(Rests, IdleSpell)>();
+        let ticks = match self.goes_by_idle_power(series) {
+            true => rests.catch_up(self.nodes, series, series.ticks()),
+            false => spell.catch_up(self, series),
+        };
+        Ok(self.after(ticks, self.ticks_for(series)))
     }
 
     fn score_every_tick(&self, series: &PowerSeries) -> Result<Vec<Judgement>> {
-        Ok(self.idle_ticks(series).into_iter().map(|ticks| self.after(ticks)).collect())
+        let allowed = self.ticks_for(series);
+        Ok(self.idle_ticks(series).into_iter().map(|ticks| self.after(ticks, allowed)).collect())
     }
 }
 
@@ -337,6 +383,20 @@ mod tests {
         let ticks =
             |tick_s| Level::STOPPING.map(|level| shipped.for_tick(tick_s).ticks().of(level));
         assert_eq!([60, 30].map(ticks), [[360, 180, 120].map(Some), [720, 360, 240].map(Some)]);
+    }
+
+    #[test]
+    fn with_no_limit_in_watts_it_goes_by_idle_power_where_one_core_would_show() {
+        let last = |core_shows_from, nodes: &[&[(f32, usize)]]| {
+            let idle = crate::IdlePower { watts: 50.0, core_shows_from };
+            let series = PowerSeries::of_runs(nodes).with_idle(|_| Some(idle));
+            IdleRule::default().idle_ticks(&series)[19]
+        };
+        assert_eq!([0.0, 190.0, 210.0].map(|from| last(from, &[HUNG])), [8, 8, 0]);
+        assert_eq!(last(0.0, &[HUNG, BUSY]), 0);
+        assert_eq!(last(0.0, &[&[(200.0, 12), (59.0, 8)]]), 0, "one core");
+        assert_eq!(last(0.0, &[&[(51.0, 1), (50.0, 19)]]), 5, "it never worked");
+        assert_eq!(last(0.0, &[NEVER_BUSY]), 0, "a frozen meter");
     }
 
     #[test]

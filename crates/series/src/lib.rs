@@ -7,12 +7,13 @@ mod evidence;
 pub mod follow;
 mod history;
 mod idle;
+mod idle_power;
 mod judgement;
 mod kind;
 pub mod matrix;
 mod occupancy;
 mod packed;
-
+mod rest;
 pub mod samples;
 mod scorer;
 mod series;
@@ -22,6 +23,8 @@ pub use self::{history::*, idle::*, kind::*, occupancy::*, scorer::*};
 
 pub use describe::{describe, quietest_nodes};
 pub use evidence::{NoEvidence, evidence_at};
+pub use idle_power::{IdlePower, NodePower, NodePowers, NodeSize};
 pub use judgement::{Class, Judgement, Probabilities};
 pub use packed::PackedSeries;
+pub use rest::{AT_IDLE, Rest};
 pub use series::PowerSeries;

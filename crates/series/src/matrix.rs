@@ -5,8 +5,9 @@ use std::ops::Range;
 use ndarray::{Array3, s};
 
 use super::{
-    PowerSeries,
+    PowerSeries, Rest,
     contract::{Channel, Contract, Merge, Signal, TimeFit},
+    idle_power::WIDEST_STEP,
     kind::as_share,
     tracker::{Tracker, typical_busy},
 };
@@ -15,6 +16,11 @@ use super::{
 const SETTLED_TICKS: u32 = 60;
 /// Nor do more nodes than this about a step.
 const MANY_NODES: usize = 16;
+/// Nor does more work than this about a node whose idle power is known.
+const LONG_WORK_TICKS: u32 = 180;
+/// The signals of excess over idle power stop here, since more is work all the same.
+const MOST_EXCESS: f32 = 0.4;
+const EXCESS_AT_IDLE: f32 = 0.125;
 
 /// A model's input: channels × rows × columns. Zero stands for padding and for masked nodes.
 pub type Matrix = Array3<f32>;
@@ -49,8 +55,9 @@ impl<'a> Planes<'a> {
         let mut cells = Vec::with_capacity(rows * ticks.len() * channels);
         for row in 0..rows {
             let mut merged = vec![Merged::EMPTY; ticks.len() * channels];
-            for readings in share(row, rows, nodes).map(|node| series.row(node)) {
-                let mut node = Tracker::after(&readings[..ticks.start], &typical);
+            for place in share(row, rows, nodes) {
+                let readings = series.row(place);
+                let mut node = Tracker::after(series, place, ticks.start, &typical);
                 for (tick, cells) in ticks.clone().zip(merged.chunks_mut(channels)) {
                     node.push(readings[tick], typical[tick]);
                     let step = Step { age: tick + 1, nodes, highest: highest[tick - ticks.start] };
@@ -148,6 +155,7 @@ impl Step {
 
 /// NaN for a masked node.
 fn value(signal: Signal, node: &Tracker, step: &Step) -> f32 {
+    let of_rest = |value: fn(&Rest) -> f32| node.rest.as_ref().map_or(0.0, value);
     match signal {
         Signal::Present => f32::from(node.silent_ticks == 0),
         _ if node.is_masked() => f32::NAN,
@@ -170,7 +178,24 @@ fn value(signal: Signal, node: &Tracker, step: &Step) -> f32 {
         Signal::Size => step.nodes.min(MANY_NODES) as f32,
         Signal::Use => as_share(node.watts).abs().min(1.0),
         Signal::UnusedTicks => node.unused_ticks as f32,
+        Signal::IdleKnown => f32::from(node.rest.is_some()),
+        Signal::CoreShows => of_rest(|rest| rest.shows_one_core().into()),
+        Signal::Excess => of_rest(|rest| lifted(rest.excess)),
+        Signal::RestExcess => of_rest(|rest| lifted(rest.mean_excess)),
+        Signal::Rise => of_rest(|rest| (rest.busy_watts / rest.idle.watts - 1.0).max(0.0)),
+        Signal::AtIdleTicks => of_rest(|rest| rest.at_idle.ticks as f32),
+        Signal::NearIdleTicks => of_rest(|rest| rest.near_idle.ticks as f32),
+        Signal::WorkedTicks => of_rest(|rest| rest.worked_ticks.min(LONG_WORK_TICKS) as f32),
+        Signal::Stopped => of_rest(|rest| rest.near_idle.ticks.min(rest.worked_ticks) as f32),
+        Signal::LongestRest => of_rest(|rest| rest.longest_rest as f32),
+        Signal::Raggedness => of_rest(|rest| rest.raggedness),
+        Signal::MeterStep => of_rest(|rest| (rest.step_watts / rest.idle.watts).min(WIDEST_STEP)),
     }
+}
+
+/// A share above idle, made positive so that 0 can stand for an idle power that is not known.
+fn lifted(excess: f32) -> f32 {
+    excess.min(MOST_EXCESS) + EXCESS_AT_IDLE
 }
 
 /// A merge under way. It passes over NaN.
@@ -281,7 +306,8 @@ mod tests {
             rows in vec(vec(-60.0f32..300.0, 40), 1..6),
             age in 1usize..=40,
         ) {
-            let series = PowerSeries::from_rows(rows.into_iter().map(|row| (String::new(), row)));
+            let series = PowerSeries::from_rows(rows.into_iter().map(|row| (String::new(), row)))
+                .with_idle(|_| Some(crate::IdlePower::stated(100.0)));
             let causal = Contract::causal();
             let merging = Contract { nodes: 2, time: TimeFit::Merge, ..causal.clone() };
             for contract in [&causal, &merging] {

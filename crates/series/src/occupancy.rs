@@ -4,16 +4,24 @@ use std::collections::HashMap;
 
 use scull_cluster::{Allocation, Job, JobId, Step, Target, Timestamp, hostlist};
 
+use super::NodeSize;
+
 /// Slurm's times are whole seconds, and a job may be listed a moment after its successor starts.
 const HANDOVER_S: i64 = 1;
 
 #[derive(Debug, Clone, PartialEq)]
 struct Stay {
     job: String,
-    /// `None` for the job's hold on the node.
-    step: Option<u32>,
+    part: Part,
     start: Timestamp,
     end: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Part {
+    /// The job's hold on the node.
+    Hold(NodeSize),
+    Step(u32),
 }
 
 /// A period in which something else ran on a target's node.
@@ -34,10 +42,11 @@ impl Occupancy {
     pub fn add_active(&mut self, allocations: &[Allocation], end: Timestamp) {
         for allocation in allocations {
             for job in &allocation.components {
-                self.add(&job.node_list, &job.id, None, job.start, end);
+                let size = NodeSize { has_gpus: job.has_gpus(), ..NodeSize::of(job.resources) };
+                self.add(&job.node_list, &job.id, Part::Hold(size), job.start, end);
             }
             for part in allocation.step_parts() {
-                self.add(&part.node_list, &part.job_id, Some(part.number), part.start, end);
+                self.add(&part.node_list, &part.job_id, Part::Step(part.number), part.start, end);
             }
         }
     }
@@ -45,40 +54,50 @@ impl Occupancy {
     /// Adds steps that have ended in jobs that may still run.
     pub fn add_ended_steps(&mut self, steps: &[(JobId, Step)]) {
         for (id, step) in steps {
-            self.add(&step.node_list, id, Some(step.number), step.start, step.end);
+            self.add(&step.node_list, id, Part::Step(step.number), step.start, step.end);
         }
     }
 
     /// Adds finished jobs.
     pub fn add_ended(&mut self, jobs: &[Job]) {
         for job in jobs {
-            self.add(&job.node_list, &job.id, None, job.start.unwrap_or(job.end), job.end);
+            let hold = Part::Hold(NodeSize::of(job.resources));
+            self.add(&job.node_list, &job.id, hold, job.start.unwrap_or(job.end), job.end);
         }
     }
 
-    fn add(
-        &mut self,
-        node_list: &str,
-        id: &JobId,
-        step: Option<u32>,
-        start: Timestamp,
-        end: Timestamp,
-    ) {
+    fn add(&mut self, node_list: &str, id: &JobId, part: Part, start: Timestamp, end: Timestamp) {
         for node in hostlist::expand(node_list).unwrap_or_default() {
             self.0.entry(node).or_default().push(Stay {
                 job: id.whole().to_owned(),
-                step,
+                part,
                 start,
                 end,
             });
         }
     }
 
+    /// What jobs held of a node at a time. `None` if none was on it then, or in the tick before.
+    pub fn held(&self, node: &str, time: Timestamp, tick_s: i64) -> Option<NodeSize> {
+        let stays = self.0.get(node)?;
+        stays.iter().find(|stay| (stay.start..=stay.end + tick_s).contains(&time))?;
+        // A job may be here twice, as running and as ended.
+        let holds = stays.iter().filter_map(|stay| match stay.part {
+            Part::Hold(size) if stay.start + HANDOVER_S < time && time <= stay.end => {
+                Some((&stay.job, size))
+            }
+            _ => None,
+        });
+        let by_job: HashMap<_, _> = holds.collect();
+        Some(by_job.into_values().fold(NodeSize::default(), NodeSize::plus))
+    }
+
     /// The periods in which another job, or another step of the same job, was on a target's node.
     pub fn company(&self, target: &Target<'_>, node: &str) -> Vec<Company> {
         let (own_job, own_step) = (target.job().id.whole(), target.step_number());
         let is_company = |stay: &&Stay| {
-            let is_other = stay.job != own_job || (stay.step.is_some() && stay.step != own_step);
+            let is_other_step = matches!(stay.part, Part::Step(step) if Some(step) != own_step);
+            let is_other = stay.job != own_job || is_other_step;
             is_other && stay.end > target.start() + HANDOVER_S
         };
         self.0

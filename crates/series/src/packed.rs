@@ -1,15 +1,16 @@
 //! A series in about a byte a reading, for keeping.
 //!
-//! After a version byte, everything is a LEB128 number: the kind (not in version 1), the ticks,
-//! the nodes, then each node's
-//! name (its length and bytes) and readings. A reading is rounded on a logarithmic scale, so that
-//! watts, CPU load and GPU use all keep the same precision, and stored as the change from the last.
+//! After a version byte, everything is a LEB128 number: the kind (from version 2), the ticks, the
+//! nodes, and then each node's name (its length and bytes), idle power (from version 3) and
+//! readings. A reading is rounded on a logarithmic scale, so that watts, CPU load and GPU use all
+//! keep the same precision, and stored as the change from the last. An idle power is 0 if it is not
+//! known, and otherwise the bits of its two 32-bit floats.
 
 use anyhow::{Context, Result, ensure};
 
-use super::{PowerSeries, SeriesKind};
+use super::{IdlePower, PowerSeries, SeriesKind};
 
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 /// Steps in one e-fold: a reading moves by at most 0.125%.
 const STEPS: f32 = 400.0;
 const GAP: i64 = 0;
@@ -25,9 +26,10 @@ impl PackedSeries {
         put(&mut bytes, series.kind() as i64);
         put(&mut bytes, series.ticks() as i64);
         put(&mut bytes, series.nodes().len() as i64);
-        for (name, row) in series.nodes().iter().zip(series.rows()) {
+        for (node, (name, row)) in series.nodes().iter().zip(series.rows()).enumerate() {
             put(&mut bytes, name.len() as i64);
             bytes.extend(name.as_bytes());
+            put(&mut bytes, series.idle(node).map_or(0, idle_code));
             let mut last = 0;
             for watts in row {
                 if watts.is_nan() {
@@ -66,9 +68,25 @@ impl PackedSeries {
     fn read(&self) -> Result<PowerSeries> {
         let (kind, mut bytes) = self.header()?;
         let (ticks, nodes) = (take_count(&mut bytes)?, take_count(&mut bytes)?);
-        let rows = (0..nodes).map(|_| take_row(&mut bytes, ticks)).collect::<Result<Vec<_>>>()?;
-        Ok(PowerSeries::from_rows(rows).of_kind(kind))
+        let (mut rows, mut idle) = (Vec::new(), Vec::new());
+        for _ in 0..nodes {
+            let name = take_name(&mut bytes)?;
+            idle.push(if self.0[0] >= 3 { take_idle(&mut bytes)? } else { None });
+            rows.push((name, take_row(&mut bytes, ticks)?));
+        }
+        let mut idle = idle.into_iter();
+        Ok(PowerSeries::from_rows(rows).of_kind(kind).with_idle(|_| idle.next().flatten()))
     }
+}
+
+fn idle_code(idle: IdlePower) -> i64 {
+    i64::from(idle.core_shows_from.to_bits()) << 32 | i64::from(idle.watts.to_bits())
+}
+
+fn take_idle(bytes: &mut &[u8]) -> Result<Option<IdlePower>> {
+    let code = leb128::read::signed(bytes)?;
+    let [watts, core_shows_from] = [code, code >> 32].map(|bits| f32::from_bits(bits as u32));
+    Ok((watts > 0.0).then_some(IdlePower { watts, core_shows_from }))
 }
 
 fn put(bytes: &mut Vec<u8>, number: i64) {
@@ -79,9 +97,12 @@ fn take_count(bytes: &mut &[u8]) -> Result<usize> {
     Ok(leb128::read::signed(bytes)?.try_into()?)
 }
 
-fn take_row(bytes: &mut &[u8], ticks: usize) -> Result<(String, Vec<f32>)> {
+fn take_name(bytes: &mut &[u8]) -> Result<String> {
     let length = take_count(bytes)?;
-    let name = str::from_utf8(bytes.split_off(..length).context("it ends inside a name")?)?;
+    Ok(str::from_utf8(bytes.split_off(..length).context("it ends inside a name")?)?.to_owned())
+}
+
+fn take_row(bytes: &mut &[u8], ticks: usize) -> Result<Vec<f32>> {
     let mut last = 0_i64;
     let row = (0..ticks).map(|_| match leb128::read::signed(bytes)? {
         GAP => Ok(f32::NAN),
@@ -90,7 +111,7 @@ fn take_row(bytes: &mut &[u8], ticks: usize) -> Result<(String, Vec<f32>)> {
             Ok((last as f32 / STEPS).exp())
         }
     });
-    Ok((name.to_owned(), row.collect::<Result<_>>()?))
+    row.collect()
 }
 
 #[cfg(test)]
@@ -120,10 +141,21 @@ mod tests {
     }
 
     #[test]
+    fn each_node_keeps_its_idle_power_and_a_series_of_version_2_has_none() {
+        let known = [None, Some(IdlePower { watts: 51.25, core_shows_from: f32::INFINITY })];
+        let series = PowerSeries::of_runs(&[&[(125.0, 3)], &[(125.0, 3)]])
+            .with_idle(|node| known[usize::from(node == "n2")]);
+        let back = PackedSeries::new(&series).unpack().unwrap();
+        assert_eq!([back.idle(0), back.idle(1)], known);
+        let earlier = PackedSeries(vec![2, 1, 1, 1, 1, b'n', 41]).unpack().unwrap();
+        assert_eq!((earlier.idle(0), earlier.row(0)), (None, &[0.1f32.exp()][..]));
+    }
+
+    #[test]
     fn a_steady_reading_takes_one_byte() {
         let row = (0..1000).map(|tick| 220.0 + (tick % 7) as f32).collect();
         let packed = PackedSeries::new(&PowerSeries::from_rows([("n1".to_owned(), row)]));
-        assert!(packed.0.len() < 1010, "{}", packed.0.len());
+        assert!(packed.0.len() < 1011, "{}", packed.0.len());
     }
 
     #[test]

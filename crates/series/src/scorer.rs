@@ -27,8 +27,8 @@ pub trait Scorer: Send + Sync {
     /// Where each level stops a step.
     fn thresholds(&self) -> Thresholds;
 
-    /// For a rule, for how many ticks a level lets it go on.
-    fn ticks_allowed(&self, _: Level) -> Option<u32> {
+    /// For a rule, for how many ticks a level lets it go on in such a series.
+    fn ticks_allowed(&self, _: Level, _: &PowerSeries) -> Option<u32> {
         None
     }
 
@@ -42,9 +42,10 @@ pub trait Scorer: Send + Sync {
         false
     }
 
-    /// Whether it could ever find anything in this kind of series.
-    fn can_judge(&self, _: SeriesKind) -> bool {
-        true
+    /// Of a step's series, in the usual order of preference, the place of the one that it judges.
+    /// `None` if it could find nothing in any of them.
+    fn choose(&self, _all: &[&PowerSeries]) -> Option<usize> {
+        Some(0)
     }
 
     /// Whether it may stop a step by this kind of series though the admin has not named it.

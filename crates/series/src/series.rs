@@ -1,6 +1,6 @@
 //! One step's readings.
 
-use super::{SeriesKind, is_quiet};
+use super::{IdlePower, SeriesKind, is_quiet};
 
 /// A node's latest reading must be within this many ticks to show that it is quiet.
 const RECENT_TICKS: usize = 2;
@@ -13,6 +13,8 @@ pub struct PowerSeries {
     rows: Vec<Vec<f32>>,
     ticks: usize,
     kind: SeriesKind,
+    /// For each node; empty if it is known for none.
+    idle: Vec<Option<IdlePower>>,
 }
 
 impl PowerSeries {
@@ -23,6 +25,7 @@ impl PowerSeries {
             nodes,
             ticks: 0,
             kind: SeriesKind::Watts,
+            idle: Vec::new(),
         }
     }
 
@@ -34,12 +37,31 @@ impl PowerSeries {
             row.iter_mut().for_each(|watts| *watts = reading(*watts));
             row.resize(ticks, f32::NAN);
         }
-        PowerSeries { nodes, rows, ticks, kind: SeriesKind::Watts }
+        PowerSeries { nodes, rows, ticks, kind: SeriesKind::Watts, idle: Vec::new() }
     }
 
     /// The same readings, of another kind.
     pub fn of_kind(self, kind: SeriesKind) -> PowerSeries {
         PowerSeries { kind, ..self }
+    }
+
+    /// The same readings, with each node's idle power where `of_node` knows it. Only watts have one.
+    pub fn with_idle(self, of_node: impl FnMut(&String) -> Option<IdlePower>) -> PowerSeries {
+        let mut idle: Vec<_> = self.nodes.iter().map(of_node).collect();
+        if self.kind.is_share() || idle.iter().all(Option::is_none) {
+            idle = Vec::new();
+        }
+        PowerSeries { idle, ..self }
+    }
+
+    /// The idle power of one node, as it was known when the step started.
+    pub fn idle(&self, node: usize) -> Option<IdlePower> {
+        self.idle.get(node).copied().flatten()
+    }
+
+    /// Whether the idle power of any node is known.
+    pub fn knows_idle(&self) -> bool {
+        !self.idle.is_empty()
     }
 
     /// What it measures.
@@ -91,7 +113,13 @@ impl PowerSeries {
     pub fn prefix(&self, ticks: usize) -> PowerSeries {
         let ticks = ticks.min(self.ticks);
         let rows = self.rows().map(|row| row[..ticks].to_vec()).collect();
-        PowerSeries { nodes: self.nodes.clone(), rows, ticks, kind: self.kind }
+        PowerSeries {
+            nodes: self.nodes.clone(),
+            rows,
+            ticks,
+            kind: self.kind,
+            idle: self.idle.clone(),
+        }
     }
 
     /// The highest reading of any node at each of these ticks; NaN where all are gaps.

@@ -1,7 +1,7 @@
 //! One node's past, summed up as its readings arrive. This is how a model that sees a few ticks
 //! still knows that a node went idle hours ago.
 
-use super::{PowerSeries, evidence::SILENT_TICKS, kind::as_share};
+use super::{AT_IDLE, PowerSeries, Rest, evidence::SILENT_TICKS, kind::as_share};
 
 /// A node is low below this share of its busy power.
 const LOW: f32 = 0.7;
@@ -53,6 +53,8 @@ pub(crate) struct Tracker {
     pub usual_watts: f32,
     /// The lowest reading before the present low spell: the best guess at its idle power.
     pub floor_watts: f32,
+    /// Its readings set against its idle power, where that is known.
+    pub rest: Option<Rest>,
     lowest_watts: f32,
     /// The busy power that has lasted.
     settled_watts: f32,
@@ -73,14 +75,25 @@ pub(crate) fn typical_busy(series: &PowerSeries) -> Vec<f32> {
 }
 
 impl Tracker {
-    pub fn after(readings: &[f32], typical_busy: &[f32]) -> Tracker {
-        let mut tracker = Tracker::default();
-        readings.iter().zip(typical_busy).for_each(|(&watts, &busy)| tracker.push(watts, busy));
+    /// One node of a series, before its first reading.
+    pub fn of(series: &PowerSeries, node: usize) -> Tracker {
+        let rest = series.idle(node).map(|idle| Rest::new(idle, AT_IDLE));
+        Tracker { rest, ..Tracker::default() }
+    }
+
+    /// The same after so many ticks.
+    pub fn after(series: &PowerSeries, node: usize, ticks: usize, typical_busy: &[f32]) -> Tracker {
+        let mut tracker = Tracker::of(series, node);
+        let readings = series.row(node)[..ticks].iter().zip(typical_busy);
+        readings.for_each(|(&watts, &busy)| tracker.push(watts, busy));
         tracker
     }
 
     /// `typical_busy` is that of the step's nodes at this tick, or NaN.
     pub fn push(&mut self, watts: f32, typical_busy: f32) {
+        if let Some(rest) = &mut self.rest {
+            rest.push(watts);
+        }
         if watts.is_nan() {
             self.silent_ticks += 1;
             return;
@@ -188,13 +201,15 @@ mod tests {
     use super::*;
 
     fn alone(readings: &[f32]) -> Tracker {
-        Tracker::after(readings, &vec![f32::NAN; readings.len()])
+        let mut tracker = Tracker::default();
+        readings.iter().for_each(|&watts| tracker.push(watts, f32::NAN));
+        tracker
     }
 
     /// The first node's busy power and low spell.
     fn first_of(nodes: &[&[(f32, usize)]]) -> (f32, u32) {
         let series = PowerSeries::of_runs(nodes);
-        let node = Tracker::after(series.row(0), &typical_busy(&series));
+        let node = Tracker::after(&series, 0, series.ticks(), &typical_busy(&series));
         (node.busy_watts, node.low_ticks)
     }
 

@@ -1,7 +1,7 @@
 //! Kinds of node, and the power that a load draws on them.
 
 use ndarray::{Array2, ArrayView1};
-use scull_series::from_share;
+use scull_series::{IdlePower, NodeSize, from_share};
 
 use crate::{
     Families,
@@ -14,7 +14,21 @@ use crate::{
 const MIXED: f32 = 0.08;
 /// The share of users whose jobs are judged by CPU use, since they share nodes or have no meter.
 const BY_USE: f32 = 0.15;
-const SINGLE_NODE_BY_USE: f32 = 0.6;
+const SINGLE_NODE_BY_USE: f32 = 0.5;
+/// The share of metered steps in which idle power is known, and of those in which it is not for
+/// some of the nodes.
+const IDLE_KNOWN: f32 = 0.6;
+const PARTLY_KNOWN: f32 = 0.1;
+/// Idle power is known only to this share.
+const IDLE_ERROR: f32 = 0.02;
+
+/// What a step's meters show.
+pub struct Measured {
+    /// Each node's readings. A gap is NaN or 0.
+    pub rows: Vec<Vec<f32>>,
+    /// Each node's idle power, where that is known.
+    pub idle: Vec<Option<IdlePower>>,
+}
 
 pub struct Hardware {
     /// Names its partition and its nodes.
@@ -41,24 +55,39 @@ impl Hardware {
         fitting[dice.below(fitting.len())]
     }
 
-    /// Each node's readings under this load, nodes × ticks. A gap is NaN or 0.
-    pub fn measure(&self, load: &Array2<f32>, dice: &mut Dice) -> Vec<Vec<f32>> {
+    /// The readings under this load, which is nodes × ticks.
+    pub fn measure(&self, load: &Array2<f32>, dice: &mut Dice) -> Measured {
         if self.peak_watts == 0.0 {
             let read = |load: ArrayView1<f32>| load.iter().copied().map(from_share).collect();
-            return load.rows().into_iter().map(read).collect();
+            return Measured {
+                rows: load.rows().into_iter().map(read).collect(),
+                idle: Vec::new(),
+            };
         }
         let idle = dice.between(self.idle.0, self.idle.1);
         let older = if dice.chance(MIXED) { dice.between(0.45, 0.85) } else { 1.0 };
-        let sensor = Sensor::draw(self.resolution_watts, dice);
+        let sensor = Sensor::draw(self.resolution_watts, idle * self.peak_watts, dice);
+        let share_known = if dice.chance(PARTLY_KNOWN) { 0.7 } else { 1.0 };
+        let share_known = if dice.chance(IDLE_KNOWN) { share_known } else { 0.0 };
+        let size = NodeSize { cpus: self.cpus, has_gpus: self.gpus > 0 };
+        // With `score --idle-watts` one core is taken to show, and for several nodes that is often untrue.
+        let is_stated = load.nrows() > 1 && dice.chance(0.4);
         let measure = |load: ArrayView1<f32>| {
             // On Emmy, nodes doing the same work differ by about 3%.
             let generation = if dice.chance(0.5) { older } else { 1.0 };
             let peak = self.peak_watts * generation * (1.0 + dice.noise(0.03));
-            sensor.read(load.iter().map(|load| peak * (idle + (1.0 - idle) * load)), dice)
+            let watts = peak * idle * (1.0 + dice.between(-IDLE_ERROR, IDLE_ERROR));
+            let known = match is_stated {
+                true => IdlePower::stated(watts),
+                false => IdlePower::of_node(watts, peak, sensor.resolution_watts, size),
+            };
+            let row =
+                sensor.read(load.iter().map(|load| peak * (idle + (1.0 - idle) * load)), dice);
+            (row, dice.chance(share_known).then_some(known))
         };
-        let mut rows: Vec<_> = load.rows().into_iter().map(measure).collect();
+        let (mut rows, idle): (Vec<_>, _) = load.rows().into_iter().map(measure).unzip();
         sensor::break_down(&mut rows, dice);
-        rows
+        Measured { rows, idle }
     }
 }
 
@@ -72,7 +101,8 @@ const fn kind(
     Hardware { name, cpus, gpus, peak_watts, idle, resolution_watts }
 }
 
-const TRAINING: [Hardware; 7] = [
+const TRAINING: [Hardware; 8] = [
+    kind("small", (16, 0), 280.0, (0.18, 0.42), 1.0),
     kind("rapl", (40, 0), 240.0, (0.17, 0.3), 0.01),
     // A series of CPU use in place of power, which falls almost to nothing.
     kind("cpuload", (48, 0), 100.0, (0.01, 0.1), 0.01),

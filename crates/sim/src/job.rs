@@ -7,6 +7,7 @@ use crate::{
     TICK_S,
     dice::Dice,
     fate::{Course, Fate},
+    hardware::Measured,
     load,
     user::Request,
 };
@@ -41,9 +42,10 @@ pub fn run(id: usize, submit: Timestamp, request: &Request, dice: &mut Dice) -> 
     let start = submit + dice.wait(MEAN_QUEUE_WAIT_S) as i64;
     let (mut records, mut steps, mut now) = (Vec::new(), Vec::new(), start);
     for (course, number) in courses.iter().zip(0..) {
-        let series =
-            PowerSeries::from_rows(names.iter().cloned().zip(power(request, course, dice)));
-        let series = PackedSeries::new(&series);
+        let Measured { rows, idle } = power(request, course, dice);
+        let mut idle = idle.into_iter();
+        let series = PowerSeries::from_rows(names.iter().cloned().zip(rows));
+        let series = PackedSeries::new(&series.with_idle(|_| idle.next().flatten()));
         steps.push(StepPower { step: Some(number), start: now, tick_s: TICK_S, series });
         let end = now + course.ticks as i64 * TICK_S;
         records.push(Step {
@@ -100,7 +102,7 @@ fn plan(request: &Request, dice: &mut Dice) -> (Vec<Course>, usize) {
     (courses, limit)
 }
 
-fn power(request: &Request, course: &Course, dice: &mut Dice) -> Vec<Vec<f32>> {
+fn power(request: &Request, course: &Course, dice: &mut Dice) -> Measured {
     let finishes = course.state == State::Completed;
     let mut load = match request.recording {
         Some(recording) => recording.healthy(request.nodes, course.ticks, dice),

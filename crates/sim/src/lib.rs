@@ -13,7 +13,7 @@ mod sensor;
 mod user;
 
 use clap::ValueEnum;
-use dice::Dice;
+pub use dice::Dice;
 pub use job::SimulatedJob;
 use scull_cluster::Timestamp;
 use user::User;

@@ -6,9 +6,22 @@ use crate::dice::Dice;
 const DEAD_SENSOR: f32 = 0.05;
 /// The share of steps in which the monitoring itself is down for a while.
 const OUTAGE: f32 = 0.05;
+/// The share of meters that are like Emmy's: readings waver by 2%, each a little like the one
+/// before, and one in twenty is from 10% to 50% too low.
+const LIKE_EMMY: f32 = 0.4;
+const EMMY_NOISE: f32 = 0.019;
+const EMMY_MEMORY: f32 = 0.23;
+const EMMY_DIPS: f32 = 0.05;
+/// The shares of meters that are read as a BMC is: in coarse steps, and only every few minutes.
+const COARSE: f32 = 0.25;
+const SLOW: f32 = 0.2;
 
 pub struct Sensor {
     noise: f32,
+    /// How much of one sample's error the next one keeps.
+    memory: f32,
+    /// The chance that a sample is well below the truth.
+    dips: f32,
     /// The weight of the last reading in a sensor that averages.
     lag: f32,
     /// The ticks from one sample to the next.
@@ -18,15 +31,22 @@ pub struct Sensor {
     most_gaps: f32,
     /// The chance that a sample is wildly wrong.
     glitches: f32,
-    resolution_watts: f32,
+    /// Readings are multiples of this.
+    pub resolution_watts: f32,
 }
 
 impl Sensor {
-    pub fn draw(resolution_watts: f32, dice: &mut Dice) -> Sensor {
+    pub fn draw(finest_watts: f32, idle_watts: f32, dice: &mut Dice) -> Sensor {
+        let is_like_emmy = dice.chance(LIKE_EMMY);
+        let coarse_watts =
+            if dice.chance(COARSE) { idle_watts * dice.scale(0.02, 0.2) } else { 0.0 };
+        let resolution_watts = finest_watts.max(coarse_watts);
         Sensor {
-            noise: dice.scale(0.0005, 0.05),
+            noise: if is_like_emmy { EMMY_NOISE } else { dice.scale(0.0005, 0.05) },
+            memory: if is_like_emmy { EMMY_MEMORY } else { 0.0 },
+            dips: if is_like_emmy { EMMY_DIPS } else { 0.0 },
             lag: if dice.chance(0.25) { dice.between(0.1, 0.5) } else { 0.0 },
-            period: if dice.chance(0.1) { dice.count(2, 5) } else { 1 },
+            period: if dice.chance(SLOW) { dice.count(2, 5) } else { 1 },
             repeats: dice.chance(0.5),
             most_gaps: if dice.chance(0.4) { dice.between(0.0, 0.35) } else { 0.0 },
             glitches: if dice.chance(0.1) { dice.scale(0.001, 0.02) } else { 0.0 },
@@ -37,12 +57,14 @@ impl Sensor {
     /// One node's readings. A gap is NaN.
     pub fn read(&self, watts: impl Iterator<Item = f32>, dice: &mut Dice) -> Vec<f32> {
         let gaps = dice.between(0.0, self.most_gaps);
-        let (mut last, mut sample) = (None, f32::NAN);
+        let (mut last, mut sample, mut error) = (None, f32::NAN, 0.0);
         let read = |(tick, watts): (usize, f32)| {
             let average = watts + self.lag * (last.unwrap_or(watts) - watts);
             last = Some(average);
             if tick % self.period == 0 {
-                sample = if dice.chance(gaps) { f32::NAN } else { self.sample(average, dice) };
+                error = self.memory * error + dice.noise(self.noise);
+                let watts = average * (1.0 + error);
+                sample = if dice.chance(gaps) { f32::NAN } else { self.sample(watts, dice) };
             } else if !self.repeats {
                 sample = f32::NAN;
             }
@@ -53,7 +75,8 @@ impl Sensor {
 
     fn sample(&self, watts: f32, dice: &mut Dice) -> f32 {
         let glitch = if dice.chance(self.glitches) { dice.scale(0.05, 5.0) } else { 1.0 };
-        let watts = watts * glitch * (1.0 + dice.noise(self.noise));
+        let watts =
+            watts * glitch * if dice.chance(self.dips) { dice.between(0.5, 0.9) } else { 1.0 };
         (watts / self.resolution_watts).round() * self.resolution_watts
     }
 }

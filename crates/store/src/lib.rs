@@ -16,6 +16,7 @@ mod log_lines;
 mod model_registry;
 mod node_events;
 mod node_health;
+mod node_power;
 mod nodes;
 mod opinions;
 mod pause;
@@ -67,6 +68,7 @@ const MIGRATIONS: &[M<'_>] = &[
     M::up(include_str!("../migrations/010-imports.sql")),
     M::up(include_str!("../migrations/011-one-engine.sql")),
     M::up(include_str!("../migrations/012-use.sql")),
+    M::up(include_str!("../migrations/013-idle-power.sql")),
 ];
 const FILE_NAME: &str = "scull.db";
 const AFTER_DAMAGE: &str = "restore a backup, or move the file aside to start afresh";

@@ -15,6 +15,9 @@ use crate::{
     samples::{Kind, Labels, Series},
 };
 
+/// A meter is coarse if it has never moved by less than this share of its reading.
+const COARSE_STEP: f64 = 0.01;
+
 /// What a feed measures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
@@ -51,6 +54,8 @@ pub struct Readings {
     pub rows: HashMap<Owner, Vec<f32>>,
     /// At the last tick, for each of an owner's GPUs by name: its use in percent, or its watts.
     pub gpus: HashMap<Owner, BTreeMap<String, f32>>,
+    /// For each node with a coarse meter, whose repeats are believed: when its reading last changed.
+    pub unchanged_since: HashMap<Owner, Timestamp>,
     /// The nodes that had rival series, which count as gaps.
     pub ambiguous: BTreeSet<String>,
     /// The labels of one series that the naming rule didn't match.
@@ -62,6 +67,26 @@ pub struct Readings {
 struct Past {
     parts: usize,
     latest: Option<(Timestamp, f64)>,
+    /// The smallest change from one reading to the next.
+    step: Option<f64>,
+    changed_at: Timestamp,
+}
+
+impl Past {
+    /// Takes a reading, and says whether it equals that of an earlier tick.
+    fn is_repeat(&mut self, time: Timestamp, value: f64) -> bool {
+        let Some((then, before)) = self.latest.replace((time, value)) else { return false };
+        if value != before {
+            let change = (value - before).abs();
+            (self.step, self.changed_at) = (Some(change.min(self.step.unwrap_or(change))), time);
+        }
+        then < time && value == before
+    }
+
+    /// Whether the meter's steps are so wide that a node's wavering could hide within one.
+    fn is_coarse(&self) -> bool {
+        self.step.zip(self.latest).is_some_and(|(step, (_, value))| step >= COARSE_STEP * value)
+    }
 }
 
 pub(crate) struct Feed {
@@ -167,6 +192,11 @@ impl Feed {
                         .insert(owner.clone(), parts.into_iter().filter_map(named).collect());
                 }
             }
+            if self.doubts_repeats() && past.is_coarse() {
+                readings.unchanged_since.insert(owner.clone(), past.changed_at);
+            } else {
+                readings.unchanged_since.remove(&owner);
+            }
             self.past.insert(owner, past);
         }
         Ok(())
@@ -191,8 +221,17 @@ impl Feed {
         Some(parts)
     }
 
+    fn is_watts(&self) -> bool {
+        self.subject == Subject::Nodes && self.full_load.is_none()
+    }
+
+    /// Real power wavers, and a dead sensor's last value doesn't. Real activity may not either.
+    fn doubts_repeats(&self) -> bool {
+        self.is_watts() && !self.trust_repeats
+    }
+
     fn combine(&self, parts: &[f64], time: Timestamp, past: &mut Past) -> f32 {
-        let is_watts = self.subject == Subject::Nodes && self.full_load.is_none();
+        let is_watts = self.is_watts();
         let is_reading = |&part: &f64| part.is_finite() && (part > 0.0 || part == 0.0 && !is_watts);
         // A sum that lacks a socket or a GPU would look like a fall.
         past.parts = past.parts.max(parts.len());
@@ -200,12 +239,10 @@ impl Feed {
             return f32::NAN;
         }
         let sum: f64 = parts.iter().sum();
-        // Real power wavers, and a dead sensor's last value doesn't. Real activity may not either.
-        let before = past.latest.replace((time, sum));
-        let is_repeat = before.is_some_and(|(then, value)| then < time && value == sum);
+        let is_repeat = past.is_repeat(time, sum);
         match self.full_load {
             Some(full) => from_share((sum / parts.len() as f64 / full) as f32),
-            None if is_watts && is_repeat && !self.trust_repeats => f32::NAN,
+            None if is_repeat && self.doubts_repeats() && !past.is_coarse() => f32::NAN,
             None => sum as f32,
         }
     }

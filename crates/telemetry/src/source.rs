@@ -99,6 +99,18 @@ impl Source {
         })
     }
 
+    /// Tells the nodes' meters from others that would read differently, as a BMC does from RAPL.
+    /// `None` unless the nodes' series are of watts.
+    pub fn meter(&self) -> Option<&str> {
+        let feed = self.feeds.iter().find(|feed| feed.subject == Subject::Nodes)?;
+        feed.full_load.is_none().then_some(&feed.selection)
+    }
+
+    /// Whether it has the readings of ticks that are long gone.
+    pub fn keeps_past(&self) -> bool {
+        matches!(self.backend, Backend::Server(..)) && self.has(Subject::Nodes)
+    }
+
     /// Whether the nodes' series would show the work of such a job. CPUs may sleep while GPUs work,
     /// and the GPUs of a job that uses none are always idle.
     pub fn nodes_show_work(&self, has_gpus: bool) -> bool {
@@ -129,11 +141,7 @@ impl Source {
 
     /// Each node's readings at ticks that are long gone.
     pub fn read_past(&mut self, ticks: Ticks) -> Result<HashMap<String, Vec<f32>>> {
-        ensure!(
-            matches!(self.backend, Backend::Server(..)),
-            "neither Slurm nor the probes keep past power; the agent keeps that of the steps that it watches"
-        );
-        ensure!(self.has(Subject::Nodes), "[power] names no series for whole nodes");
+        ensure!(self.keeps_past(), "[power] names no server with series for whole nodes");
         let rows = self.read(Subject::Nodes, ticks)?.rows;
         Ok(rows.into_iter().map(|(owner, row)| (owner.node, row)).collect())
     }

@@ -21,7 +21,7 @@ const MOST_NAMES_SHOWN: usize = 8;
 const NAMING_FIX: &str = "set node_label, node_pattern and node_name so that they give Slurm's \
                           names; a label that node_pattern doesn't match is ignored";
 const SENSORS_FIX: &str = "check their sensors (for Slurm's, AcctGatherEnergyType and \
-                           AcctGatherNodeFreq); if a coarse sensor really repeats itself, set \
+                           AcctGatherNodeFreq); if a sensor that works really repeats itself, set \
                            trust_repeats = true; scrape RAPL at least every 90 s";
 
 type Names = BTreeSet<String>;

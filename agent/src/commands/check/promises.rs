@@ -3,7 +3,8 @@
 use anyhow::Result;
 use itertools::Itertools;
 use scull_cluster::Level;
-use scull_series::{IdleRule, IdleTicks, Scorer, SeriesKind};
+use scull_inference::SHIPPED_NAME;
+use scull_series::{IdleRule, IdleTicks};
 
 use super::finding::{Finding, Status};
 use crate::{context::Context, detectors};
@@ -14,7 +15,7 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     let all = detectors::of_site(config, &context.state_dir).unwrap_or_default();
     let runs = |name: &str| all.iter().any(|it| it.scorer.name() == name);
     let mut finding = Finding::default();
-    let shipped = all.iter().find(|it| it.scorer.name() == "shipped-2" && it.is_armed());
+    let shipped = all.iter().find(|it| it.scorer.name() == SHIPPED_NAME && it.is_armed());
     if let Some(model) = shipped {
         let is_lower = |&level: &Level| {
             model
@@ -24,10 +25,17 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
         };
         if config.tick.as_secs() < 60 || Level::STOPPING.iter().any(is_lower) {
             finding.warn(
-                "shipped-2 keeps the promises only with its own thresholds, and with tick = \"60s\" or more",
+                format!("{SHIPPED_NAME} keeps the promises only with its own thresholds, and with tick = \"60s\" or more"),
                 "take out dynamic.thresholds and tick",
             );
         }
+    }
+    let trusted = config.dynamic.trust_model.as_deref();
+    if let Some(name) = trusted.filter(|name| !runs(name) && runs(SHIPPED_NAME)) {
+        finding.warn(
+            format!("dynamic.trust_model names {name}, but the model in force is {SHIPPED_NAME}, which therefore only warns"),
+            &format!("try it with `scull replay dynamic`, and then set dynamic.trust_model = \"{SHIPPED_NAME}\""),
+        );
     }
     let tick_s = config.tick.as_secs() as i64;
     let (rule, promised) = (
@@ -48,14 +56,7 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     if runs("idle-rule") && takes_light_work {
         finding.warn(
             "the idle rule may take a job that works on a few cores for idle, and real jobs do that for days",
-            "take out below_share and below_percent; for power, set below_watts just above an idle node's",
-        );
-    }
-    let has_use = config.power.as_ref().is_none_or(|power| !power.reads_whole_watts());
-    if runs("idle-rule") && !rule.can_judge(SeriesKind::Watts) && !has_use {
-        finding.warn(
-            "the idle rule has no limit in watts, so it judges only a job whose CPU or GPU use is read",
-            "set dynamic.idle_rule.below_watts just above an idle node's power, or add [power.job_cpu]",
+            "take out below_share and below_percent; for power, the rule then goes by the idle power that the agent learns",
         );
     }
     Ok((finding.status != Status::Ok).then_some(finding))

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use anyhow::Result;
+use log::debug;
 use scull_cluster::{Allocation, JobId, Step, Target, Timestamp};
 use scull_series::Occupancy;
 use scull_store::Store;
@@ -67,12 +68,24 @@ impl Fetcher {
             })?;
         }
         self.traces.of_jobs = Default::default();
+        self.traces.sync_idle_power(store)?;
+        let time = self.traces.latest_readable(time);
+        let occupancy_since = |from: Timestamp| {
+            let mut occupancy = Occupancy::default();
+            occupancy.add_active(allocations, time);
+            occupancy.add_active(&previous, previous_time);
+            occupancy.add_ended(&store.ended_since(from - tick_s)?);
+            anyhow::Ok(occupancy)
+        };
         // A job's GPUs are watched between its steps too.
         if targets.is_empty() && !allocations.iter().any(Allocation::has_gpus) {
             self.ended_steps = Some(Vec::new());
+            // With no step to judge, a source that is down harms nobody.
+            if let Err(error) = self.traces.learn_idle_power(time, &occupancy_since(time)?) {
+                debug!("reading the idle nodes' power: {error:#}");
+            }
             return Ok(());
         }
-        let time = self.traces.latest_readable(time);
         let lacking = self.traces.earliest_lacking(targets, time)?;
         // A neighbour or a step that left unseen would look like a fall in power, so the past is
         // read only where sacct says who was there.
@@ -89,11 +102,8 @@ impl Fetcher {
         });
         let from = if knows_past { lacking } else { time };
         ended_steps.retain(|(_, step)| step.end >= from - tick_s);
-        let mut occupancy = Occupancy::default();
-        occupancy.add_active(allocations, time);
-        occupancy.add_active(&previous, previous_time);
+        let mut occupancy = occupancy_since(from)?;
         occupancy.add_ended_steps(ended_steps);
-        occupancy.add_ended(&store.ended_since(from - tick_s)?);
         let extended = self.traces.extend(targets, from, time, &occupancy);
         self.ended_steps.take_if(|_| extended.is_err() && !knows_past);
         extended

@@ -163,7 +163,11 @@ impl Assessor<'_> {
                 continue;
             };
             if let Some((row, judgement)) = row.as_mut().zip(examined.judgement) {
-                row.score(judgement, self.settings.tick.as_secs() as i64);
+                row.score(
+                    judgement,
+                    examined.finding.as_ref(),
+                    self.settings.tick.as_secs() as i64,
+                );
             }
             let counting =
                 examined.finding.filter(|finding| finding.verdict(level) != Verdict::Pass);

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use scull_cluster::{Level, TargetId, Thresholds, Timestamp, Verdict};
 use scull_progress::State;
-use scull_series::{Judgement, Memory, Scorer, SeriesKind, describe, quietest_nodes};
+use scull_series::{Judgement, Memory, PowerSeries, Scorer, SeriesKind, describe, quietest_nodes};
 
 use super::{Detector, Evidence, Examined, Source};
 use crate::{Brake, Finding, Skipped, Strength};
@@ -32,14 +32,19 @@ impl SiteScorer {
     }
 
     /// `None` where there was no evidence.
-    fn strength(&self, judgement: Judgement, tick: Duration) -> Option<Strength> {
+    fn strength(
+        &self,
+        judgement: Judgement,
+        series: &PowerSeries,
+        tick: Duration,
+    ) -> Option<Strength> {
         let Some(ticks) = judgement.lasted_ticks() else {
             let (p_failed, stop_score) =
                 (judgement.probabilities()?.failed, judgement.stop_score()?);
             return Some(Strength::Chance { p_failed, stop_score, thresholds: self.thresholds });
         };
         let stop_after =
-            Level::STOPPING.map(|level| Some(tick * self.scorer.ticks_allowed(level)?));
+            Level::STOPPING.map(|level| Some(tick * self.scorer.ticks_allowed(level, series)?));
         let warn_after = stop_after.into_iter().flatten().min();
         Some(Strength::Lasted { time: tick * ticks, warn_after, stop_after })
     }
@@ -73,10 +78,9 @@ impl Detector for SeriesDetector {
 
     fn examine(&mut self, evidence: Evidence<'_>) -> Result<Examined, Skipped> {
         let (scorer, [earlier, present]) = (&self.site.scorer, &mut self.memories);
-        let readings =
-            evidence.series.iter().find(|readings| scorer.can_judge(readings.series.kind()));
-        let readings =
-            readings.ok_or("the idle rule has no limit in watts to judge its power by")?;
+        let all: Vec<_> = evidence.series.iter().map(|readings| readings.series).collect();
+        let readings = scorer.choose(&all).and_then(|place| evidence.series.get(place));
+        let readings = readings.ok_or("the idle power of its nodes is not known yet")?;
         let (series, key) =
             (readings.series, (evidence.target.id(), readings.is_own, readings.first));
         let memory = earlier.remove(&key).unwrap_or_default();
@@ -94,16 +98,19 @@ impl Detector for SeriesDetector {
         };
         let may_be_on_cpus = evidence.target.job().resources.gpus > 0 && evidence.gpus.is_none();
         let finding =
-            self.site.strength(judgement, self.tick).filter(counts).map(|strength| Finding {
-                detector: scorer.name().into(),
-                strength,
-                held: (!is_armed)
-                    .then_some(Brake::UntrustedModel)
-                    .or(may_be_on_cpus.then_some(Brake::MayBeOnCpus)),
-                reason: describe(series, self.tick.as_secs() as i64),
-                inputs: quietest_nodes(series),
-                series: series.kind(),
-                ..Finding::default()
+            self.site.strength(judgement, series, self.tick).filter(counts).map(|strength| {
+                Finding {
+                    detector: scorer.name().into(),
+                    strength,
+                    is_uncalibrated: !scorer.is_validated_for(series.kind()),
+                    held: (!is_armed)
+                        .then_some(Brake::UntrustedModel)
+                        .or(may_be_on_cpus.then_some(Brake::MayBeOnCpus)),
+                    reason: describe(series, self.tick.as_secs() as i64),
+                    inputs: quietest_nodes(series),
+                    series: series.kind(),
+                    ..Finding::default()
+                }
             });
         Ok(Examined { judgement: Some(judgement), finding })
     }

@@ -5,7 +5,7 @@ use scull_progress::State;
 use scull_series::Judgement;
 use serde::{Deserialize, Serialize};
 
-use crate::notice;
+use crate::{Finding, notice};
 
 /// One step, or one job that has none.
 #[derive(Serialize, Deserialize)]
@@ -16,8 +16,11 @@ pub struct Watched {
     pub raw_id: RawJobId,
     pub step: Option<u32>,
     pub user: String,
-    /// A model's chance of failure.
+    /// A model's score. It says little unless `warning` is there.
     pub p_failed: Option<f32>,
+    /// That score in words, where it is high enough to warn of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
     /// For a rule, how long the step has been idle.
     pub lasted_s: Option<i64>,
     /// Its job's, where that has a probe.
@@ -42,6 +45,7 @@ impl Watched {
             step,
             user: job.user.clone(),
             p_failed: None,
+            warning: None,
             progress: None,
             gpus: None,
             level: None,
@@ -51,7 +55,16 @@ impl Watched {
     }
 
     /// Takes in one detector's judgement of its series.
-    pub(crate) fn score(&mut self, judgement: Judgement, tick_s: i64) {
+    pub(crate) fn score(&mut self, judgement: Judgement, finding: Option<&Finding>, tick_s: i64) {
+        let in_words = |finding: &Finding| {
+            let words = notice::likelihood(finding.strength.p_failed()?, finding.is_uncalibrated);
+            Some(if finding.is_uncalibrated {
+                format!("looks likely to fail, {words}")
+            } else {
+                words
+            })
+        };
+        self.warning = finding.and_then(in_words).or(self.warning.take());
         self.p_failed = judgement.probabilities().map(|chances| chances.failed).or(self.p_failed);
         let lasted_s = judgement.lasted_ticks().map(|ticks| i64::from(ticks) * tick_s);
         self.lasted_s = lasted_s.or(self.lasted_s);
@@ -62,14 +75,17 @@ impl Watched {
         matches!(self.progress, Some(State::Stuck | State::Blocked))
     }
 
-    /// Whether its finding gives a model's chance.
-    pub fn shows_chance(&self) -> bool {
-        self.p_failed.is_some() && !self.is_hung()
+    /// Whether its finding gives a model's score.
+    pub fn shows_score(&self) -> bool {
+        self.warning.is_some() && !self.is_hung()
     }
 
-    /// What the probes see, and a model's chance of failure or what a rule has seen.
+    /// What the probes see, and what a model warns of or a rule has seen. A low score gets no figure,
+    /// since many failures show nothing in power.
     pub fn finding(&self) -> Option<String> {
-        let chance = self.p_failed.map(|p| format!("{} chance of failing", notice::chance(p)));
+        let is_quiet =
+            self.p_failed.is_some() && self.progress.is_none() && self.lasted_s.is_none();
+        let chance = self.warning.clone().or(is_quiet.then(|| "no warning".to_owned()));
         let idle = self.lasted_s.map(|seconds| match seconds {
             0 => "not idle".to_owned(),
             _ => format!("idle for {}", span(seconds as f64)),

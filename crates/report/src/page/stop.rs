@@ -1,7 +1,7 @@
 //! One stop, made or replayed, and what it came to in every base.
 
-use scull_cluster::{Ending, Job, Level, Resources, Timestamp, percent};
-use scull_engine::{Decision, Moment};
+use scull_cluster::{Ending, Job, Level, Resources, Timestamp};
+use scull_engine::{Decision, Moment, notice};
 use scull_hours::{Crossing, EndedRun, Tally};
 use serde_json::{Value, json};
 
@@ -153,7 +153,7 @@ impl<'a> Stop<'a> {
             "name": self.name,
             "moment": self.moment,
             "level": self.level,
-            "score": self.p_failed.map_or("by a rule".to_owned(), |chance| percent(chance.into())),
+            "score": self.p_failed.map_or("by a rule".to_owned(), |score| notice::figure(score, true)),
             "reason": self.reason,
             "nodes": self.resources.nodes,
             "used": self.used_s,

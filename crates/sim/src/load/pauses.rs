@@ -36,7 +36,7 @@ impl Load<'_> {
         }
         for (share, lull, shortest, longest) in [
             (0.08, Lull::Asleep, 15.0, 125.0),
-            (0.02, Lull::Waking, 60.0, 720.0),
+            (0.01, Lull::Waking, 60.0, 720.0),
             (0.06, Lull::OneCore, 8.0, 120.0),
             (0.09, Lull::FewCores, 8.0, 120.0),
         ] {
