@@ -26,6 +26,9 @@ use self::{
 const DRAWS: usize = 3;
 /// Alike jobs come in dozens, so a later period may be far worse. Tuning spends this share of a budget.
 const MARGIN: f64 = 0.5;
+/// In tuning, the stopped jobs' share of the hours may be so many times that. Two long jobs alone
+/// hold over 1% of the hours.
+const HOURS: f64 = 2.5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -92,15 +95,14 @@ fn drawn<'a>(cores: &'a [Vec<f32>], drawing: Drawing, real: &RealPower) -> Resul
     RealJobs::new(cores, (drawing, if drawing == Drawing::Metered { DRAWS } else { 1 }), real)
 }
 
-/// For each level, the lowest threshold from `least` up that keeps its share of the jobs, and twice
-/// that of their hours.
+/// For each level, the lowest threshold from `least` up that keeps its share of the jobs and of their hours.
 fn raise(model: &Model, least: Thresholds, jobs: &RealJobs) -> Result<Thresholds> {
     let scored = Scored::new(model, jobs)?;
     let [cautious, balanced, aggressive] = Level::STOPPING.map(|level| {
         let (least, share) = (least.of(level)?, MARGIN * level.budget().good_jobs_stopped);
         candidates().filter(|&it| it >= least).find(|&it| {
             let wrong = scored.wrong(Some(it));
-            wrong.iter().all(|it| it.share_of_jobs <= share && it.share_of_hours <= 2.0 * share)
+            wrong.iter().all(|it| it.share_of_jobs <= share && it.share_of_hours <= HOURS * share)
         })
     });
     Ok(Thresholds { cautious, balanced, aggressive })

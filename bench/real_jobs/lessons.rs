@@ -14,19 +14,19 @@ use super::{
     meter::{self, CPUS, FULL_WATTS, IDLE_ERROR, IDLE_WATTS, Meter, RealPower},
 };
 
-/// How the jobs are seen, each once for every time that it is named here.
-const VIEWS: [View; 8] = {
-    use View::*;
-    [CoreShows, CoreShows, CoreShows, CoreShows, CoreShows, CoreHidden, IdleUnknown, Exact]
-};
+/// How the jobs are seen, and how many times in each way.
+const VIEWS: [(View, usize); 4] =
+    [(View::CoreShows, 12), (View::CoreHidden, 1), (View::IdleUnknown, 2), (View::Exact, 2)];
 /// For each hang, so many pauses. They decide how long a lone node must be idle before a hang is
 /// the likelier. A few hundred jobs show too few long pauses, so these are longer than theirs.
 const PAUSES: usize = 4;
-const PAUSE_MINUTES: f32 = 30.0;
-const LONG_PAUSES: f32 = 0.03;
+const PAUSE_MINUTES: f32 = 25.0;
+const LONG_PAUSES: f32 = 0.015;
 const LONG_PAUSE_MINUTES: f32 = 110.0;
 /// For each hang, this share of a job that falls to one core for good.
 const ON_ONE_CORE: f32 = 0.5;
+/// The share of jobs that are put on fewer cores before any of that.
+const LIGHTER: f32 = 0.3;
 /// What is put in begins within so many minutes of work, since more work changes no signal.
 const MOST_WORK_BEFORE: usize = 200;
 
@@ -39,6 +39,14 @@ enum View {
     IdleUnknown,
     /// As the job's own CPU use.
     Exact,
+}
+
+/// One version of a job.
+struct Version {
+    cores: Vec<f32>,
+    ending: Ending,
+    /// By what share its node draws more at full load than when idle.
+    rise: f32,
 }
 
 struct Teacher<'a> {
@@ -54,9 +62,12 @@ pub fn add_to(state_dir: &Path, cores: &[Vec<f32>], real: &RealPower) -> Result<
     let submits: Vec<_> = store.history()?.iter().map(|job| job.submit).collect();
     let mut teacher = Teacher { real, daemons: jobs::daemons(cores), dice: Dice::new(1) };
     let mut lessons = Vec::new();
-    for (view, job) in VIEWS.into_iter().flat_map(|view| cores.iter().map(move |job| (view, job))) {
-        for (cores, ending) in teacher.versions(job, view) {
-            lessons.push((jobs::watched(lessons.len(), &teacher.draw(&cores, view))?, ending));
+    for (view, times) in VIEWS {
+        for job in std::iter::repeat_n(cores, times).flatten() {
+            for Version { cores, ending, rise } in teacher.versions(job, view) {
+                let series = teacher.draw(&cores, view, rise);
+                lessons.push((jobs::watched(lessons.len(), &series)?, ending));
+            }
         }
     }
     let count = lessons.len();
@@ -87,37 +98,47 @@ fn put(
 }
 
 impl Teacher<'_> {
-    /// The cores in use in each version of a job, and how that version ends.
-    fn versions(&mut self, job: &[f32], view: View) -> Vec<(Vec<f32>, Ending)> {
+    fn versions(&mut self, job: &[f32], view: View) -> Vec<Version> {
         let working = jobs::working(job);
         // Nobody knows whether a job that idled to its end had hung, so that part teaches nothing.
         let Some(&last) = working.last() else { return Vec::new() };
-        let mut all = vec![(job[..=last].to_vec(), Ending::Good)];
+        let mut all = vec![self.version(&[&job[..=last]], Ending::Good)];
         if working.len() <= WORK_BEFORE {
             return all;
         }
-        let onset = |dice: &mut Dice| {
-            working[dice.count(WORK_BEFORE / 2, working.len().min(MOST_WORK_BEFORE) - 1)]
+        // Few of the jobs use some of their cores, and a hang in one of those must be known too.
+        let share = if self.dice.chance(LIGHTER) { self.dice.between(0.1, 0.8) } else { 1.0 };
+        let job: Vec<_> = job.iter().map(|&cores| cores.min(1.0).max(share * cores)).collect();
+        let before = |dice: &mut Dice| {
+            &job[..working[dice.count(WORK_BEFORE / 2, working.len().min(MOST_WORK_BEFORE) - 1)]]
         };
         if self.dice.chance(ON_ONE_CORE) {
-            let (onset, minutes) = (onset(&mut self.dice), self.dice.count(200, 720));
-            all.push(([&job[..onset], &vec![1.0; minutes]].concat(), Ending::Good));
+            let (work, minutes) = (before(&mut self.dice), self.dice.count(200, 720));
+            let mut version = self.version(&[work, &vec![1.0; minutes]], Ending::Good);
+            // It is hardest to tell from none where a node's power rises least.
+            version.rise = version.rise.min(self.dice.scale(0.8, 5.0));
+            all.push(version);
         }
         if matches!(view, View::CoreShows | View::Exact) {
-            let (hang, minutes) = (onset(&mut self.dice), self.dice.count(360, 720));
-            all.push(([&job[..hang], &self.rest(minutes, view)].concat(), Ending::Stalled));
+            let (work, minutes) = (before(&mut self.dice), self.dice.count(300, 720));
+            let hang = self.rest(minutes, view);
+            all.push(self.version(&[work, &hang], Ending::Stalled));
             for _ in 0..PAUSES {
                 let is_long = self.dice.chance(LONG_PAUSES);
                 let mean = if is_long { LONG_PAUSE_MINUTES } else { PAUSE_MINUTES };
-                let (pause, minutes) = (onset(&mut self.dice), self.dice.wait(mean) as usize);
-                let later = &job[pause..=last.min(pause + 20)];
-                all.push((
-                    [&job[..pause], &self.rest(minutes, view), later].concat(),
-                    Ending::Good,
-                ));
+                let (work, minutes) = (before(&mut self.dice), self.dice.wait(mean) as usize);
+                let pause = self.rest(minutes, view);
+                let later = &job[work.len()..=last.min(work.len() + 20)];
+                all.push(self.version(&[work, &pause, later], Ending::Good));
             }
         }
         all
+    }
+
+    fn version(&mut self, parts: &[&[f32]], ending: Ending) -> Version {
+        let usual_rise = FULL_WATTS / IDLE_WATTS - 1.0;
+        let rise = if self.dice.chance(0.5) { usual_rise } else { self.dice.scale(1.0, 5.0) };
+        Version { cores: parts.concat(), ending, rise }
     }
 
     /// A spell of no work. A job's own CPU use leaves out the daemons.
@@ -130,13 +151,12 @@ impl Teacher<'_> {
     }
 
     /// On any hardware, through any meter.
-    fn draw(&mut self, cores: &[f32], view: View) -> PowerSeries {
+    fn draw(&mut self, cores: &[f32], view: View, rise: f32) -> PowerSeries {
         let dice = &mut self.dice;
-        let usual_rise = FULL_WATTS / IDLE_WATTS - 1.0;
-        let rise = if dice.chance(0.4) { usual_rise } else { dice.scale(1.0, 5.0) };
-        let idle_watts = dice.scale(40.0, 300.0);
+        // The signals of CPU use take a reading of 50 for no use, whatever it measures.
+        let idle_watts = if dice.chance(0.3) { IDLE_WATTS } else { dice.scale(40.0, 300.0) };
         let core_watts = idle_watts * rise / CPUS as f32;
-        let error = if dice.chance(0.7) { dice.between(-1.0, 1.0) } else { dice.noise(0.8) };
+        let error = if dice.chance(0.8) { dice.between(-1.0, 1.0) } else { dice.noise(0.8) };
         let stated = IdlePower::stated(idle_watts * (1.0 + IDLE_ERROR * error));
         let mut meter = Meter {
             idle_watts,

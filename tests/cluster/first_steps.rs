@@ -23,6 +23,14 @@ fn init_writes_a_config_under_which_a_job_is_judged_and_replaces_none_unasked() 
         status.lines().any(|line| line.starts_with(&job.id) && line.contains("progressing"))
     });
     assert_eq!(job.output(), "");
+
+    // The probes keep no past, so the way to a site's own model is to gather.
+    let gathered = || agent.scull("import-power --days 90");
+    assert!(gathered().contains("needs about 30 more failed jobs and 30 more good jobs"));
+    cluster.submit("bob", "", "srun simulated-rank --seconds 12");
+    wait_until("its readings to be kept", || gathered().contains("and 29 more good jobs"));
+    let refusal = cluster.try_run("slurm", "scull --config scull.toml train dynamic").stderr;
+    assert!(refusal.contains("the readings of 1 finished job are kept"), "{refusal}");
 }
 
 #[test]

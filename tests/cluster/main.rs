@@ -17,6 +17,7 @@ mod history;
 mod holds;
 mod hosts;
 mod hung_rank;
+mod idle_power;
 mod known_faults;
 mod learning;
 mod manual;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::site::{Site, runs, table};
+use crate::site::{Site, noisy, runs, table};
 
 /// 2026-01-01T00:00:00Z.
 const START: usize = 1_767_225_600;
@@ -61,9 +61,34 @@ fn an_archive_gives_jobs_and_power_but_not_those_that_shared_nodes_or_still_run(
         site.write(&format!("archive/c/0/{id}/{START}/meta.json"), &meta.to_string());
         site.write(&format!("archive/c/0/{id}/{START}/data.json"), &data.to_string());
     }
-    assert_eq!(
-        site.json("import-power archive"),
-        json!({"steps": 1, "skipped": 2, "with_shared_id": 0})
-    );
+    let imported = site.json("import-power archive");
+    assert_eq!(["steps", "skipped", "with_shared_id"].map(|key| &imported[key]), [1, 2, 0]);
     assert_eq!(site.json("replay dynamic --all")["levels"]["balanced"]["saved_cpu_hours"], 26.0);
+}
+
+#[test]
+fn idle_power_is_learned_between_jobs_and_serves_only_the_jobs_that_started_later() {
+    let site = Site::with_config("dynamic.detectors = ['idle_rule']\ndynamic.idle_rule.ticks = 20");
+    site.write(
+        "jobs.sacct",
+        "JobID|User|Submit|Start|End|State|NNodes|NCPUS|NodeList\n\
+         1|ann|2026-01-01T00:00:00|2026-01-01T00:00:00|2026-01-01T01:00:00|TIMEOUT|1|16|n1\n\
+         2|ann|2026-01-01T00:00:00|2026-01-01T02:00:00|2026-01-01T03:00:00|TIMEOUT|1|16|n1\n",
+    );
+    // No job names n2, so nobody knows when it was free.
+    let row = runs(&[(300.0, 20), (80.0, 100), (300.0, 20), (80.0, 40)]);
+    site.write("power.csv", &table(START, &noisy(vec![row; 2], 1)));
+    site.text("import jobs.sacct");
+    assert_eq!(site.json("import-power power.csv")["nodes_with_idle_power"], 1);
+    let check: serde_json::Value = serde_json::from_str(&site.check("idle_power")).unwrap();
+    assert!((check["nodes"]["n1"]["watts"].as_f64().unwrap() - 80.0).abs() < 1.0, "{check}");
+    let replay = site.json("replay dynamic --all");
+    assert_eq!(replay["levels"]["balanced"]["share_of_failed_jobs"], 0.5);
+}
+
+#[test]
+fn a_source_with_no_past_is_no_failure_and_says_what_training_needs() {
+    let site = Site::with_config("access.listen = '127.0.0.1:0'\npower.source = 'probe'");
+    let said = site.text("import-power --days 90");
+    assert!(said.contains("keeps no past") && said.contains("30 more failed jobs"), "{said}");
 }

@@ -1,15 +1,6 @@
 //! The shipped model, on power like the test cluster's.
 
-use crate::site::{LEVELS, Site, runs};
-
-/// Adds 2% of noise, the same in every run.
-fn noisy(mut rows: Vec<Vec<f32>>, mut seed: u32) -> Vec<Vec<f32>> {
-    for watts in rows.iter_mut().flatten() {
-        seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        *watts *= 0.965 + 0.07 * (seed as f32 / u32::MAX as f32);
-    }
-    rows
-}
+use crate::site::{LEVELS, Site, noisy, runs};
 
 #[test]
 fn it_says_that_it_was_trained_on_simulated_power() {
@@ -48,6 +39,48 @@ fn a_lone_node_may_pause_for_an_hour_or_work_on_one_core_but_not_sleep_for_good(
     let [cautious, balanced, aggressive] =
         LEVELS.map(|level| asleep.stop_minute(level).unwrap() - 60);
     assert!(aggressive < 120 && 120 < balanced && balanced < cautious, "{}", asleep.0);
+}
+
+/// As a BMC gives them: in steps of 4 W, and each held for three minutes.
+fn as_a_bmc(rows: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
+    let held = |row: Vec<f32>| {
+        row.iter().step_by(3).flat_map(|watts| [(watts / 4.0).round() * 4.0; 3]).collect()
+    };
+    rows.into_iter().map(held).collect()
+}
+
+#[test]
+fn with_idle_power_known_to_2_percent_a_lone_hang_is_stopped_in_time_and_one_core_never() {
+    let site = Site::new();
+    for (idle, full) in [(50.0, 200.0), (130.0, 420.0)] {
+        for (error, is_bmc) in [(0.98, false), (1.02, false), (0.98, true), (1.02, true)] {
+            let after_work = |watts| {
+                let rows = noisy(vec![runs(&[(full, 90), (watts, 720)])], 7);
+                site.score_with_idle(&if is_bmc { as_a_bmc(rows) } else { rows }, idle * error)
+            };
+            let (hung, case) = (after_work(idle), format!("{idle} W × {error}, BMC {is_bmc}"));
+            for (level, minutes) in LEVELS.into_iter().zip([180..=360, 90..=180, 45..=120]) {
+                let delay = hung.stop_minute(level).map(|minute| minute - 90);
+                assert!(
+                    delay.is_some_and(|it| minutes.contains(&it)),
+                    "{case}, {level}: {delay:?}"
+                );
+            }
+            assert!(after_work(idle + (full - idle) / 16.0).is_never_stopped(), "{case}");
+        }
+    }
+}
+
+#[test]
+fn an_idle_power_that_is_plainly_wrong_stops_no_work_and_one_that_is_no_number_is_refused() {
+    let (site, rows) = (Site::new(), noisy(vec![runs(&[(200.0, 90), (90.0, 720)])], 7));
+    for idle_watts in [5.0, 150.0, 200.0, 900.0] {
+        assert!(site.score_with_idle(&rows, idle_watts).is_never_stopped(), "{idle_watts}");
+    }
+    for watts in ["0", "nan", "50W"] {
+        let refusal = site.output(&format!("score power.csv --idle-watts {watts}")).stderr;
+        assert!(String::from_utf8_lossy(&refusal).contains("a number of watts above 0"), "{watts}");
+    }
 }
 
 #[test]

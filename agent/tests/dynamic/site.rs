@@ -38,7 +38,7 @@ impl Site {
     }
 
     /// Runs a command, whose words are split at spaces, in the site's folder.
-    fn output(&self, command: &str) -> Output {
+    pub fn output(&self, command: &str) -> Output {
         let mut scull = Command::new(env!("CARGO_BIN_EXE_scull"));
         scull.args(["--config", "scull.toml", "--state", "state"]).args(command.split(' '));
         scull.current_dir(self.0.path()).env("TZ", "UTC").output().unwrap()
@@ -75,6 +75,12 @@ impl Site {
         self.write("power.csv", &table(0, rows));
         Scores(self.json("score power.csv"))
     }
+
+    /// The same for nodes that are said to draw so much when idle.
+    pub fn score_with_idle(&self, rows: &[Vec<f32>], idle_watts: f32) -> Scores {
+        self.write("power.csv", &table(0, rows));
+        Scores(self.json(&format!("score power.csv --idle-watts {idle_watts}")))
+    }
 }
 
 impl Scores {
@@ -105,4 +111,13 @@ pub fn table(start: usize, rows: &[Vec<f32>]) -> String {
 /// One node's readings, from runs of (watts, minutes).
 pub fn runs(runs: &[(f32, usize)]) -> Vec<f32> {
     runs.iter().flat_map(|&(watts, minutes)| vec![watts; minutes]).collect()
+}
+
+/// Adds 2% of noise, the same in every run.
+pub fn noisy(mut rows: Vec<Vec<f32>>, mut seed: u32) -> Vec<Vec<f32>> {
+    for watts in rows.iter_mut().flatten() {
+        seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        *watts *= 0.965 + 0.07 * (seed as f32 / u32::MAX as f32);
+    }
+    rows
 }

@@ -135,5 +135,5 @@ impl Course {
 
 /// What a hung node still does: usually nothing, sometimes a polling thread.
 fn residual(dice: &mut Dice) -> f32 {
-    dice.between(-0.1, 0.08).max(0.0)
+    dice.between(-0.3, 0.08).max(0.0)
 }

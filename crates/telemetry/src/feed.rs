@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
+use num_integer::Integer;
 use scull_cluster::Timestamp;
 use scull_series::from_share;
 
@@ -15,8 +16,9 @@ use crate::{
     samples::{Kind, Labels, Series},
 };
 
-/// A meter is coarse if it has never moved by less than this share of its reading.
+/// A meter is coarse if it only ever moves in steps of at least this share of its reading.
 const COARSE_STEP: f64 = 0.01;
+const CENTIWATTS: f64 = 100.0;
 
 /// What a feed measures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,8 +69,8 @@ pub struct Readings {
 struct Past {
     parts: usize,
     latest: Option<(Timestamp, f64)>,
-    /// The smallest change from one reading to the next.
-    step: Option<f64>,
+    /// The greatest step of which every change so far is a multiple; 0 until there is a change.
+    step_centiwatts: u64,
     changed_at: Timestamp,
 }
 
@@ -77,15 +79,16 @@ impl Past {
     fn is_repeat(&mut self, time: Timestamp, value: f64) -> bool {
         let Some((then, before)) = self.latest.replace((time, value)) else { return false };
         if value != before {
-            let change = (value - before).abs();
-            (self.step, self.changed_at) = (Some(change.min(self.step.unwrap_or(change))), time);
+            let change = ((value - before).abs() * CENTIWATTS).round().max(1.0) as u64;
+            (self.step_centiwatts, self.changed_at) = (self.step_centiwatts.gcd(&change), time);
         }
         then < time && value == before
     }
 
     /// Whether the meter's steps are so wide that a node's wavering could hide within one.
     fn is_coarse(&self) -> bool {
-        self.step.zip(self.latest).is_some_and(|(step, (_, value))| step >= COARSE_STEP * value)
+        let step = self.step_centiwatts as f64 / CENTIWATTS;
+        self.latest.is_some_and(|(_, value)| step >= COARSE_STEP * value)
     }
 }
 
@@ -245,5 +248,26 @@ impl Feed {
             None if is_repeat && self.doubts_repeats() && !past.is_coarse() => f32::NAN,
             None => sum as f32,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of these readings, a minute apart, are believed.
+    fn believed(watts: &[f64]) -> usize {
+        let feed = Feed::new(&SeriesConfig::default(), Subject::Nodes, Api::Slurm).unwrap();
+        let mut past = Past::default();
+        let readings =
+            watts.iter().zip(0..).map(|(&it, at)| feed.combine(&[it], 60 * at, &mut past));
+        readings.filter(|reading| !reading.is_nan()).count()
+    }
+
+    #[test]
+    fn repeats_are_believed_only_from_a_meter_that_has_moved_and_only_in_wide_steps() {
+        assert_eq!(believed(&[200.0, 208.0, 48.0, 48.0, 48.0, 48.0]), 6);
+        assert_eq!(believed(&[200.0, 207.3, 48.1, 48.1, 48.1, 48.1]), 3);
+        assert_eq!(believed(&[48.0; 6]), 1);
     }
 }
