@@ -25,6 +25,8 @@ use crate::{
 /// The idle rules that every model is set beside.
 const IDLE_SHARES: [f32; 2] = [0.4, 0.6];
 const IDLE_TICKS: [u32; 3] = [10, 30, 60];
+/// And those that go by the nodes' idle power, where any is known.
+const TICKS_AT_IDLE_POWER: [u32; 3] = [30, 60, 120];
 
 #[derive(clap::Args)]
 #[command(mut_group("filter", |filter| filter.requires("files")))]
@@ -102,6 +104,16 @@ fn replay_idle_rules(
                 ..IdleRule::default()
             }));
         }
+    }
+    let mut steps = jobs.iter().flat_map(|job| &job.steps);
+    if steps.any(|step| step.series.unpack().is_ok_and(|series| series.knows_idle())) {
+        let tried = [Scope::All, Scope::Any].into_iter().cartesian_product(TICKS_AT_IDLE_POWER);
+        let rule = |(nodes, ticks): (_, u32)| IdleRule {
+            nodes,
+            ticks: Some(ticks.into()),
+            ..IdleRule::default()
+        };
+        rules.extend(tried.map(rule));
     }
     let at_each_level = |rule: IdleRule| {
         let ticks = Level::STOPPING.into_iter().filter_map(move |level| rule.ticks().of(level));

@@ -160,6 +160,9 @@ mod tests {
             model.judge(&series, &mut Memory::default()).unwrap().probabilities().unwrap().failed;
         assert!((p_failed - 3f32.exp() / (2.0 + 3f32.exp())).abs() < 1e-5, "{p_failed}");
         assert_eq!((model.name(), model.thresholds()), ("theirs", Thresholds::default()));
+        let with_idle = series.clone().with_idle(|_| Some(scull_series::IdlePower::stated(50.0)));
+        let [before, after] = [series, with_idle].map(|it| model.judge_every_tick(&it).unwrap());
+        assert_eq!(before, after, "its contract does not ask for idle power");
         assert!(!model.is_validated_for(SeriesKind::Watts));
     }
 
@@ -296,8 +299,9 @@ mod tests {
                 let level = |(watts, ticks)| (0..ticks).map(move |tick| watts + (tick % 3) as f32);
                 (String::new(), spells.into_iter().flat_map(level).collect())
             };
-            let series = PowerSeries::from_rows(nodes.into_iter().map(row));
-            for model in [&all as &dyn Scorer, &any, &shipped] {
+            let idle = (strides[0] == 1).then_some(scull_series::IdlePower::stated(80.0));
+            let series = PowerSeries::from_rows(nodes.into_iter().map(row)).with_idle(|_| idle);
+            for model in [&all as &dyn Scorer, &any, &IdleRule::default(), &shipped] {
                 let every_tick = model.judge_every_tick(&series).unwrap();
                 let (mut memory, mut age) = (Memory::default(), 0);
                 for stride in &strides {
@@ -305,8 +309,10 @@ mod tests {
                     let series = series.prefix(age);
                     let Some(&whole) = every_tick[..series.ticks()].last() else { continue };
                     let both = [Ok(whole), model.judge(&series, &mut memory)];
-                    let [plain, quick] =
-                        both.map(|it| it.unwrap().probabilities().map_or(-1.0, |p| p.failed));
+                    let [plain, quick] = both.map(|it| match it.unwrap() {
+                        Judgement::Lasted { ticks, .. } => ticks as f32,
+                        other => other.probabilities().map_or(-1.0, |p| p.failed),
+                    });
                     prop_assert!((plain - quick).abs() < 1e-4, "tick {age}: {plain} {quick}");
                 }
             }

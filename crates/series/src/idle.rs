@@ -327,7 +327,7 @@ impl IdleRule {
         let watts = self.below_watts.map(|watts| format!("{watts} W"));
         let limits: Vec<_> = share.into_iter().chain(watts).collect();
         let limits = if limits.is_empty() {
-            format!("{}% use", self.below_percent)
+            format!("{}% use or at idle power", self.below_percent)
         } else {
             limits.join(" or ")
         };

@@ -225,7 +225,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path()).unwrap();
         // Each is trimmed as it is written, has a row for each user or node, or goes with its act.
-        let otherwise = "choices facts kept letters lineage log_lines nodes predictions \
+        let otherwise = "choices facts kept letters lineage log_lines node_power nodes predictions \
                          progress recordings running sqlite_sequence static_models user_levels";
         let query = "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name";
         let mut select = store.connection.prepare(query).unwrap();
