@@ -24,6 +24,10 @@ use self::{
 
 /// Through a meter each job is drawn so many times, with other noise each time.
 const DRAWS: usize = 3;
+/// The simulator's hours are those of huge jobs, and its thresholds may be bolder than a small job
+/// should meet. These keep `balanced` clear of the pauses of two hours that are common in real jobs.
+const LOWEST: Thresholds =
+    Thresholds { cautious: Some(0.98), balanced: Some(0.92), aggressive: Some(0.7) };
 /// Alike jobs come in dozens, so a later period may be far worse. Tuning spends this share of a budget.
 const MARGIN: f64 = 0.5;
 /// In tuning, the stopped jobs' share of the hours may be so many times that. Two long jobs alone
@@ -58,7 +62,9 @@ pub fn run(args: &Args) -> Result<Value> {
     }
     let model = args.model.as_deref().map_or_else(Model::shipped, Model::load)?;
     if let Some(path) = args.model.as_ref().filter(|_| args.tune) {
-        let mut thresholds = model.thresholds();
+        let [cautious, balanced, aggressive] =
+            Level::STOPPING.map(|level| Some(model.thresholds().of(level)?.max(LOWEST.of(level)?)));
+        let mut thresholds = Thresholds { cautious, balanced, aggressive };
         for drawing in Drawing::ALL {
             thresholds = raise(&model, thresholds, &drawn(first, drawing, real)?)?;
         }

@@ -16,19 +16,27 @@ use super::{
 
 /// How the jobs are seen, and how many times in each way.
 const VIEWS: [(View, usize); 4] =
-    [(View::CoreShows, 12), (View::CoreHidden, 1), (View::IdleUnknown, 2), (View::Exact, 2)];
+    [(View::CoreShows, 10), (View::CoreHidden, 1), (View::IdleUnknown, 2), (View::Exact, 2)];
+/// The share of those times in which a job is also taught as it ran.
+const AS_RUN: f32 = 0.6;
 /// For each hang, so many pauses. They decide how long a lone node must be idle before a hang is
 /// the likelier. A few hundred jobs show too few long pauses, so these are longer than theirs.
 const PAUSES: usize = 4;
-const PAUSE_MINUTES: f32 = 25.0;
-const LONG_PAUSES: f32 = 0.015;
+const PAUSE_MINUTES: f32 = 28.0;
+/// A job's own use is exact, and the idle rule serves it well, so the model need not hurry there.
+const EXACT_PAUSE_MINUTES: f32 = 40.0;
+const LONG_PAUSES: f32 = 0.012;
 const LONG_PAUSE_MINUTES: f32 = 110.0;
 /// For each hang, this share of a job that falls to one core for good.
 const ON_ONE_CORE: f32 = 0.5;
 /// The share of jobs that are put on fewer cores before any of that.
 const LIGHTER: f32 = 0.3;
-/// What is put in begins within so many minutes of work, since more work changes no signal.
-const MOST_WORK_BEFORE: usize = 200;
+/// What is put in begins within so many minutes, since more work changes no signal.
+const MOST_WORK_BEFORE: usize = 300;
+const WORK_AFTER: usize = 15;
+/// A job that really rested for so long and went on is rare, so it is taught this many times over.
+const RARE_PAUSE_MINUTES: usize = 180;
+const RARE_TIMES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 enum View {
@@ -102,21 +110,26 @@ impl Teacher<'_> {
         let working = jobs::working(job);
         // Nobody knows whether a job that idled to its end had hung, so that part teaches nothing.
         let Some(&last) = working.last() else { return Vec::new() };
-        let mut all = vec![self.version(&[&job[..=last]], Ending::Good)];
+        let is_rare = working.windows(2).any(|pair| pair[1] - pair[0] > RARE_PAUSE_MINUTES);
+        let times = if is_rare { RARE_TIMES } else { self.dice.chance(AS_RUN).into() };
+        let mut all: Vec<_> =
+            (0..times).map(|_| self.version(&[&job[..=last]], Ending::Good)).collect();
         if working.len() <= WORK_BEFORE {
             return all;
         }
         // Few of the jobs use some of their cores, and a hang in one of those must be known too.
         let share = if self.dice.chance(LIGHTER) { self.dice.between(0.1, 0.8) } else { 1.0 };
-        let job: Vec<_> = job.iter().map(|&cores| cores.min(1.0).max(share * cores)).collect();
-        let before = |dice: &mut Dice| {
-            &job[..working[dice.count(WORK_BEFORE / 2, working.len().min(MOST_WORK_BEFORE) - 1)]]
-        };
+        // A short job's work is repeated, so that long work of every kind is seen to hang.
+        let work = job[working[0]..=last].iter().cycle().take(MOST_WORK_BEFORE + WORK_AFTER);
+        let job: Vec<_> = work.map(|&cores| cores.min(1.0).max(share * cores)).collect();
+        let before = |dice: &mut Dice| &job[..dice.count(WORK_BEFORE, MOST_WORK_BEFORE)];
         if self.dice.chance(ON_ONE_CORE) {
             let (work, minutes) = (before(&mut self.dice), self.dice.count(200, 720));
-            let mut version = self.version(&[work, &vec![1.0; minutes]], Ending::Good);
+            // A job's own use shows one core of a much larger node too.
+            let core = if view == View::Exact { self.dice.scale(0.04, 1.0) } else { 1.0 };
+            let mut version = self.version(&[work, &vec![core; minutes]], Ending::Good);
             // It is hardest to tell from none where a node's power rises least.
-            version.rise = version.rise.min(self.dice.scale(0.8, 5.0));
+            version.rise = version.rise.min(self.dice.scale(0.7, 3.0));
             all.push(version);
         }
         if matches!(view, View::CoreShows | View::Exact) {
@@ -124,11 +137,14 @@ impl Teacher<'_> {
             let hang = self.rest(minutes, view);
             all.push(self.version(&[work, &hang], Ending::Stalled));
             for _ in 0..PAUSES {
-                let is_long = self.dice.chance(LONG_PAUSES);
-                let mean = if is_long { LONG_PAUSE_MINUTES } else { PAUSE_MINUTES };
+                let mean = match view {
+                    _ if self.dice.chance(LONG_PAUSES) => LONG_PAUSE_MINUTES,
+                    View::Exact => EXACT_PAUSE_MINUTES,
+                    _ => PAUSE_MINUTES,
+                };
                 let (work, minutes) = (before(&mut self.dice), self.dice.wait(mean) as usize);
                 let pause = self.rest(minutes, view);
-                let later = &job[work.len()..=last.min(work.len() + 20)];
+                let later = &job[work.len()..][..WORK_AFTER];
                 all.push(self.version(&[work, &pause, later], Ending::Good));
             }
         }
@@ -143,7 +159,7 @@ impl Teacher<'_> {
 
     /// A spell of no work. A job's own CPU use leaves out the daemons.
     fn rest(&mut self, minutes: usize, view: View) -> Vec<f32> {
-        if view == View::Exact || self.dice.chance(0.5) {
+        if view == View::Exact || self.dice.chance(0.7) {
             return vec![0.0; minutes];
         }
         let from = self.dice.below(self.daemons.len());
@@ -156,7 +172,9 @@ impl Teacher<'_> {
         // The signals of CPU use take a reading of 50 for no use, whatever it measures.
         let idle_watts = if dice.chance(0.3) { IDLE_WATTS } else { dice.scale(40.0, 300.0) };
         let core_watts = idle_watts * rise / CPUS as f32;
-        let error = if dice.chance(0.8) { dice.between(-1.0, 1.0) } else { dice.noise(0.8) };
+        // Where one core stands out well, a larger error must do no harm either.
+        let is_rough = rise > 2.0 && dice.chance(0.25);
+        let error = if is_rough { dice.noise(1.0) } else { dice.between(-1.0, 1.0) };
         let stated = IdlePower::stated(idle_watts * (1.0 + IDLE_ERROR * error));
         let mut meter = Meter {
             idle_watts,

@@ -122,7 +122,7 @@ pub enum Signal {
     Stopped,
     /// The longest spell near its idle power that it came back from.
     LongestRest,
-    /// How much its readings changed while it worked.
+    /// How much its readings varied while it worked.
     Raggedness,
     /// The smallest change that its meter has shown.
     MeterStep,

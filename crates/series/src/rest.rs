@@ -24,7 +24,8 @@ const MOST_SLACK: f32 = 0.6;
 const PLAINLY_WORK: f32 = 0.4;
 const NOISE_WEIGHT: f32 = 1.0 / 30.0;
 const RAGGEDNESS_WEIGHT: f32 = 1.0 / 60.0;
-/// A larger change than this share of the node's rise above idle is a new phase.
+const WORK_WEIGHT: f32 = 0.1;
+/// A reading further from the recent ones than this share of their excess is a dip or a new phase.
 const MOST_RAGGED: f32 = 0.25;
 
 /// A spell in which a node draws, on the whole, no more than some share above its idle power. It is
@@ -64,12 +65,14 @@ pub struct Rest {
     pub(crate) excess: f32,
     /// The mean of that over the present spell near idle.
     pub(crate) mean_excess: f32,
-    /// The usual change between readings while it worked, as a share of its rise above idle.
+    /// How far its readings of work usually were from the recent ones, as a share of their excess.
     pub(crate) raggedness: f32,
     /// The most that two readings in a row both reached.
     pub(crate) busy_watts: f32,
     /// The smallest change between its readings; 0 until there has been a small one.
     pub(crate) step_watts: f32,
+    /// The mean excess of its recent readings of work.
+    work_excess: f32,
     limit: f32,
     latest_watts: f32,
     silent_ticks: u32,
@@ -93,6 +96,7 @@ impl Rest {
             raggedness: 0.0,
             busy_watts: 0.0,
             step_watts: 0.0,
+            work_excess: 0.0,
             limit,
             latest_watts: 0.0,
             silent_ticks: 0,
@@ -129,7 +133,9 @@ impl Rest {
         }
         if self.near_idle.ticks == 0 {
             self.longest_rest = self.longest_rest.max(rested);
-            self.worked_ticks += u32::from(excess > NEAR_IDLE);
+            if excess > NEAR_IDLE {
+                self.note_work(excess);
+            }
             (self.rest_readings, self.mean_excess) = (0, excess);
         } else {
             self.rest_readings += 1;
@@ -147,11 +153,15 @@ impl Rest {
             self.noise +=
                 NOISE_WEIGHT.max(1.0 / self.noise_readings as f32) * (change - self.noise);
         }
-        if excess.min(self.excess) > NEAR_IDLE {
-            let ragged = (change / excess.max(self.excess)).min(MOST_RAGGED);
-            let weight = RAGGEDNESS_WEIGHT.max(1.0 / self.worked_ticks.max(1) as f32);
-            self.raggedness += weight * (ragged - self.raggedness);
-        }
+    }
+
+    fn note_work(&mut self, excess: f32) {
+        self.worked_ticks += 1;
+        // A plain mean until there are enough readings to forget the first ones.
+        let even = 1.0 / self.worked_ticks as f32;
+        self.work_excess += WORK_WEIGHT.max(even) * (excess - self.work_excess);
+        let ragged = (excess / self.work_excess - 1.0).abs().min(MOST_RAGGED);
+        self.raggedness += RAGGEDNESS_WEIGHT.max(even) * (ragged - self.raggedness);
     }
 
     /// Whether the node lately draws far less than its idle power is said to be.
