@@ -17,7 +17,7 @@ pub const WORKING_CORES: f32 = 0.5;
 pub const WORK_BEFORE: usize = 10;
 pub const HANG_MINUTES: usize = 720;
 /// A stop is wrong if the job had so many minutes of work left.
-const WORK_LEFT: usize = 10;
+pub const WORK_LEFT: usize = 10;
 
 /// A job into which something was put, with the minute at which that begins.
 pub type Changed = (WatchedJob, usize);

@@ -10,25 +10,27 @@ use scull_sim::Dice;
 use scull_store::Store;
 
 use super::{
-    jobs::{self, WORK_BEFORE, WORKING_CORES},
+    jobs::{self, WORK_BEFORE, WORK_LEFT, WORKING_CORES},
     meter::{self, CPUS, FULL_WATTS, IDLE_ERROR, IDLE_WATTS, Meter, RealPower},
 };
 
 /// How the jobs are seen, and how many times in each way.
 const VIEWS: [(View, usize); 4] =
-    [(View::CoreShows, 10), (View::CoreHidden, 1), (View::IdleUnknown, 2), (View::Exact, 2)];
+    [(View::CoreShows, 16), (View::CoreHidden, 2), (View::IdleUnknown, 4), (View::Exact, 4)];
 /// The share of those times in which a job is also taught as it ran.
-const AS_RUN: f32 = 0.6;
+const AS_RUN: f32 = 0.5;
 /// For each hang, so many pauses. They decide how long a lone node must be idle before a hang is
 /// the likelier. A few hundred jobs show too few long pauses, so these are longer than theirs.
 const PAUSES: usize = 4;
-const PAUSE_MINUTES: f32 = 28.0;
+const PAUSE_MINUTES: f32 = 27.0;
 /// A job's own use is exact, and the idle rule serves it well, so the model need not hurry there.
 const EXACT_PAUSE_MINUTES: f32 = 40.0;
 const LONG_PAUSES: f32 = 0.012;
 const LONG_PAUSE_MINUTES: f32 = 110.0;
 /// For each hang, this share of a job that falls to one core for good.
 const ON_ONE_CORE: f32 = 0.5;
+/// And this share of one that waits for long before it first works.
+const WAITS_FIRST: f32 = 0.1;
 /// The share of jobs that are put on fewer cores before any of that.
 const LIGHTER: f32 = 0.3;
 /// What is put in begins within so many minutes, since more work changes no signal.
@@ -36,7 +38,7 @@ const MOST_WORK_BEFORE: usize = 300;
 const WORK_AFTER: usize = 15;
 /// A job that really rested for so long and went on is rare, so it is taught this many times over.
 const RARE_PAUSE_MINUTES: usize = 180;
-const RARE_TIMES: usize = 3;
+const RARE_TIMES: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 enum View {
@@ -55,6 +57,8 @@ struct Version {
     ending: Ending,
     /// By what share its node draws more at full load than when idle.
     rise: f32,
+    /// By what share its node's idle power is overstated.
+    error: f32,
 }
 
 struct Teacher<'a> {
@@ -72,9 +76,9 @@ pub fn add_to(state_dir: &Path, cores: &[Vec<f32>], real: &RealPower) -> Result<
     let mut lessons = Vec::new();
     for (view, times) in VIEWS {
         for job in std::iter::repeat_n(cores, times).flatten() {
-            for Version { cores, ending, rise } in teacher.versions(job, view) {
-                let series = teacher.draw(&cores, view, rise);
-                lessons.push((jobs::watched(lessons.len(), &series)?, ending));
+            for version in teacher.versions(job, view) {
+                let series = teacher.draw(&version, view);
+                lessons.push((jobs::watched(lessons.len(), &series)?, version.ending));
             }
         }
     }
@@ -108,14 +112,17 @@ fn put(
 impl Teacher<'_> {
     fn versions(&mut self, job: &[f32], view: View) -> Vec<Version> {
         let working = jobs::working(job);
-        // Nobody knows whether a job that idled to its end had hung, so that part teaches nothing.
-        let Some(&last) = working.last() else { return Vec::new() };
+        // Nobody knows whether a job with next to no work left had hung, so that part is left out.
+        let Some(sure) = working.len().checked_sub(WORK_LEFT) else { return Vec::new() };
+        let (working, last) = (&working[..=sure], working[sure] + WORK_LEFT - 1);
         let is_rare = working.windows(2).any(|pair| pair[1] - pair[0] > RARE_PAUSE_MINUTES);
         let times = if is_rare { RARE_TIMES } else { self.dice.chance(AS_RUN).into() };
         let mut all: Vec<_> =
             (0..times).map(|_| self.version(&[&job[..=last]], Ending::Good)).collect();
-        if working.len() <= WORK_BEFORE {
-            return all;
+        if self.dice.chance(WAITS_FIRST) {
+            let minutes = self.dice.count(60, 720);
+            let wait = self.rest(minutes, view);
+            all.push(self.version(&[&wait, &job[working[0]..][..WORK_LEFT]], Ending::Good));
         }
         // Few of the jobs use some of their cores, and a hang in one of those must be known too.
         let share = if self.dice.chance(LIGHTER) { self.dice.between(0.1, 0.8) } else { 1.0 };
@@ -123,13 +130,16 @@ impl Teacher<'_> {
         let work = job[working[0]..=last].iter().cycle().take(MOST_WORK_BEFORE + WORK_AFTER);
         let job: Vec<_> = work.map(|&cores| cores.min(1.0).max(share * cores)).collect();
         let before = |dice: &mut Dice| &job[..dice.count(WORK_BEFORE, MOST_WORK_BEFORE)];
-        if self.dice.chance(ON_ONE_CORE) {
+        if self.dice.chance(ON_ONE_CORE) || matches!(view, View::CoreHidden | View::IdleUnknown) {
             let (work, minutes) = (before(&mut self.dice), self.dice.count(200, 720));
             // A job's own use shows one core of a much larger node too.
             let core = if view == View::Exact { self.dice.scale(0.04, 1.0) } else { 1.0 };
             let mut version = self.version(&[work, &vec![core; minutes]], Ending::Good);
-            // It is hardest to tell from none where a node's power rises least.
-            version.rise = version.rise.min(self.dice.scale(0.7, 3.0));
+            // It is hardest to tell from none where power rises least and idle is overstated.
+            if view == View::CoreShows && self.dice.chance(0.5) {
+                version.rise = self.dice.scale(0.85, 1.6);
+                version.error = IDLE_ERROR * self.dice.between(0.0, 1.0).sqrt();
+            }
             all.push(version);
         }
         if matches!(view, View::CoreShows | View::Exact) {
@@ -153,8 +163,11 @@ impl Teacher<'_> {
 
     fn version(&mut self, parts: &[&[f32]], ending: Ending) -> Version {
         let usual_rise = FULL_WATTS / IDLE_WATTS - 1.0;
-        let rise = if self.dice.chance(0.5) { usual_rise } else { self.dice.scale(1.0, 5.0) };
-        Version { cores: parts.concat(), ending, rise }
+        let rise = if self.dice.chance(0.5) { usual_rise } else { self.dice.scale(1.0, 4.0) };
+        // Where one core stands out well, a larger error must do no harm either.
+        let is_rough = rise > 2.0 && self.dice.chance(0.2);
+        let error = if is_rough { self.dice.noise(1.0) } else { self.dice.between(-1.0, 1.0) };
+        Version { cores: parts.concat(), ending, rise, error: IDLE_ERROR * error }
     }
 
     /// A spell of no work. A job's own CPU use leaves out the daemons.
@@ -167,15 +180,12 @@ impl Teacher<'_> {
     }
 
     /// On any hardware, through any meter.
-    fn draw(&mut self, cores: &[f32], view: View, rise: f32) -> PowerSeries {
-        let dice = &mut self.dice;
+    fn draw(&mut self, version: &Version, view: View) -> PowerSeries {
+        let (dice, rise) = (&mut self.dice, version.rise);
         // The signals of CPU use take a reading of 50 for no use, whatever it measures.
         let idle_watts = if dice.chance(0.3) { IDLE_WATTS } else { dice.scale(40.0, 300.0) };
         let core_watts = idle_watts * rise / CPUS as f32;
-        // Where one core stands out well, a larger error must do no harm either.
-        let is_rough = rise > 2.0 && dice.chance(0.25);
-        let error = if is_rough { dice.noise(1.0) } else { dice.between(-1.0, 1.0) };
-        let stated = IdlePower::stated(idle_watts * (1.0 + IDLE_ERROR * error));
+        let stated = IdlePower::stated(idle_watts * (1.0 + version.error));
         let mut meter = Meter {
             idle_watts,
             full_watts: idle_watts * (1.0 + rise),
@@ -183,7 +193,7 @@ impl Teacher<'_> {
             known: Some(stated),
             ..Meter::draw(dice)
         };
-        let mut cores = cores.to_vec();
+        let mut cores = version.cores.clone();
         match view {
             View::Exact => return meter::exact(&cores),
             View::CoreShows => {}

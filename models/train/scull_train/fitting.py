@@ -15,6 +15,8 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from .samples import Batch, Samples
 
 LEARNING_RATE = 0.003
+# The rate has halved after this many batches. A long training needs that to settle rare cases.
+HALVING_BATCHES = 6000
 # Training ends after this many epochs in a row that don't lower the validation loss.
 PATIENCE = 3
 STAKE_POWER = 0.25
@@ -82,6 +84,7 @@ def fit(
     # What is kept is the mean over about half an epoch, which the last few batches can't sway.
     steps = math.ceil(len(training.batches()) / processes)
     averaged = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(1 - 1 / max(steps / 2, 1)))
+    batches_done, slowdown = 0, 1
     best, best_weights = Fit(0, 0, float("inf")), None
     for epoch in range(1, most_epochs + 1):
         network.train()
@@ -89,6 +92,9 @@ def fit(
         # All must take the same number of steps, so the last round wraps around.
         for first in range(0, len(batches), processes):
             batch = training.load(batches[(first + rank) % len(batches)], device)
+            for group in optimiser.param_groups:
+                group["lr"] = LEARNING_RATE / slowdown / (1 + batches_done / HALVING_BATCHES)
+            batches_done += 1
             optimiser.zero_grad()
             # Adam needs no scale, and dividing by a batch's own weight would undo the weighting.
             weighted_loss(shared, batch).backward()
@@ -104,8 +110,7 @@ def fit(
         elif epoch - best.best_epoch >= PATIENCE:
             break
         else:
-            for group in optimiser.param_groups:
-                group["lr"] /= 3
+            slowdown *= 3
     if best_weights is None:
         raise ValueError("no epoch gave a finite validation loss")
     network.load_state_dict(best_weights)
