@@ -22,11 +22,12 @@ const AS_RUN: f32 = 0.5;
 /// For each hang, so many pauses. They decide how long a lone node must be idle before a hang is
 /// the likelier. A few hundred jobs show too few long pauses, so these are longer than theirs.
 const PAUSES: usize = 4;
-const PAUSE_MINUTES: f32 = 27.0;
+const PAUSE_MINUTES: f32 = 26.0;
 /// A job's own use is exact, and the idle rule serves it well, so the model need not hurry there.
 const EXACT_PAUSE_MINUTES: f32 = 40.0;
-const LONG_PAUSES: f32 = 0.012;
-const LONG_PAUSE_MINUTES: f32 = 110.0;
+/// This share of the pauses last for hours, and keep `cautious` waiting.
+const LONG_PAUSES: f32 = 0.007;
+const LONG_PAUSE_MINUTES: [f32; 2] = [200.0, 290.0];
 /// For each hang, this share of a job that falls to one core for good.
 const ON_ONE_CORE: f32 = 0.5;
 /// And this share of one that waits for long before it first works.
@@ -147,12 +148,14 @@ impl Teacher<'_> {
             let hang = self.rest(minutes, view);
             all.push(self.version(&[work, &hang], Ending::Stalled));
             for _ in 0..PAUSES {
-                let mean = match view {
-                    _ if self.dice.chance(LONG_PAUSES) => LONG_PAUSE_MINUTES,
-                    View::Exact => EXACT_PAUSE_MINUTES,
-                    _ => PAUSE_MINUTES,
-                };
-                let (work, minutes) = (before(&mut self.dice), self.dice.wait(mean) as usize);
+                let minutes = match view {
+                    _ if self.dice.chance(LONG_PAUSES) => {
+                        self.dice.between(LONG_PAUSE_MINUTES[0], LONG_PAUSE_MINUTES[1])
+                    }
+                    View::Exact => self.dice.wait(EXACT_PAUSE_MINUTES),
+                    _ => self.dice.wait(PAUSE_MINUTES),
+                } as usize;
+                let work = before(&mut self.dice);
                 let pause = self.rest(minutes, view);
                 let later = &job[work.len()..][..WORK_AFTER];
                 all.push(self.version(&[work, &pause, later], Ending::Good));

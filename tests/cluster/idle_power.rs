@@ -42,9 +42,13 @@ fn the_idle_rule_needs_no_watts_and_knows_them_at_once_after_a_restart() {
     let rule = "dynamic.detectors = ['idle_rule']\ndynamic.idle_rule.ticks = 8";
     let agent = Agent::enforcing(&cluster, rule);
     wait_for_idle_power(&agent);
+    // One core is known to show only once the node has been seen at work.
+    cluster.submit("alice", "-w n1 --exclusive", "srun simulated-rank --until done");
+    agent.wait_for_check("idle_power", |check| check["nodes"]["n1"]["shows_one_core"] == true);
     agent.end_with("TERM");
+    cluster.write("home/alice/done", "");
     // Its node is never free while the second agent runs.
-    let hung = cluster.hang("bob", "");
+    let hung = cluster.hang("bob", "-w n1");
     hung.part(".0").wait_until_running();
     agent.start();
     assert_eq!(hung.ending(), "CANCELLED");

@@ -31,7 +31,7 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     let hiding = known.iter().filter(|(_, idle)| !idle.shows_one_core()).count();
     if hiding > 0 {
         lines.push(format!(
-            "on {}, one busy core is not known to show above it, so a job there is not stopped just for drawing its idle power",
+            "on {}, one busy core may not show above it, so idle power alone stops no job there; such a node has many cores or GPUs, or has not yet been seen at work",
             count(hiding as u64, "node")
         ));
     }
