@@ -16,7 +16,7 @@ use super::{
 
 /// How the jobs are seen, and how many times in each way.
 const VIEWS: [(View, usize); 4] =
-    [(View::CoreShows, 16), (View::CoreHidden, 2), (View::IdleUnknown, 4), (View::Exact, 4)];
+    [(View::CoreShows, 14), (View::CoreHidden, 1), (View::IdleUnknown, 3), (View::Exact, 3)];
 /// The share of those times in which a job is also taught as it ran.
 const AS_RUN: f32 = 0.5;
 /// For each hang, so many pauses. They decide how long a lone node must be idle before a hang is
@@ -26,7 +26,7 @@ const PAUSE_MINUTES: f32 = 26.0;
 /// A job's own use is exact, and the idle rule serves it well, so the model need not hurry there.
 const EXACT_PAUSE_MINUTES: f32 = 40.0;
 /// This share of the pauses last for hours, and keep `cautious` waiting.
-const LONG_PAUSES: f32 = 0.007;
+const LONG_PAUSES: f32 = 0.005;
 const LONG_PAUSE_MINUTES: [f32; 2] = [200.0, 290.0];
 /// For each hang, this share of a job that falls to one core for good.
 const ON_ONE_CORE: f32 = 0.5;
@@ -39,7 +39,8 @@ const MOST_WORK_BEFORE: usize = 300;
 const WORK_AFTER: usize = 15;
 /// A job that really rested for so long and went on is rare, so it is taught this many times over.
 const RARE_PAUSE_MINUTES: usize = 180;
-const RARE_TIMES: usize = 2;
+const RARE_TIMES: usize = 5;
+const USUAL_RISE: f32 = FULL_WATTS / IDLE_WATTS - 1.0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum View {
@@ -120,6 +121,8 @@ impl Teacher<'_> {
         let times = if is_rare { RARE_TIMES } else { self.dice.chance(AS_RUN).into() };
         let mut all: Vec<_> =
             (0..times).map(|_| self.version(&[&job[..=last]], Ending::Good)).collect();
+        // On any hardware, a few such jobs would cast doubt on hangs at every load.
+        all.iter_mut().filter(|_| is_rare).for_each(|it| it.rise = it.rise.clamp(2.0, USUAL_RISE));
         if self.dice.chance(WAITS_FIRST) {
             let minutes = self.dice.count(60, 720);
             let wait = self.rest(minutes, view);
@@ -165,8 +168,7 @@ impl Teacher<'_> {
     }
 
     fn version(&mut self, parts: &[&[f32]], ending: Ending) -> Version {
-        let usual_rise = FULL_WATTS / IDLE_WATTS - 1.0;
-        let rise = if self.dice.chance(0.5) { usual_rise } else { self.dice.scale(1.0, 4.0) };
+        let rise = if self.dice.chance(0.5) { USUAL_RISE } else { self.dice.scale(1.0, 4.0) };
         // Where one core stands out well, a larger error must do no harm either.
         let is_rough = rise > 2.0 && self.dice.chance(0.2);
         let error = if is_rough { self.dice.noise(1.0) } else { self.dice.between(-1.0, 1.0) };
