@@ -2,7 +2,7 @@
 
 use scull_cluster::{Ending, count, span};
 use scull_hours::tuning::FEWEST_FAILURES;
-use scull_series::{Periods, WatchedJob};
+use scull_series::{Periods, SeriesKind, WatchedJob};
 use serde::Serialize;
 
 /// A period with fewer good jobs or fewer failures than this can teach nothing.
@@ -11,6 +11,9 @@ const FEWEST_JOBS: usize = 3;
 const PARTS: usize = 10;
 /// A shorter time says too little of how fast jobs come.
 const SHORTEST_RATE_S: i64 = 86_400;
+const OUTLAST: &str = "Above all it takes time, and so maybe more jobs than that. A job does not \
+    count if it was still running when the next period began, and many were. That passes once the \
+    history is about thirty times as long as a usual job.";
 
 #[derive(Serialize)]
 pub struct Gathered {
@@ -24,8 +27,32 @@ pub struct Gathered {
     /// About how many more jobs of each kind training needs.
     more_failed: usize,
     more_good: usize,
-    /// At least how many more failed jobs are needed before a level can get a threshold.
-    more_failed_for_thresholds: usize,
+    /// The failed jobs in the period that tunes the thresholds.
+    failed_in_tuning: usize,
+    /// Whether many jobs count for nothing, since they outlast the period in which they started.
+    is_short_beside_its_jobs: bool,
+}
+
+/// CPU use falls in other ways than power does, so one model learns one kind. Gives that kind.
+pub fn keep_one_kind(jobs: &mut Vec<WatchedJob>, asked: Option<SeriesKind>) -> SeriesKind {
+    let kinds: Vec<_> = jobs.iter().flat_map(|job| &job.steps).map(|it| it.series.kind()).collect();
+    let commonest = SeriesKind::ALL
+        .into_iter()
+        .max_by_key(|kind| kinds.iter().filter(|&it| it == kind).count());
+    let kind = asked.or(commonest).unwrap_or_default();
+    let fits = |own| kind == SeriesKind::Unknown || [kind, SeriesKind::Unknown].contains(&own);
+    jobs.retain_mut(|job| {
+        job.steps.retain(|step| fits(step.series.kind()));
+        !job.steps.is_empty()
+    });
+    let left_out = kinds.iter().filter(|&&own| !fits(own)).count();
+    if left_out > 0 {
+        note!(
+            "Learning from {}, and leaving out {left_out} steps of other kinds; see `train dynamic --series`",
+            kind.name()
+        );
+    }
+    kind
 }
 
 /// How many failed, and how many were good.
@@ -64,7 +91,10 @@ impl Gathered {
             is_enough_to_train: used.iter().all(|period| can_teach(period)),
             more_failed: more(0, failed),
             more_good: more(1, good),
-            more_failed_for_thresholds: (PARTS * FEWEST_FAILURES as usize).saturating_sub(failed),
+            failed_in_tuning: counts[2][0],
+            is_short_beside_its_jobs: [&periods.validate, &periods.tune]
+                .iter()
+                .any(|period| 3 * period.len() < 2 * (jobs.len() / PARTS)),
         }
     }
 
@@ -92,15 +122,25 @@ impl Gathered {
                 self.time_for(lacking.map(|(more, has, _)| (more, has)))
             ),
         });
-        let more = self.more_failed_for_thresholds;
-        lines.extend((more > 0).then(|| {
+        lines.extend(self.lack_for_tuning());
+        let lacks_any = !self.is_enough_to_train || self.lack_for_tuning().is_some();
+        lines.extend((lacks_any && self.is_short_beside_its_jobs).then(|| OUTLAST.to_owned()));
+        lines.join("\n")
+    }
+
+    /// Why no level can get a threshold yet, if none can.
+    pub fn lack_for_tuning(&self) -> Option<String> {
+        let lacking = (FEWEST_FAILURES as usize).saturating_sub(self.failed_in_tuning);
+        let in_all = (PARTS * FEWEST_FAILURES as usize).saturating_sub(self.failed);
+        let more = if in_all > 0 { in_all } else { PARTS * lacking };
+        (lacking > 0).then(|| {
             format!(
-                "A model can only warn until there are at least {}, since a threshold is tuned on {FEWEST_FAILURES} failures in a tenth of the jobs.{}",
+                "A model can only warn until the tenth of the jobs that tunes it holds {FEWEST_FAILURES} failures that it can see. That tenth has {} in all, so it takes about {} at the least.{}",
+                count(self.failed_in_tuning as u64, "failure"),
                 count(more as u64, "more failed job"),
                 self.time_for([(more, self.failed)])
             )
-        }));
-        lines.join("\n")
+        })
     }
 
     /// How long it takes to get so many more of some kinds of job, of which there are so many.

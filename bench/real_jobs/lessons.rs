@@ -37,9 +37,9 @@ const LIGHTER: f32 = 0.3;
 /// What is put in begins within so many minutes, since more work changes no signal.
 const MOST_WORK_BEFORE: usize = 300;
 const WORK_AFTER: usize = 15;
-/// A job that really rested for so long and went on is rare, so it is taught this many times over.
+/// A real pause of so many minutes is rare, so it is taught this many times over, and drawn out.
 const RARE_PAUSE_MINUTES: usize = 180;
-const RARE_TIMES: usize = 5;
+const RARE_TIMES: usize = 2;
 const USUAL_RISE: f32 = FULL_WATTS / IDLE_WATTS - 1.0;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -117,12 +117,21 @@ impl Teacher<'_> {
         // Nobody knows whether a job with next to no work left had hung, so that part is left out.
         let Some(sure) = working.len().checked_sub(WORK_LEFT) else { return Vec::new() };
         let (working, last) = (&working[..=sure], working[sure] + WORK_LEFT - 1);
-        let is_rare = working.windows(2).any(|pair| pair[1] - pair[0] > RARE_PAUSE_MINUTES);
-        let times = if is_rare { RARE_TIMES } else { self.dice.chance(AS_RUN).into() };
-        let mut all: Vec<_> =
-            (0..times).map(|_| self.version(&[&job[..=last]], Ending::Good)).collect();
-        // On any hardware, a few such jobs would cast doubt on hangs at every load.
-        all.iter_mut().filter(|_| is_rare).for_each(|it| it.rise = it.rise.clamp(2.0, USUAL_RISE));
+        let mut all = Vec::new();
+        if self.dice.chance(AS_RUN) {
+            all.push(self.version(&[&job[..=last]], Ending::Good));
+        }
+        let rare = working.windows(2).filter(|pair| pair[1] - pair[0] > RARE_PAUSE_MINUTES);
+        for pair in rare.flat_map(|pair| [pair; RARE_TIMES]) {
+            // An old step's ticks weigh little in training, so the job begins shortly before.
+            let first = pair[0].saturating_sub(MOST_WORK_BEFORE);
+            let minutes = self.dice.below((pair[1] - pair[0]) / 3);
+            let parts =
+                [&job[first..pair[1]], &self.rest(minutes, view), &job[pair[1]..][..WORK_LEFT]];
+            let version = self.version(&parts, Ending::Good);
+            // On any hardware, a few such jobs would cast doubt on hangs at every load.
+            all.push(Version { rise: version.rise.clamp(2.4, USUAL_RISE), ..version });
+        }
         if self.dice.chance(WAITS_FIRST) {
             let minutes = self.dice.count(60, 720);
             let wait = self.rest(minutes, view);
@@ -140,7 +149,8 @@ impl Teacher<'_> {
             let core = if view == View::Exact { self.dice.scale(0.04, 1.0) } else { 1.0 };
             let mut version = self.version(&[work, &vec![core; minutes]], Ending::Good);
             // It is hardest to tell from none where power rises least and idle is overstated.
-            if view == View::CoreShows && self.dice.chance(0.5) {
+            let was_busy = work.iter().any(|&cores| cores > CPUS as f32 / 2.0);
+            if view == View::CoreShows && was_busy && self.dice.chance(0.6) {
                 version.rise = self.dice.scale(0.85, 1.6);
                 version.error = IDLE_ERROR * self.dice.between(0.0, 1.0).sqrt();
             }

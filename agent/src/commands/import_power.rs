@@ -21,7 +21,10 @@ use scull_telemetry::{
 };
 use serde::Serialize;
 
-use crate::{context::Context, gathered::Gathered};
+use crate::{
+    context::Context,
+    gathered::{Gathered, keep_one_kind},
+};
 
 const DAY_S: i64 = 86_400;
 const SKIPS_SHOWN: usize = 5;
@@ -96,7 +99,9 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
         }
     }
     importer.keep_idle_power(source.as_ref().and_then(Source::meter))?;
-    let gathered = Gathered::of(&store.watched_jobs(context.config.hours)?);
+    let mut watched = store.watched_jobs(context.config.hours)?;
+    keep_one_kind(&mut watched, None);
+    let gathered = Gathered::of(&watched);
     let (so_far, imported) = (gathered.text(), &mut importer.imported);
     imported.gathered = Some(gathered);
     let Imported { steps, skipped, with_shared_id, known, why_none, .. } = &*imported;

@@ -91,11 +91,28 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     context.print(&scores, |scores| {
         let titles: Vec<_> = all.iter().map(|site| detectors::title(&*site.scorer)).collect();
         let mut lines = vec![format!("Model {}.", titles.join(" beside "))];
+        lines.extend(doubt_of_idle(args.idle_watts, &series).map(str::to_owned));
         lines.push(overview(scores, judgements));
         let can_stop = |level| judged.iter().any(|(_, thresholds)| thresholds.of(level).is_some());
         lines.extend(verdicts(scores, &series, can_stop));
         lines.join("\n")
     })
+}
+
+/// What the reader should know if the idle power is missing, or fits none of the readings.
+fn doubt_of_idle(idle_watts: Option<f32>, series: &PowerSeries) -> Option<&'static str> {
+    let readings = || series.rows().flatten().copied();
+    let (lowest, highest) = (readings().reduce(f32::min)?, readings().reduce(f32::max)?);
+    match idle_watts {
+        _ if series.kind().is_share() => None,
+        None => {
+            Some("Without --idle-watts, a hang on one node can seldom be told from light work.")
+        }
+        Some(watts) if watts > 1.2 * highest || watts < 0.05 * lowest => Some(
+            "--idle-watts is far from every reading, so it is of no use. Is it one node's, in watts?",
+        ),
+        Some(_) => None,
+    }
 }
 
 fn parse_watts(text: &str) -> Result<f32, &'static str> {

@@ -1,5 +1,6 @@
 //! `scull train dynamic`: fits a network in PyTorch, tunes its levels, and saves it.
 
+mod idle_power;
 mod python;
 mod trainer;
 
@@ -20,7 +21,7 @@ use serde::Serialize;
 use crate::{
     context::Context,
     dynamic_model,
-    gathered::{Gathered, can_teach},
+    gathered::{Gathered, can_teach, keep_one_kind},
     model_registry::{self, NewModel},
 };
 
@@ -49,6 +50,8 @@ pub struct Args {
 struct Saved {
     path: PathBuf,
     simulated: bool,
+    #[serde(skip)]
+    too_few_to_tune: Option<String>,
     #[serde(flatten)]
     card: Card,
 }
@@ -77,6 +80,10 @@ fn train_and_save(args: Args, context: &Context) -> Result<Saved> {
     Card::check_name(&name)?;
     let mut jobs = dynamic_model::watched_jobs(context, &store)?;
     let series = keep_one_kind(&mut jobs, args.series);
+    // The simulator varies this by itself.
+    if data == Data::Site {
+        idle_power::vary(&mut jobs, args.from.is_none())?;
+    }
     let periods = Periods::of(&jobs);
     let gathered = Gathered::of(&jobs);
     let has_enough = gathered.is_enough_to_train || args.from.is_some() && can_teach(&periods.tune);
@@ -130,33 +137,16 @@ fn train_and_save(args: Args, context: &Context) -> Result<Saved> {
         let auc = dynamic_model::showing(&tuning, thresholds, &context.config).auc;
         model_registry::save(&store, NewModel::Dynamic(&card.name, output), auc, args.shadow)?;
     }
-    Ok(Saved { path, simulated: card.is_simulated(), card })
+    Ok(Saved {
+        path,
+        simulated: card.is_simulated(),
+        too_few_to_tune: gathered.lack_for_tuning(),
+        card,
+    })
 }
 
 fn parse_kind(name: &str) -> Result<SeriesKind, serde_json::Error> {
     serde_json::from_value(name.into())
-}
-
-/// CPU use falls in other ways than power does, so one model learns one kind. Gives that kind.
-fn keep_one_kind(jobs: &mut Vec<WatchedJob>, asked: Option<SeriesKind>) -> SeriesKind {
-    let kinds: Vec<_> = jobs.iter().flat_map(|job| &job.steps).map(|it| it.series.kind()).collect();
-    let commonest = SeriesKind::ALL
-        .into_iter()
-        .max_by_key(|kind| kinds.iter().filter(|&it| it == kind).count());
-    let kind = asked.or(commonest).unwrap_or_default();
-    let fits = |own| kind == SeriesKind::Unknown || [kind, SeriesKind::Unknown].contains(&own);
-    jobs.retain_mut(|job| {
-        job.steps.retain(|step| fits(step.series.kind()));
-        !job.steps.is_empty()
-    });
-    let left_out = kinds.iter().filter(|&&own| !fits(own)).count();
-    if left_out > 0 {
-        note!(
-            "Learning from {}, and leaving out {left_out} steps of other kinds; see --series",
-            kind.name()
-        );
-    }
-    kind
 }
 
 fn default_name(data: Data) -> String {
@@ -174,8 +164,10 @@ fn text(saved: &Saved) -> String {
         vec![format!("Saved the model {} as {}.", saved.card.name, saved.path.display())];
     lines.extend(Level::STOPPING.map(|level| match saved.card.thresholds.of(level) {
         Some(threshold) => format!("  {level:<10}  stops a step at P(failed) {threshold}"),
+        None if saved.too_few_to_tune.is_some() => format!("  {level:<10}  only notifies"),
         None => format!("  {level:<10}  only notifies: no threshold kept its budget"),
     }));
+    lines.extend(saved.too_few_to_tune.clone());
     if saved.simulated {
         lines.push("It rests on simulated power, so the agent only notifies with it, unless trust_model names it.".into());
     }

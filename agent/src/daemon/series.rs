@@ -63,7 +63,7 @@ impl Traces {
         let finished = self
             .traces
             .extract_if(|key, _| !is_present(key))
-            .filter(|(_, trace)| trace.nodes.ticks() > 0);
+            .filter(|(_, trace)| trace.fullest().rows().flatten().any(|it| !it.is_nan()));
         let pack = |(key, trace): (TargetId, Trace)| {
             let series = PackedSeries::new(trace.fullest());
             let power =

@@ -6,13 +6,15 @@ use anyhow::{Context, Result};
 use scull_cluster::{Job, Timestamp, hostlist};
 
 use super::{
-    IdlePower, NodePowers, NodeSize, PackedSeries, PowerSeries, SeriesKind, StepPower, evidence_at,
+    IdlePower, NodePower, NodePowers, NodeSize, PackedSeries, PowerSeries, SeriesKind, StepPower,
+    evidence_at,
 };
 
 /// How many ticks of the whole cluster are held at a time.
 const WINDOW_TICKS: usize = 720;
 /// So many ticks before a job are always read, for its nodes' idle power.
 const LEAD_TICKS: usize = 30;
+const NO_WAIT_S: i64 = 60;
 
 /// The times at which there are readings: `ticks` of them, from `first` on.
 #[derive(Debug, Clone, Copy)]
@@ -76,11 +78,9 @@ pub fn backfill(
         .filter(|(ticks, _)| !ticks.is_empty())
         .collect();
     waiting.sort_by_key(|(ticks, _)| std::cmp::Reverse(ticks.start));
-    let (mut running, mut powers) = (Vec::new(), NodePowers::new());
-    // A node that no job names may be in a partition whose history was not imported.
-    for (_, job) in waiting.iter().filter(|_| !grid.kind.is_share()) {
-        let nodes = hostlist::expand(&job.node_list).with_context(|| format!("job {}", job.id))?;
-        nodes.into_iter().for_each(|node| _ = powers.entry(node).or_default());
+    let (mut running, mut powers) = (Vec::new(), HashMap::new());
+    if !grid.kind.is_share() {
+        powers = nodes_of(&waiting)?;
     }
     for first in (0..grid.ticks).step_by(WINDOW_TICKS) {
         let window = first..(first + WINDOW_TICKS).min(grid.ticks);
@@ -107,12 +107,41 @@ pub fn backfill(
             }
         }
     }
-    Ok(powers)
+    Ok(powers.into_iter().map(|(node, past)| (node, past.sure)).collect())
+}
+
+/// What a node's past readings have shown so far.
+struct NodePast {
+    /// From all of them. This is for the past's own steps.
+    all: NodePower,
+    /// Only from the ticks in `known`. This is for the agent.
+    sure: NodePower,
+    /// The ticks at which the history would name a job that was on the node. A later job may have
+    /// been running still, and an earlier one may have ended before the history begins.
+    known: Range<usize>,
+}
+
+/// The nodes that these jobs name. Any other may be in a partition whose history was not imported.
+fn nodes_of(jobs: &[(Range<usize>, &Job)]) -> Result<HashMap<String, NodePast>> {
+    let first_end = jobs.iter().map(|(ticks, _)| ticks.end).min().unwrap_or(0);
+    let mut nodes = HashMap::new();
+    for (ticks, job) in jobs {
+        // A job that did not queue found its nodes free.
+        let has_queued = job.start.is_some_and(|start| start - job.submit > NO_WAIT_S);
+        let lead = if has_queued { 0 } else { LEAD_TICKS };
+        let known = ticks.start.saturating_sub(lead).min(first_end)..ticks.end;
+        for node in hostlist::expand(&job.node_list).with_context(|| format!("job {}", job.id))? {
+            let (all, sure) = Default::default();
+            let past = nodes.entry(node).or_insert(NodePast { all, sure, known: known.clone() });
+            past.known = past.known.start.min(known.start)..past.known.end.max(known.end);
+        }
+    }
+    Ok(nodes)
 }
 
 /// Follows each node through a window, and tells the jobs that start in it what was known by then.
 fn learn_idle(
-    powers: &mut NodePowers,
+    powers: &mut HashMap<String, NodePast>,
     running: &mut [Running<'_>],
     readings: &HashMap<String, Vec<f32>>,
     window: &Range<usize>,
@@ -121,7 +150,7 @@ fn learn_idle(
     for (number, job) in running.iter().enumerate() {
         job.nodes.iter().for_each(|node| holders.entry(node.clone()).or_default().push(number));
     }
-    for (node, power) in powers {
+    for (node, past) in powers {
         let Some(row) = readings.get(node) else { continue };
         let mut holders = holders.remove(node).unwrap_or_default();
         let mut held = vec![None::<NodeSize>; window.len()];
@@ -134,10 +163,13 @@ fn learn_idle(
         holders.sort_by_key(|&number| std::cmp::Reverse(running[number].ticks.start));
         for (tick, (&watts, held)) in window.clone().zip(row.iter().zip(held)) {
             while let Some(number) = holders.pop_if(|number| running[*number].ticks.start <= tick) {
-                let idle = power.idle_power(held.unwrap_or_default());
+                let idle = past.all.idle_power(held.unwrap_or_default());
                 running[number].idle.extend(idle.map(|idle| (node.clone(), idle)));
             }
-            power.push(watts, held);
+            past.all.push(watts, held);
+            if past.known.contains(&tick) {
+                past.sure.push(watts, held);
+            }
         }
     }
 }
@@ -262,6 +294,14 @@ mod tests {
         };
         backfill(&jobs, GRID, read, keep).unwrap();
         assert_eq!(idle, [None, Some(50.0)]);
+    }
+
+    #[test]
+    fn a_job_that_the_history_lacks_before_or_after_its_own_is_not_taken_for_idle_power() {
+        let row = |ticks| (0..ticks).map(|tick| 175.0 + (tick % 2) as f32).collect();
+        let read = |_, ticks| Ok([("n1".into(), row(ticks))].into());
+        let powers = backfill(&[job("1", "n1", 100, 200)], GRID, read, |_, _| Ok(())).unwrap();
+        assert!(!powers["n1"].knows_idle());
     }
 
     #[test]

@@ -67,7 +67,11 @@ fn beside(others: &[(&String, Tracker)], unit: &str) -> String {
 /// furthest is not among them.
 fn describe_rest(nodes: &[(&String, Tracker)], tick_s: i64) -> Option<String> {
     let ticks_at_idle = |node: &Tracker| node.rest.map_or(0, |rest| rest.at_idle.ticks);
-    let is_resting = |node: &Tracker| ticks_at_idle(node) >= NOTABLE_TICKS;
+    // A node that hovers at the limit fell long before its present spell began.
+    let is_resting = |node: &Tracker| {
+        let near_idle = node.rest.map_or(0, |rest| rest.near_idle.ticks);
+        ticks_at_idle(node) >= NOTABLE_TICKS.max(near_idle * 9 / 10)
+    };
     let (mut resting, others): (Vec<_>, Vec<_>) =
         nodes.iter().copied().partition(|(_, node)| is_resting(node));
     let longest_fall = |nodes: &[(&String, Tracker)]| nodes.iter().map(|it| it.1.fall()).max();

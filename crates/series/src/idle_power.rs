@@ -13,6 +13,10 @@ const SETTLING_TICKS: u32 = 3;
 const FIRST_READINGS: u32 = 20;
 const THINNING: u32 = 30;
 const MOST_OF_ONE_SPELL: u32 = 30;
+/// A spell begins anew after so many readings in a row were this share of the idle power or less,
+/// as when a stray process has ended.
+const LOWER_READINGS: u32 = 10;
+const LOWER: f32 = 0.95;
 const KEPT_READINGS: usize = 60;
 /// Fewer readings that agree than this give no idle power.
 const FEWEST_READINGS: usize = 5;
@@ -104,6 +108,9 @@ pub struct NodePower {
     latest_watts: f32,
     #[serde(skip)]
     free_ticks: u32,
+    /// The idle power when a reading was last kept, and how many readings in a row were lower.
+    #[serde(skip)]
+    lower: (f32, u32),
 }
 
 impl NodePower {
@@ -119,12 +126,25 @@ impl NodePower {
             self.step_watts = finer_step(self.step_watts, self.latest_watts, watts);
             self.latest_watts = watts;
         }
+        if is_reading && self.free_ticks > SETTLING_TICKS + FIRST_READINGS {
+            self.look_for_a_fall(watts);
+        }
         let is_kept = is_reading && self.is_due();
         if is_kept {
             self.idle_readings.drain(..self.idle_readings.len().saturating_sub(KEPT_READINGS - 1));
             self.idle_readings.push_back(watts);
+            self.lower.0 = self.idle_power(NodeSize::default()).map_or(0.0, |idle| idle.watts);
         }
         is_kept || before != (self.peak_watts, self.step_watts, self.size)
+    }
+
+    fn look_for_a_fall(&mut self, watts: f32) {
+        let (idle_watts, readings) = &mut self.lower;
+        let is_lower = (SWITCHED_OFF * self.peak_watts..=LOWER * *idle_watts).contains(&watts);
+        *readings = if is_lower { *readings + 1 } else { 0 };
+        if *readings >= LOWER_READINGS {
+            (self.free_ticks, *readings) = (SETTLING_TICKS + 1, 0);
+        }
     }
 
     /// Whether this tick's reading is one of those that are kept of a spell with no job.
@@ -213,6 +233,11 @@ mod tests {
             after(&[spell(60.0).repeat(5), spell(watts).repeat(spells)].concat()).unwrap().watts
         };
         assert_eq!([changed(50.0, 1), changed(70.0, 2), changed(70.0, 3)], [50.0, 60.0, 70.0]);
+    }
+
+    #[test]
+    fn a_stray_process_in_the_first_free_spell_is_forgotten_half_an_hour_after_it_ends() {
+        assert_eq!(after(&[(119.0, 50, None), (100.0, 30, None)]).unwrap().watts, 100.0);
     }
 
     #[test]

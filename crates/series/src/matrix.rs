@@ -155,7 +155,8 @@ impl Step {
 
 /// NaN for a masked node.
 fn value(signal: Signal, node: &Tracker, step: &Step) -> f32 {
-    let of_rest = |value: fn(&Rest) -> f32| node.rest.as_ref().map_or(0.0, value);
+    let rest = || node.rest.as_ref().filter(|rest| !rest.is_refuted());
+    let of_rest = |value: fn(&Rest) -> f32| rest().map_or(0.0, value);
     match signal {
         Signal::Present => f32::from(node.silent_ticks == 0),
         _ if node.is_masked() => f32::NAN,
@@ -178,7 +179,7 @@ fn value(signal: Signal, node: &Tracker, step: &Step) -> f32 {
         Signal::Size => step.nodes.min(MANY_NODES) as f32,
         Signal::Use => as_share(node.watts).abs().min(1.0),
         Signal::UnusedTicks => node.unused_ticks as f32,
-        Signal::IdleKnown => f32::from(node.rest.is_some()),
+        Signal::IdleKnown => f32::from(rest().is_some()),
         Signal::CoreShows => of_rest(|rest| rest.shows_one_core().into()),
         Signal::Excess => of_rest(|rest| lifted(rest.excess)),
         Signal::RestExcess => of_rest(|rest| lifted(rest.mean_excess)),

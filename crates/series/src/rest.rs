@@ -165,7 +165,7 @@ impl Rest {
     }
 
     /// Whether the node lately draws far less than its idle power is said to be.
-    fn is_refuted(&self) -> bool {
+    pub(crate) fn is_refuted(&self) -> bool {
         self.share_far_below > MOSTLY
     }
 

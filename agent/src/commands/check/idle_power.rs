@@ -26,7 +26,7 @@ pub fn check(context: &Context) -> Result<Option<Finding>> {
     let mut lines =
         vec![format!("known for {} of {metered}{range}", count(known.len() as u64, ""))];
     if known.len() < nodes.len() {
-        lines.push("a node's is learned once it has held no job for about ten ticks".to_owned());
+        lines.push("a node's is learned once it has held no job for about ten ticks, and its meter has moved".to_owned());
     }
     let hiding = known.iter().filter(|(_, idle)| !idle.shows_one_core()).count();
     if hiding > 0 {

@@ -46,7 +46,7 @@ fn classes(results: &Results) -> String {
             [score.precision, score.recall, score.f1].map(|s| format!("{s:.2}"));
         [class.name().to_owned(), precision, recall, f1, number(score.support as f64)]
     });
-    let score = if results.is_of_a_rule() { "the rule" } else { "the chance of failing" };
+    let score = if results.is_of_a_rule() { "the rule" } else { "the model's score" };
     let auc = results.auc.map_or("unknown".to_owned(), |auc| format!("{auc:.3}"));
     let table = table(["Class", ">Precision", ">Recall", ">F1", ">Steps"], rows);
     format!("On whole series, the AUC of {score} is {auc}.\n{table}")
