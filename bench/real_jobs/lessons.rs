@@ -22,12 +22,17 @@ const AS_RUN: f32 = 0.5;
 /// For each hang, so many pauses. They decide how long a lone node must be idle before a hang is
 /// the likelier. A few hundred jobs show too few long pauses, so these are longer than theirs.
 const PAUSES: usize = 4;
-const PAUSE_MINUTES: f32 = 26.0;
+const PAUSE_MINUTES: f32 = 25.0;
 /// A job's own use is exact, and the idle rule serves it well, so the model need not hurry there.
 const EXACT_PAUSE_MINUTES: f32 = 40.0;
-/// This share of the pauses last for hours, and keep `cautious` waiting.
-const LONG_PAUSES: f32 = 0.005;
-const LONG_PAUSE_MINUTES: [f32; 2] = [200.0, 290.0];
+/// This share of the pauses last as long as a hang. Three real jobs in a thousand rest for seven hours
+/// or more and go on, and a meter can't tell those from hangs. So a lone node's score must level off
+/// below the threshold of `cautious`.
+const LONG_PAUSES: f32 = 0.008;
+/// A job's own use does show faint life in such a pause. At no use at all, the longest end here.
+const LONG_EXACT_PAUSE_MINUTES: [f32; 2] = [200.0, 290.0];
+/// Where idle power is of no help, this share of jobs get a pause as long as a hang.
+const LONG_UNCLEAR_PAUSES: f32 = 0.3;
 /// For each hang, this share of a job that falls to one core for good.
 const ON_ONE_CORE: f32 = 0.5;
 /// And this share of one that waits for long before it first works.
@@ -37,9 +42,6 @@ const LIGHTER: f32 = 0.3;
 /// What is put in begins within so many minutes, since more work changes no signal.
 const MOST_WORK_BEFORE: usize = 300;
 const WORK_AFTER: usize = 15;
-/// A real pause of so many minutes is rare, so it is taught this many times over, and drawn out.
-const RARE_PAUSE_MINUTES: usize = 180;
-const RARE_TIMES: usize = 2;
 const USUAL_RISE: f32 = FULL_WATTS / IDLE_WATTS - 1.0;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,17 +123,6 @@ impl Teacher<'_> {
         if self.dice.chance(AS_RUN) {
             all.push(self.version(&[&job[..=last]], Ending::Good));
         }
-        let rare = working.windows(2).filter(|pair| pair[1] - pair[0] > RARE_PAUSE_MINUTES);
-        for pair in rare.flat_map(|pair| [pair; RARE_TIMES]) {
-            // An old step's ticks weigh little in training, so the job begins shortly before.
-            let first = pair[0].saturating_sub(MOST_WORK_BEFORE);
-            let minutes = self.dice.below((pair[1] - pair[0]) / 3);
-            let parts =
-                [&job[first..pair[1]], &self.rest(minutes, view), &job[pair[1]..][..WORK_LEFT]];
-            let version = self.version(&parts, Ending::Good);
-            // On any hardware, a few such jobs would cast doubt on hangs at every load.
-            all.push(Version { rise: version.rise.clamp(2.4, USUAL_RISE), ..version });
-        }
         if self.dice.chance(WAITS_FIRST) {
             let minutes = self.dice.count(60, 720);
             let wait = self.rest(minutes, view);
@@ -156,18 +147,23 @@ impl Teacher<'_> {
             }
             all.push(version);
         }
+        if view != View::CoreShows && self.dice.chance(LONG_UNCLEAR_PAUSES) {
+            let (work, minutes) = (before(&mut self.dice), self.hang_minutes());
+            let pause = self.daemons_alone(minutes);
+            all.push(self.version(&[work, &pause], Ending::Good));
+        }
         if matches!(view, View::CoreShows | View::Exact) {
-            let (work, minutes) = (before(&mut self.dice), self.dice.count(300, 720));
+            let (work, minutes) = (before(&mut self.dice), self.hang_minutes());
             let hang = self.rest(minutes, view);
             all.push(self.version(&[work, &hang], Ending::Stalled));
             for _ in 0..PAUSES {
-                let minutes = match view {
-                    _ if self.dice.chance(LONG_PAUSES) => {
-                        self.dice.between(LONG_PAUSE_MINUTES[0], LONG_PAUSE_MINUTES[1])
-                    }
-                    View::Exact => self.dice.wait(EXACT_PAUSE_MINUTES),
-                    _ => self.dice.wait(PAUSE_MINUTES),
-                } as usize;
+                let [shortest, longest] = LONG_EXACT_PAUSE_MINUTES;
+                let minutes = match (view, self.dice.chance(LONG_PAUSES)) {
+                    (View::Exact, true) => self.dice.between(shortest, longest) as usize,
+                    (View::Exact, false) => self.dice.wait(EXACT_PAUSE_MINUTES) as usize,
+                    (_, true) => self.hang_minutes(),
+                    (_, false) => self.dice.wait(PAUSE_MINUTES) as usize,
+                };
                 let work = before(&mut self.dice);
                 let pause = self.rest(minutes, view);
                 let later = &job[work.len()..][..WORK_AFTER];
@@ -185,11 +181,19 @@ impl Teacher<'_> {
         Version { cores: parts.concat(), ending, rise, error: IDLE_ERROR * error }
     }
 
+    fn hang_minutes(&mut self) -> usize {
+        if self.dice.chance(0.12) { self.dice.count(720, 2900) } else { self.dice.count(240, 720) }
+    }
+
     /// A spell of no work. A job's own CPU use leaves out the daemons.
     fn rest(&mut self, minutes: usize, view: View) -> Vec<f32> {
         if view == View::Exact || self.dice.chance(0.7) {
             return vec![0.0; minutes];
         }
+        self.daemons_alone(minutes)
+    }
+
+    fn daemons_alone(&mut self, minutes: usize) -> Vec<f32> {
         let from = self.dice.below(self.daemons.len());
         self.daemons.iter().copied().cycle().skip(from).take(minutes).collect()
     }

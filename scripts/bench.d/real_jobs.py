@@ -51,7 +51,9 @@ def race_line(row: dict[str, Any]) -> str:
 def show(results: dict[str, Any]) -> None:
     tables = groupby(results["rows"], lambda row: (row["part"], row["jobs"], row["series"]))
     for (part, jobs, series), alike in tables:
-        print(f"The {part} ({jobs} series), as {series}:\n", HEADER, *map(line, alike), "", sep="\n")
+        print(
+            f"The {part} ({jobs} series), as {series}:\n", HEADER, *map(line, alike), "", sep="\n"
+        )
     print("Beside the best idle rule:\n", RACE_HEADER, *map(race_line, results["race"]), sep="\n")
 
 

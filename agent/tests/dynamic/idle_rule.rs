@@ -48,9 +48,9 @@ fn each_level_may_have_its_own_time_and_check_warns_of_one_that_real_jobs_outlas
 #[test]
 fn by_idle_power_it_needs_no_key_waits_longer_at_cautious_and_leaves_one_core_alone() {
     let site = Site::with_config("dynamic.detectors = ['idle_rule']");
-    let rows = |watts| noisy(vec![runs(&[(200.0, 20), (watts, 700)])], 1);
+    let rows = |watts| noisy(vec![runs(&[(200.0, 20), (watts, 2200)])], 1);
     let hung = site.score_with_idle(&rows(50.0), 50.5);
-    assert_eq!(LEVELS.map(|level| Some(hung.stop_minute(level)? - 19)), [600, 180, 120].map(Some));
+    assert_eq!(LEVELS.map(|level| Some(hung.stop_minute(level)? - 19)), [2160, 180, 120].map(Some));
     assert!(site.score_with_idle(&rows(59.4), 51.0).is_never_stopped());
     assert!(site.score(&rows(50.0)).is_never_stopped());
 }

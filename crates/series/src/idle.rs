@@ -50,8 +50,8 @@ pub enum IdleTicks {
 const PROMISED_MINUTES: [i64; 3] = [360, 180, 120];
 
 /// The same by a node's idle power. A meter can't see the faint signs of life that CPU use shows in
-/// a long pause, so `cautious` must wait longer.
-const PROMISED_MINUTES_BY_IDLE_POWER: [i64; 3] = [600, 180, 120];
+/// a long pause, and real jobs have gone on after 26 hours of one. So `cautious` must wait much longer.
+const PROMISED_MINUTES_BY_IDLE_POWER: [i64; 3] = [2160, 180, 120];
 
 impl IdleTicks {
     /// Those that keep each level's promise, where readings come so often.
