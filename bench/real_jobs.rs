@@ -25,15 +25,15 @@ use self::{
 /// Through a meter each job is drawn so many times, with other noise each time.
 const DRAWS: usize = 3;
 /// The simulator's hours are those of huge jobs, and its thresholds may be bolder than a small job
-/// should meet. These keep `balanced` clear of the pauses of two hours that are common in real jobs,
-/// and `cautious` above the score at which a lone node levels off.
+/// should meet. With these a lone node gets about an hour at `aggressive` and two at `balanced`, and
+/// its score levels off below `cautious`.
 const LOWEST: Thresholds =
-    Thresholds { cautious: Some(0.99), balanced: Some(0.92), aggressive: Some(0.7) };
+    Thresholds { cautious: Some(0.99), balanced: Some(0.89), aggressive: Some(0.7) };
 /// Alike jobs come in dozens, so a later period may be far worse. Tuning spends this share of a budget.
 const MARGIN: f64 = 0.5;
-/// In tuning, the stopped jobs' share of the hours may be so many times that. Two long jobs alone
-/// hold over 1% of the hours.
-const HOURS: f64 = 2.5;
+/// The aim for the stopped jobs' share of the hours is twice the promised share of jobs. It gets no
+/// margin, since three long jobs alone hold most of what `balanced` may stop.
+const HOURS: f64 = 2.0 / MARGIN;
 
 #[derive(clap::Args)]
 pub struct Args {

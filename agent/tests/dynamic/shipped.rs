@@ -61,7 +61,10 @@ fn with_idle_power_known_to_2_percent_a_lone_hang_is_stopped_in_time_and_one_cor
             let (hung, case) = (after_work(idle), format!("{idle} W × {error}, BMC {is_bmc}"));
             for (level, minutes) in [("balanced", 90..=180), ("aggressive", 45..=120)] {
                 let delay = hung.stop_minute(level).map(|minute| minute - 90);
-                assert!(delay.is_some_and(|it| minutes.contains(&it)), "{case}, {level}: {delay:?}");
+                assert!(
+                    delay.is_some_and(|it| minutes.contains(&it)),
+                    "{case}, {level}: {delay:?}"
+                );
             }
             // Too many real jobs go on after such a rest.
             assert_eq!(hung.stop_minute("cautious"), None, "{case}");
