@@ -71,6 +71,7 @@ struct Past {
     latest: Option<(Timestamp, f64)>,
     /// The greatest step of which every change so far is a multiple; 0 until there is a change.
     step_centiwatts: u64,
+    changes: u32,
     changed_at: Timestamp,
 }
 
@@ -81,6 +82,7 @@ impl Past {
         if value != before {
             let change = ((value - before).abs() * CENTIWATTS).round().max(1.0) as u64;
             (self.step_centiwatts, self.changed_at) = (self.step_centiwatts.gcd(&change), time);
+            self.changes = self.changes.saturating_add(1);
         }
         then < time && value == before
     }
@@ -88,7 +90,8 @@ impl Past {
     /// Whether the meter's steps are so wide that a node's wavering could hide within one.
     fn is_coarse(&self) -> bool {
         let step = self.step_centiwatts as f64 / CENTIWATTS;
-        self.latest.is_some_and(|(_, value)| step >= COARSE_STEP * value)
+        // One change may be of any size.
+        self.changes > 1 && self.latest.is_some_and(|(_, value)| step >= COARSE_STEP * value)
     }
 }
 
