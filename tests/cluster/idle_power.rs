@@ -46,11 +46,10 @@ fn the_idle_rule_needs_no_watts_and_knows_them_at_once_after_a_restart() {
     cluster.submit("alice", "-w n1 --exclusive", "srun simulated-rank --until done");
     agent.wait_for_check("idle_power", |check| check["nodes"]["n1"]["shows_one_core"] == true);
     agent.end_with("TERM");
-    cluster.write("home/alice/done", "");
-    // Its node is never free while the second agent runs.
-    let hung = cluster.hang("bob", "-w n1");
-    hung.part(".0").wait_until_running();
+    // The next job follows at once, so the second agent has no free spell to learn from.
     agent.start();
+    let hung = cluster.hang("bob", "-w n1");
+    cluster.write("home/alice/done", "");
     assert_eq!(hung.ending(), "CANCELLED");
     assert!(hung.output().contains("its idle power of"), "{}", hung.output());
 }
