@@ -17,7 +17,7 @@ fn train(jobs: u32, options: &str) -> (Site, Value) {
 #[test]
 #[ignore = "needs PyTorch"]
 fn a_network_trained_under_torchrun_agrees_with_tract_knows_a_hang_and_is_then_in_force() {
-    let (site, saved) = train(4000, "--epochs 4 --processes 2");
+    let (site, saved) = train(6000, "--epochs 7 --processes 2");
     assert_eq!(saved["training"]["processes"], 2);
     assert!(saved["trained_on"]["until"].as_i64() < saved["tuned_on"]["from"].as_i64());
     let scores = site.score(&[runs(&[(200.0, 150)]), runs(&[(200.0, 30), (50.0, 120)])]);
